@@ -21,6 +21,7 @@ _SIZES = {
 _CONFIGS = {
     "gpt2": {"n_embd": 16, "n_layer": 2, "n_head": 2, "n_positions": 32},
     "gpt_neox": _SIZES,
+    "cohere": _SIZES | {"num_key_value_heads": 2, "logit_scale": 0.5},
     "gemma2": _SIZES | {"num_key_value_heads": 2, "head_dim": 8, "final_logit_softcapping": 2.0},
 }
 

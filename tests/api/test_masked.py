@@ -8,7 +8,7 @@ from scipy.special import softmax
 from torch import nn
 
 import ontogeny
-from ontogeny._measure.forward import Predictor
+from ontogeny._measure.forward import answer
 from tests.families import family, write_fasta
 from tests.planted import record_switching_on
 
@@ -91,9 +91,10 @@ def protein_model(tmp_path):
 @pytest.mark.parametrize("gaps", [None, "keep"])
 def test_an_alignment_is_scored_as_transformers_scores_its_rows(tmp_path, monkeypatch, protein_model, gaps):
     model, tokenizer = protein_model
-    asked, answer = [], Predictor.answer
+    asked = []
     monkeypatch.setattr(
-        Predictor, "answer", lambda self, queries: asked.append(queries) or answer(self, queries)
+        "ontogeny._measure.tokens.answer",
+        lambda read, queries: asked.append(queries) or answer(read, queries),
     )
     test = family(12, seed=1)
     files = {

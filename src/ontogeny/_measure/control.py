@@ -9,7 +9,7 @@ from ontogeny._clones.generator import Design, Generator, Logits, Rows, Sites
 from ontogeny._clones.sampling import Sampling, sample
 from ontogeny._execution.progress import Advance
 from ontogeny._findings.order import Mixing
-from ontogeny._measure.forward import Predictor
+from ontogeny._measure.forward import Predictor, answer
 from ontogeny._stats.sampling import derived_seed
 from ontogeny._tasks.masked import Masked
 
@@ -31,7 +31,7 @@ class _ModelAsGenerator(Generator):
 
     def logits(self, rows: Rows, sites: Sites) -> Logits:
         queries = self.task.queries_at(self.tokens[rows.numpy()], sites.numpy())
-        return self.predictor.answer(queries)[..., self.tokens].float().cpu()
+        return answer(self.predictor, queries)[..., self.tokens].float().cpu()
 
 
 def sample_control(

@@ -28,6 +28,10 @@ class NonFiniteError(Exception):
     """A checkpoint gave NaN or infinity."""
 
 
+class EnoughError(BaseException):
+    """Raised by a hook, to end a language model's forward pass before its large output layer."""
+
+
 @dataclass(frozen=True)
 class Predictor:
     model: nn.Module
@@ -64,25 +68,6 @@ class Predictor:
         cause = f"for a batch of shape {_shape(batch)}, the model returned {got}."
         return InputError(cause, f"{_CONTRACT}. Adapt the call with --forward FILE.py:FUNCTION.", self.where)
 
-    def answer(self, queries: Queries) -> Float[Tensor, "rows asked vocabulary"]:
-        """The logits that are asked for. Rows of one length go together, so no model needs a pad token."""
-        lengths = np.unique(queries.lengths)
-        if len(lengths) == 1:
-            return self._picked(queries.inputs[:, : lengths[0]], queries.outputs)
-        groups = [np.flatnonzero(queries.lengths == length) for length in lengths]
-        parts = [
-            self._picked(queries.inputs[rows, :length], queries.outputs[rows])
-            for rows, length in zip(groups, lengths, strict=True)
-        ]
-        return torch.cat(parts)[torch.from_numpy(np.concatenate(groups).argsort()).to(self.device)]
-
-    def _picked(self, inputs: np.ndarray, outputs: np.ndarray) -> Float[Tensor, "rows asked vocabulary"]:
-        rows, length = inputs.shape
-        flat = torch.from_numpy(outputs.clip(max=length - 1) + length * np.arange(rows)[:, None]).to(
-            self.device
-        )
-        return self(inputs).flatten(0, 1).index_select(0, flat.flatten()).view(*outputs.shape, -1)
-
     def _call(self, batch: Batch) -> Any:
         named = {
             name: each.to(self.device)
@@ -101,6 +86,23 @@ class Predictor:
         if not is_pretrained(self.model) or inputs.is_floating_point():
             return self.model(inputs)
         return self.model(**named, attention_mask=torch.ones_like(inputs), use_cache=False)
+
+
+def answer(
+    read: Callable[[np.ndarray], Float[Tensor, "rows length values"]], queries: Queries
+) -> Float[Tensor, "rows asked values"]:
+    """What `read` gives at the asked places. Rows of one length go together, so none needs a pad token."""
+    parts, groups = [], []
+    for length in np.unique(queries.lengths):
+        rows = np.flatnonzero(queries.lengths == length)
+        values = read(queries.inputs[rows, :length])
+        flat = queries.outputs[rows].clip(max=length - 1) + length * np.arange(len(rows))[:, None]
+        asked = values.flatten(0, 1).index_select(0, torch.from_numpy(flat.ravel()).to(values.device))
+        parts.append(asked.view(*flat.shape, -1))
+        groups.append(rows)
+    if len(parts) == 1:
+        return parts[0]
+    return torch.cat(parts)[torch.from_numpy(np.concatenate(groups).argsort()).to(parts[0].device)]
 
 
 def _shape(batch: Batch) -> tuple[int, ...]:

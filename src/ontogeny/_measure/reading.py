@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ontogeny._errors import InputError
 from ontogeny._execution.progress import Advance, ignore
 from ontogeny._measure.feeds import Batch, Feed
-from ontogeny._measure.forward import NonFiniteError, Predictor
+from ontogeny._measure.forward import EnoughError, NonFiniteError, Predictor
 from ontogeny._training.calibration import LOWEST_LOG_PROBABILITY
 
 _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
@@ -28,10 +28,6 @@ class Reading:
     layer: str = ""
     head: Float[np.ndarray, "outputs features"] | None = None
     """The weights that take the features to the outputs, where one layer does."""
-
-
-class _EnoughError(BaseException):
-    """Ends a language model's forward pass before its large output layer."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +49,7 @@ class Reader:
         outputs, features, name, head = np.zeros((len(feed), 0)), None, "", None
         with self._tapping(predictor.model, bool(tapped)) as taps:
             for rows, batch in feed.batches():
-                with suppress(_EnoughError):
+                with suppress(EnoughError):
                     found = (
                         _outputs(predictor, batch, len(rows)) if self.with_outputs else predictor.call(batch)
                     )
@@ -98,7 +94,7 @@ class Reader:
             if self.layer is None and inputs:
                 taps[:] = [(f"input of {names[module] or 'the model'}", module, inputs[0])]
             if module is last:
-                raise _EnoughError
+                raise EnoughError
 
         def after(module: nn.Module, inputs: Any, output: Any) -> None:
             first = output if isinstance(output, Tensor) else output[0]

@@ -1,0 +1,78 @@
+"""Tokens a second on pythia-14m: Ontogeny's scoring against the plain transformers loop.
+
+    python -m benchmarks.scoring wikitext2_valid.txt
+
+Both give each row's mean loss, in float32 on the same threads. Ontogeny also finds each first choice, and
+its time includes the checks that it makes on every checkpoint. The loop gets the batch size at which it is
+fastest. The matrix-multiply rate is that of 40 products of size 2,048, and the model's work is counted as
+two operations for each weight of a linear layer and each token. The sides take turns; the best turn counts.
+"""
+
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+import transformers
+
+from ontogeny._execution.progress import ignore
+from ontogeny._measure.forward import Predictor
+from ontogeny._measure.tokens import TokenGauge
+from ontogeny._tasks.causal import Causal
+
+MODEL, ROWS, LENGTH, TURNS = "EleutherAI/pythia-14m", 1024, 64, 3
+
+
+def timed(function):
+    started = time.perf_counter()
+    result = function()
+    return time.perf_counter() - started, result
+
+
+@torch.inference_mode()
+def plain(model, rows, batch_size):
+    losses = []
+    for batch in torch.from_numpy(rows).split(batch_size):
+        logits = model(input_ids=batch, use_cache=False).logits
+        by_token = F.cross_entropy(logits.flatten(0, 1), batch.roll(-1, 1).flatten(), reduction="none")
+        losses.append(by_token.view(batch.shape)[:, :-1].mean(1))
+    return torch.cat(losses).numpy()
+
+
+def ours(model, rows):
+    gauge = TokenGauge({"rows": Causal().queries(rows)}, Causal(), model.config.vocab_size, None)
+    return gauge.measure(Predictor(model, None, torch.device("cpu"), MODEL), ignore)["loss.rows"]
+
+
+def multiply_rate():
+    x, product, times = torch.randn(2048, 2048), torch.empty(2048, 2048), 40
+    return times * 2 * len(x) ** 3 / timed(lambda: [torch.mm(x, x, out=product) for _ in range(times)])[0]
+
+
+def main():
+    model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32).eval()
+    text = Path(sys.argv[1]).read_text(encoding="utf-8")[: 8 * ROWS * LENGTH]
+    ids = transformers.AutoTokenizer.from_pretrained(MODEL)(text)["input_ids"]
+    rows = np.array(ids[: ROWS * LENGTH]).reshape(ROWS, LENGTH)
+    sizes = {size: timed(partial(plain, model, rows[:64], size))[0] for size in (1, 2, 4, 8, 16, 32)}
+    size = min(sizes, key=sizes.get)
+    slow, fast, rate = np.inf, np.inf, 0
+    for _ in range(TURNS):
+        seconds, expected = timed(partial(plain, model, rows, size))
+        slow = min(slow, seconds)
+        seconds, losses = timed(partial(ours, model, rows))
+        fast, rate = min(fast, seconds), max(rate, multiply_rate())
+    weights = sum(each.weight.numel() for each in model.modules() if isinstance(each, torch.nn.Linear))
+    work = 2 * weights * rows.size
+    print(f"{torch.get_num_threads()} threads, {rate / 1e9:.0f} GFLOP/s in a matrix product")
+    for name, seconds in ((f"Plain loop, batches of {size}", slow), ("Ontogeny", fast)):
+        print(f"{name}: {rows.size / seconds:,.0f} tokens/s, {work / seconds / rate:.0%} of that rate")
+    largest = abs(losses - expected).max()
+    print(f"{slow / fast:.2f} times as fast. No row's loss differs by more than {largest:.1e}")
+
+
+if __name__ == "__main__":
+    main()
