@@ -104,6 +104,23 @@ def test_a_pair_at_distance_20_is_order_2(stream):
     assert last_shares(run)[3] is None
 
 
+def test_a_run_of_five_tokens_is_resolved_above_order_3_and_a_three_body_model_gets_none_of_it():
+    def source():
+        return Planted([(1,), (1, 2), (1, 2, 3, 4, 5)], strength=0.7)
+
+    whole, three_body = profile([source(), source().with_gains(1, 1, 0)], source(), orders=[3, 6]).runs
+    assert last_shares(whole)[6] > 0.75
+    assert last_shares(three_body)[6] == pytest.approx(0, abs=0.1)
+
+
+def test_pairs_beyond_the_phrases_window_are_not_taken_for_a_longer_run():
+    """Order 6 has phrases that reach five tokens back, and order 3 has not."""
+    source = Planted([(1,), (5,), (1, 5)], strength=0.7)
+    (run,) = profile(source, source, orders=[3, 6]).runs
+    assert last_shares(run)[3] == pytest.approx(1, abs=0.15)
+    assert statuses(run)[6] == "unresolved"
+
+
 def test_on_independent_tokens_nothing_above_order_1_resolves():
     source = Planted([()], vocabulary=12)
     (run,) = profile(source, source).runs

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from ontogeny._clones.convolution import LONGEST_DENSE
+from ontogeny._clones.convolution import LONGEST_DENSE, Convolution
 from ontogeny._clones.generator import Generator, all_sites, loss_of
 from tests.clones.cases import random_generator
 from tests.reference.chain import all_rows, causal_logits, conditionals_of, masked_log_weight
@@ -58,3 +58,8 @@ def test_the_training_loss_is_the_loss_of_the_conditionals(causal):
     chain.scale.fill_(1)
     expected = loss_of(chain.every_conditional(rows), rows).mean()
     torch.testing.assert_close(chain.training_loss(rows, torch.Generator()), expected)
+
+
+def test_the_convolutions_own_gradient_equals_finite_differences():
+    taps, values = torch.randn(2, 5).double().requires_grad_(), torch.randn(2, 3, 6).double()
+    assert torch.autograd.gradcheck(lambda taps: Convolution(taps).of_earlier(values), taps)

@@ -20,3 +20,14 @@ def test_the_sampled_softmax_has_the_gradient_of_the_full_one(positions):
         *(torch.autograd.grad(loss, [features, bias]) for loss in (sampled, full)), strict=True
     ):
         assert (got - expected).norm() < 0.03 * expected.norm()
+
+
+def test_the_fused_loss_has_the_value_and_gradient_of_cross_entropy():
+    torch.manual_seed(0)
+    features, head, bias = (torch.randn(*shape).requires_grad_() for shape in ((12, 3), (7, 3), (1, 7)))
+    targets = torch.randint(7, (4, 3))
+    fused = softmax_loss(features, head, bias, targets, torch.Generator())
+    plain = F.cross_entropy(features @ head.T + bias, targets.flatten())
+    torch.testing.assert_close(
+        *((loss, *torch.autograd.grad(loss, (features, head, bias))) for loss in (fused, plain))
+    )

@@ -24,7 +24,26 @@ def causal_logits(chain, row):
         logits += chain.couplings.fields
         for earlier, later in itertools.combinations(range(length), 2):
             logits[later] += couplings[later, :, earlier] @ centred[earlier]
+    if getattr(chain, "phrases", None) is not None:
+        logits += (
+            torch.stack([phrase_features(chain.phrases, row, j) for j in range(length)])
+            @ chain.phrases.head.T
+        )
     return chain.scale * logits
+
+
+def phrase_key(row, site, shape, number):
+    """As docs/formats.md gives it."""
+    digits = {far: int(row[site - far]) + 2 if far <= site else 1 for far in shape}
+    return number + 32 * sum(
+        digit * pow(6364136223846793005, far, 2**38 - 45) for far, digit in digits.items()
+    )
+
+
+def phrase_features(phrases, row, site):
+    held = dict(zip(phrases.keys.tolist(), phrases.vectors, strict=True))
+    keys = (phrase_key(row, site, shape, number) for number, shape in enumerate(phrases.shapes))
+    return sum((held[key] for key in keys if key in held), torch.zeros_like(phrases.vectors[0]))
 
 
 def all_rows(symbols, length):

@@ -38,16 +38,22 @@ def check_order(kind: GeneratorKind, order: int, length: int) -> None:
 def design_for(
     kind: GeneratorKind, order: int, *, causal: bool, length: int, symbols: int, layout: Layout
 ) -> Design:
-    if kind == "chain":
-        # A channel of order k can hold k − 1 pair terms. At equal widths a higher order would fit even
-        # pairwise data better than order 2 does, so every order gets the same number of factors in all.
+    if kind != "chain":
+        return Design(
+            kind, causal, order, length, layout, min(128, max(32, 4 * symbols)) * (kind == "squared")
+        )
+    if layout == "alignment" and length * symbols <= MOST_COUPLED:
+        # The couplings hold every pair term already.
+        return Design(kind, causal, order, length, layout, 1 if order == 2 else 32)
+    # A channel of order k can hold k − 1 pair terms. At equal widths a higher order would fit even
+    # pairwise data better than order 2 does, so every order gets the same number of factors in all.
+    if not causal or layout == "alignment":
         factors = 512 if symbols > 32 and causal else 256
-        width = max(factors // (order - 1), 32)
-        if layout == "alignment" and length * symbols <= MOST_COUPLED:
-            width = 1 if order == 2 else 32  # The couplings hold every pair term already.
-    else:
-        width = min(128, max(32, 4 * symbols)) if kind == "squared" else 0
-    return Design(kind, causal, order, length, layout, width)
+        return Design(kind, causal, order, length, layout, max(factors // (order - 1), 32))
+    # Beside phrases, a chain is left with what is far or tied to a position. Few symbols make width cheap.
+    factors = 256 if symbols <= 32 else 96 if symbols <= 256 or layout == "rows" else 32
+    rank = 32 if symbols <= 32 else 96 if symbols <= 256 else 128
+    return Design(kind, causal, order, length, layout, factors // (order - 1), rank)
 
 
 def build(design: Design, base: Float[Tensor, "positions symbols"]) -> Generator:

@@ -1,6 +1,5 @@
 """Training one generator within a budget."""
 
-import copy
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,11 +12,12 @@ from ontogeny._data.corpus import Layout
 from ontogeny._execution.progress import Advance, ignore
 from ontogeny._stats.temperature import best_scale
 from ontogeny._training.calibration import loss_slopes
-from ontogeny._training.loop import train
+from ontogeny._training.loop import pace, train
 
 BATCH_TOKENS = 2048
 FEWEST_STEPS = 300
 
+_WARM_UP = 20
 _LOOKS = 12
 _EARLY_LOOKS = (0, 4, 10)
 _OVERFITTED_NATS = 0.01
@@ -48,14 +48,19 @@ def fit(
     batches = draw_batches(rows, weights, size, rng)
     # The weights' memory, 1 / (rate × decay), is kept near one pass: little data is regularised more.
     decay = float(np.clip(20 * size / len(rows), 0.02, 0.3))
-    average, best = copy.deepcopy(generator), copy.deepcopy(generator.state_dict())
+    generator.begin(rows, size)
+    average, best = generator.copy_to_average(), generator.stored()
     memory = steps / (2 * _LOOKS)
     looks = {round(steps * look / _LOOKS) for look in range(1, _LOOKS + 1)}
     losses: dict[int, float] = {}
     groups = generator.parameter_groups(decay)
     if close_fit:
         groups = [group | {"lr": group.get("close_fit_lr", group["lr"])} for group in groups]
-    for step in train(groups, lambda: generator.training_loss(next(batches), rng), steps=steps, warm_up=20):
+    for step in train(
+        groups, lambda: generator.training_loss(next(batches), rng), steps=steps, warm_up=_WARM_UP
+    ):
+        if step:
+            generator.after_step(pace(step - 1, steps, _WARM_UP))
         with torch.no_grad():
             for slow, fast in zip(average.parameters(), generator.parameters(), strict=True):
                 slow.lerp_(fast, 1 / min(1 + step / 4, memory))
@@ -64,7 +69,7 @@ def fit(
             losses[step] = _validation_loss(average, validation)
             good_enough = losses[0] if close_fit else min(losses.values())
             if losses[step] <= good_enough:
-                best = copy.deepcopy(average.state_dict())
+                best = average.stored()
             regular = [loss for at, loss in losses.items() if at in looks]
             if (
                 len(regular) > 3
@@ -72,7 +77,7 @@ def fit(
             ):
                 break
     advance(1 - step / steps)
-    generator.load_state_dict(best)
+    generator.restore(best)
     if not close_fit:
         _calibrate(generator, validation)
     halfway = min(loss for at, loss in losses.items() if at <= steps / 2)

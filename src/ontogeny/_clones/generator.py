@@ -1,9 +1,10 @@
 """The interface of a generator."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import torch
 from jaxtyping import Bool, Float, Int
@@ -16,7 +17,7 @@ Rows = Int[Tensor, "rows length"]
 Sites = Int[Tensor, "rows asked"]
 Logits = Float[Tensor, "rows asked symbols"]
 
-_LOGITS_AT_ONCE = 1 << 21
+_LOGITS_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Design:
     length: int
     layout: Layout = "stream"
     width: int = 0
+    rank: int = 0
+    """Of a causal chain's phrase vectors. 0 for a generator that has none."""
 
 
 class Generator(nn.Module, ABC):
@@ -97,6 +100,10 @@ class Generator(nn.Module, ABC):
             [loss_of(self.every_conditional(rows[part]), rows[part]) for part in self.batches(len(rows))]
         )
 
+    def stored(self) -> dict[str, Tensor]:
+        """A copy of what `restore` needs, on the CPU."""
+        return {name: tensor.to("cpu", copy=True) for name, tensor in self.state_dict().items()}
+
     def restore(self, state: dict[str, Tensor]) -> None:
         self.load_state_dict(state)
 
@@ -111,6 +118,15 @@ class Trainable(Generator):
         super().__init__(design, base)
         self.bias = nn.Parameter(torch.zeros(self.symbols))
         self.scale = nn.Parameter(torch.ones(()), requires_grad=False)
+
+    def begin(self, rows: Rows, batch_rows: int) -> None:
+        """Prepare to be fitted to these rows."""
+
+    def after_step(self, pace: float) -> None:
+        """Update what the optimiser does not hold. `pace` is the part of their peak that its rates had."""
+
+    def copy_to_average(self) -> Self:
+        return copy.deepcopy(self)
 
     @abstractmethod
     def training_loss(self, rows: Rows, rng: torch.Generator) -> Float[Tensor, ""]: ...

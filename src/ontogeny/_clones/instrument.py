@@ -17,7 +17,8 @@ class Effort:
 
     def budget(self, gain: float) -> Budget:
         """`gain` is what the generator won over a lower order."""
-        return Budget(steps=self.steps, tokens=self.tokens, settled=self.late_gain <= max(0.01, 0.1 * gain))
+        settled = self.late_gain <= max(0.01, 0.1 * gain)
+        return Budget(steps=self.steps, tokens=self.tokens, settled=settled, late_gain=self.late_gain)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from ontogeny._execution.device import private_randomness
 from ontogeny._findings.order import Budget
 from ontogeny._stats.intervals import Mean
 
-FORMAT = 1
+FORMAT = 2
 SUFFIX = ".safetensors"
 
 _KEY = "ontogeny.generator"
@@ -73,7 +73,7 @@ def encode_generator(saved: SavedGenerator) -> bytes:
         conditional_loss=_Mean(**vars(saved.conditional_loss)) if saved.conditional_loss else None,
         budget=saved.budget,
     )
-    tensors = {_WEIGHTS + name: tensor for name, tensor in generator.state_dict().items()}
+    tensors = {_WEIGHTS + name: tensor for name, tensor in generator.stored().items()}
     tensors |= {
         "base": generator.base,
         "tokens": torch.tensor(alphabet.tokens),

@@ -60,10 +60,13 @@ class Workshop:
         return independent(self._length, torch.zeros(1, self.alphabet.size)).to(self.device)
 
     def fit(self, order: int, twins: int, advance: Advance = ignore) -> list[Fitted]:
-        """Generators with independent seeds; order 1 has only one. `advance` gets 1 for each."""
+        """Generators with independent seeds; order 1 has only one. `advance` gets 1 for each.
+
+        A twin keeps its seed from order to order, so the noise of its batches drops out of their contrast.
+        """
         if order == 1:
             return [Fitted(independent(self._length, self._base, causal=self.causal).to(self.device), None)]
-        seeds = [derived_seed(self.seed, "generator", order, twin) for twin in range(twins)]
+        seeds = [derived_seed(self.seed, "generator", twin) for twin in range(twins)]
         generators = [self._unfitted(order, seed) for seed in seeds]
         if self.kind == "ngram":
             return [
@@ -78,7 +81,7 @@ class Workshop:
             stored = side_by_side(jobs, advance, self.device)
         fitted = []
         for generator, arrays in zip(generators, stored, strict=True):
-            generator.restore({name: torch.tensor(arrays[name]) for name in generator.state_dict()})
+            generator.restore({name: torch.tensor(arrays[name]) for name in generator.stored()})
             fitted.append(
                 Fitted(
                     generator, Effort(int(arrays["steps"]), int(arrays["tokens"]), float(arrays["late_gain"]))
@@ -149,5 +152,5 @@ class Workshop:
             seed=seed,
             advance=advance,
         )
-        state = {name: tensor.cpu().numpy() for name, tensor in generator.state_dict().items()}
+        state = {name: tensor.numpy() for name, tensor in generator.stored().items()}
         return state | {name: np.array(value) for name, value in asdict(effort).items()}

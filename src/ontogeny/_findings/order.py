@@ -55,6 +55,8 @@ class Budget(Finding):
     tokens: int
     settled: bool
     """Whether the loss on the generator's validation rows had stopped falling."""
+    late_gain: float | None = None
+    """How far that loss still fell in the second half of the budget."""
 
 
 class Clone(Finding):

@@ -123,7 +123,11 @@ def _follow(
     shares = by_twin.mean(axis=-1)
     below_floor = evidence.real_loss < resolution.clone.real_losses.mean()
     crossings = np.array([crossing_step(evidence.steps, draw, below_floor) for draw in shares])
-    timing = _timing(evidence.steps, by_twin, below_floor, crossings)
+    # Better generators would raise the bar. The interval allows for as much again as they won of late.
+    effort = resolution.clone.effort
+    raised = 1 + (effort.late_gain / resolution.gain.value if effort else 0)
+    latest = crossing_step(evidence.steps, shares[0] / raised, below_floor)
+    timing = _timing(evidence.steps, by_twin, below_floor, crossings, latest)
     order, baseline = resolution.clone.order, resolution.baseline_order
     quantities[f"share_{order}"] = Quantity(shares[:, -1], None)
     if timing.learned_at:
@@ -140,6 +144,7 @@ def _timing(
     by_twin: Float[np.ndarray, "draws checkpoints twins"],
     below_floor: np.ndarray,
     crossings: Float[np.ndarray, " draws"],
+    latest: float,
 ) -> _Timing:
     share = by_twin[0].mean(axis=-1)
     after = first_lasting(share, below_floor)
@@ -155,7 +160,7 @@ def _timing(
         return _Timing("before_first_checkpoint", reason, RECORD_EARLY)
     learned_at, resampled = float(crossings[0]), crossings[1:]
     by_one_twin = [crossing_step(steps, own, below_floor) for own in by_twin[0].T]
-    bounds = [learned_at, *percentile_interval(resampled), *by_one_twin]
+    bounds = [learned_at, *percentile_interval(resampled), *by_one_twin, latest]
     earlier, later = steps[after - 1 : after + 1].tolist()
     if (1 + later) / (1 + earlier) <= _WIDEST_GAP and share[after] - share[after - 1] <= _LARGEST_JUMP:
         return _Timing("learned", None, None, learned_at, (min(bounds), max(bounds)))

@@ -7,6 +7,11 @@ import torch
 from torch import nn
 
 
+def pace(finished: int, steps: int, warm_up: int) -> float:
+    """The part of its peak that a learning rate has after `finished` updates."""
+    return min((finished + 1) / warm_up, 1 - finished / steps)
+
+
 def train(
     groups: list[dict[str, Any]], loss: Callable[[], torch.Tensor], *, steps: int, warm_up: int
 ) -> Iterator[int]:
@@ -20,7 +25,7 @@ def train(
     yield 0
     for step in range(steps):
         for group, peak in zip(optimiser.param_groups, peaks, strict=True):
-            group["lr"] = peak * min((step + 1) / warm_up, 1 - step / steps)
+            group["lr"] = peak * pace(step, steps, warm_up)
         with torch.enable_grad():
             loss().backward()
         nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
