@@ -29,6 +29,7 @@ class Inputs:
     tokenizer: Any
     labels: Any
     transform: Callable[[Any], Any] | None
+    cache: Cache
 
     def __post_init__(self) -> None:
         if (self.train is None) == (self.reference is None):

@@ -10,7 +10,7 @@ import numpy as np
 
 from ontogeny._api.report import Report
 from ontogeny._store.atomic import make_folder
-from ontogeny._store.cache import Cache
+from ontogeny._store.cache import NO_CACHE, Cache
 
 Folder = str | os.PathLike[str]
 AnyReport = TypeVar("AnyReport", bound=Report)
@@ -38,11 +38,14 @@ def as_npz(arrays: Mapping[str, np.ndarray]) -> bytes:
     return buffer.getvalue()
 
 
-def open_cache(out: Folder | None, cache: Folder | None) -> Cache:
-    open_out(out)
-    if out is not None and cache is None:
-        cache = Path(out, "cache")
+def cache_in(out: Folder | None, cache: Folder | None) -> Cache:
     if cache is None:
-        return Cache(None)
-    make_folder(Path(cache).expanduser())
+        return NO_CACHE if out is None else Cache(Path(out, "cache").expanduser())
     return Cache(Path(cache).expanduser())
+
+
+def open_cache(out: Folder | None, cache: Folder | None) -> Cache:
+    store = cache_in(out, cache)
+    open_out(out)
+    open_out(store.folder)
+    return store

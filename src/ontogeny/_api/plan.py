@@ -57,7 +57,13 @@ def make_plan(inputs: Inputs, options: ProfileOptions, run: Run, first: Predicto
     def read(data: Data, role: str, wanted: int) -> Tokens:
         rng = stream(options.seed, "read", role == "--test")
         return read_tokens(
-            data, role, tokenizer=lambda _: for_text(), wanted=wanted, column=options.text_column, rng=rng
+            data,
+            role,
+            tokenizer=lambda _: for_text(),
+            wanted=wanted,
+            column=options.text_column,
+            rng=rng,
+            cache=inputs.cache,
         )
 
     wanted = (options.sequences or 0) * (options.length or DEFAULT_LENGTH) + scored_tokens

@@ -12,7 +12,7 @@ from ontogeny._api.answers import Answered, answer_run
 from ontogeny._api.bench import Bench, Inputs, Subject
 from ontogeny._api.language import Language
 from ontogeny._api.options import ProfileOptions
-from ontogeny._api.output import Folder, as_npz, delivered, open_cache
+from ontogeny._api.output import Folder, as_npz, cache_in, delivered, open_cache
 from ontogeny._api.provenance import provenance_of
 from ontogeny._api.report import Report
 from ontogeny._api.scored_run import ScoredRun, score_run
@@ -107,7 +107,7 @@ def profile(
     """
     options = ProfileOptions.among(locals())
     prepare = None if transform is None else load_function(transform, "--transform")
-    inputs = Inputs(train, reference, test, transfer, tokenizer, labels, prepare)
+    inputs = Inputs(train, reference, test, transfer, tokenizer, labels, prepare, cache_in(out, cache))
     own, others = [*_listed(run), *more_runs], _listed(against)
     if not own:
         raise InputError("No run was given.", "Name a folder of checkpoints.")

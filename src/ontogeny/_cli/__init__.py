@@ -1,5 +1,6 @@
 """The command line: options in, one call, result out. Nothing heavy is imported until a command runs."""
 
+import gc
 import io
 import sys
 
@@ -34,6 +35,8 @@ for command in (demo, profile, clone, holdout, retrain, head, skills, lab, repor
 
 
 def main() -> None:
+    # torch and transformers import a million lasting objects, which Python would sweep over and over.
+    gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     app(prog_name="ontogeny")

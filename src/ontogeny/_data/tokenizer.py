@@ -8,6 +8,8 @@ from jaxtyping import Int
 
 from ontogeny._data.text import Passage
 from ontogeny._errors import InputError
+from ontogeny._store.cache import NO_CACHE, Cache
+from ontogeny._store.keys import code_key, key_of
 
 _CHARACTERS_AT_ONCE = 1 << 20
 
@@ -56,8 +58,18 @@ class Tokenizer:
         ids = self.backend(letter, add_special_tokens=False)["input_ids"]
         return ids[0] if len(ids) == 1 and ids[0] != self.backend.unk_token_id else None
 
-    def encode(self, passages: Sequence[Passage]) -> Int[np.ndarray, " tokens"]:
+    def encode(self, passages: Sequence[Passage], cache: Cache = NO_CACHE) -> Int[np.ndarray, " tokens"]:
         """One stream of ids, with the end token between documents where the tokenizer has one."""
+        is_long = sum(len(passage.text) for passage in passages) > _CHARACTERS_AT_ONCE
+        if not is_long or cache.folder is None or not hasattr(self.backend, "backend_tokenizer"):
+            return self._encoded(passages)
+        # The start of the text stands in for what a tokenizer's class does beyond its file.
+        behaviour = (self._encoded(passages[:2]), self.to_json(), self.backend.eos_token_id)
+        key = key_of(code_key("_data"), behaviour, passages)
+        stored = cache.fetch("tokens", key, lambda: {"ids": self._encoded(passages).astype(np.int32)})
+        return stored["ids"].astype(np.int64)
+
+    def _encoded(self, passages: Sequence[Passage]) -> Int[np.ndarray, " tokens"]:
         end = self.backend.eos_token_id
         pieces = [np.zeros(0, dtype=np.int64)]
         groups = np.cumsum([len(passage.text) for passage in passages]) // _CHARACTERS_AT_ONCE

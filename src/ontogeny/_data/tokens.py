@@ -14,6 +14,7 @@ from ontogeny._data.files import existing_path, kind_of
 from ontogeny._data.text import Passage, passages_of, read_passages, sample_passages
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._errors import InputError, describe
+from ontogeny._store.cache import NO_CACHE, Cache
 
 Data: TypeAlias = str | os.PathLike[str] | np.ndarray | Sequence[Any] | Any
 """A path, an array or tensor of token ids, or a list of texts."""
@@ -43,6 +44,7 @@ def read_tokens(
     wanted: int,
     column: str | None,
     rng: np.random.Generator,
+    cache: Cache = NO_CACHE,
 ) -> Tokens:
     """Read `data`. Of a long text, only a sample of roughly `wanted` tokens is kept.
 
@@ -64,7 +66,7 @@ def read_tokens(
     kept, sampled = sample_passages(passages, max(wanted * _CHARACTERS_PER_TOKEN, _FEWEST_CHARACTERS), rng)
     if not any(passage.text.strip() for passage in kept):
         raise InputError("it is empty.", f"Give {role} some text.", name)
-    return Tokens(name, tokenizer(kept).encode(kept), from_text=True, sampled=sampled)
+    return Tokens(name, tokenizer(kept).encode(kept, cache), from_text=True, sampled=sampled)
 
 
 def _map_ids(path: Path) -> np.ndarray:

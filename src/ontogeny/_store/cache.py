@@ -38,6 +38,9 @@ class Cache:
             write_bytes(self.folder / _name(kind, key), content)
 
 
+NO_CACHE = Cache(None)
+
+
 def _name(kind: str, key: str) -> str:
     return f"{kind}/{key[:32]}.safetensors"
 
