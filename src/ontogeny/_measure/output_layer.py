@@ -30,7 +30,7 @@ class OutputLayer:
         ran: list[tuple[nn.Linear, Any]] = []
         with ExitStack() as hooks:
             for module in predictor.model.modules():
-                if isinstance(module, nn.Linear) and not isinstance(module, torch.jit.ScriptModule):
+                if isinstance(module, nn.Linear):
                     hooks.enter_context(
                         module.register_forward_hook(lambda layer, given, _: ran.append((layer, given)))
                     )

@@ -48,29 +48,30 @@ def reduce_logits(
     room = LOGITS_FOR_A_CORE * torch.get_num_threads() if on_cpu else _LOGITS_OFF_THE_CPU
     width = min(vocabulary, max(room // len(values) // _NARROWEST, 1) * _NARROWEST)
     probed = targets.new_zeros(0, 0) if probed is None else probed
-    homes, columns = targets // width, probed % width
-    owners = homes.argsort().split(homes.bincount(minlength=-(-vocabulary // width)).tolist())
+    count, homes = -(-vocabulary // width), targets // width
+    by_tile = zip(_by_home(homes, count), _by_home(probed.flatten() // width, count), strict=True)
     # For each context, its line of the tile that holds its target.
     own = values.new_full((len(values), width), -torch.inf, dtype=dtype)
     spare = torch.empty_like(own) if scales else own
-    picked, tops, totals = [], [], []
-    for tile, contexts in zip(_tiles(values, layer, width, dtype), owners, strict=True):
+    picked, tops, totals = own.new_empty(probed.numel()), [], []
+    for tile, (contexts, slots) in zip(_tiles(values, layer, width, dtype), by_tile, strict=True):
         if len(contexts):
             own[contexts, : tile.shape[1]] = tile[contexts]
-        picked.append(tile.gather(1, columns if tile.shape[1] == width else columns % tile.shape[1]))
+        if len(slots):
+            picked[slots] = tile[slots // probed.shape[1], probed.take(slots) % width]
         tops.append(tile.amax(dim=1, keepdim=True))
         tile.sub_(tops[-1].clamp(min=torch.finfo(dtype).min))
         totals += [_sum_of_exp(torch.mul(tile, beta, out=spare[:, : tile.shape[1]])) for beta in scales]
         totals.append(_sum_of_exp(tile))
     top, betas = torch.cat(tops, dim=1), own.new_tensor([*scales, 1.0])
     highest, best = top.max(dim=1, keepdim=True)
-    by_tile = torch.stack(totals, dim=1).view(*top.shape, -1).log() + (top - highest)[..., None] * betas
-    log_totals = _array(by_tile.logsumexp(dim=1))
+    parts = torch.stack(totals, dim=1).view(*top.shape, -1).log() + (top - highest)[..., None] * betas
+    log_totals = _array(parts.logsumexp(dim=1))
     log_total, column = _array(highest) + log_totals[:, -1:], targets[:, None] % width
     return Laws(
         (_array(own.gather(1, column)) - log_total)[:, 0],
         ((best[:, 0] == homes) & (own.max(dim=1).indices == column[:, 0])).cpu().numpy(),
-        _array(torch.stack(picked).gather(0, probed[None] // width)[0]) - log_total[: len(probed)],
+        _array(picked.view(probed.shape)) - log_total[: len(probed)],
         log_totals[:, :-1] - log_totals[:, -1:] * np.array(scales),
     )
 
@@ -78,18 +79,22 @@ def reduce_logits(
 def _tiles(values: Tensor, layer: nn.Linear | None, width: int, dtype: torch.dtype) -> Iterator[Tensor]:
     """All in one place in memory, so each tile overwrites the last."""
     place = values.new_empty(len(values) * width)
-    for start in range(0, values.shape[1] if layer is None else layer.out_features, width):
-        here = slice(start, start + width)
-        if layer is None:
-            tile = place[: values[:, here].numel()].view(len(values), -1).copy_(values[:, here])
+    if layer is None:
+        for logits in values.split(width, dim=1):
+            yield place[: logits.numel()].view(logits.shape).copy_(logits).to(dtype)
+        return
+    for number, weights in enumerate(layer.weight.split(width)):
+        tile = place[: len(values) * len(weights)].view(len(values), -1)
+        if layer.bias is None:
+            torch.mm(values, weights.T, out=tile)
         else:
-            weights = layer.weight[here].T
-            tile = place[: len(values) * weights.shape[1]].view(len(values), -1)
-            if layer.bias is None:
-                torch.mm(values, weights, out=tile)
-            else:
-                torch.addmm(layer.bias[here], values, weights, out=tile)
+            torch.addmm(layer.bias[number * width :][:width], values, weights.T, out=tile)
         yield tile.to(dtype)
+
+
+def _by_home(homes: Int[Tensor, " places"], count: int) -> tuple[Tensor, ...]:
+    """For each of `count` tiles, the places that name it."""
+    return homes.argsort().split(homes.bincount(minlength=count).tolist())
 
 
 def _sum_of_exp(tile: Tensor) -> Tensor:
