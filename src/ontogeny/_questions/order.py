@@ -123,11 +123,10 @@ def _follow(
     shares = by_twin.mean(axis=-1)
     below_floor = evidence.real_loss < resolution.clone.real_losses.mean()
     crossings = np.array([crossing_step(evidence.steps, draw, below_floor) for draw in shares])
-    # Better generators would raise the bar. The interval allows for as much again as they won of late.
-    effort = resolution.clone.effort
-    raised = 1 + (effort.late_gain / resolution.gain.value if effort else 0)
-    latest = crossing_step(evidence.steps, shares[0] / raised, below_floor)
-    timing = _timing(evidence.steps, by_twin, below_floor, crossings, latest)
+    harder = resolution.at_a_larger_budget(shares[0])
+    timing = _timing(evidence.steps, by_twin, below_floor, crossings)
+    if timing.learned_at_interval is not None:
+        timing = _allowing_for(harder, timing, evidence.steps, below_floor)
     order, baseline = resolution.clone.order, resolution.baseline_order
     quantities[f"share_{order}"] = Quantity(shares[:, -1], None)
     if timing.learned_at:
@@ -139,12 +138,28 @@ def _follow(
     return timing, shares[0].tolist(), [percentile_interval(draws) for draws in shares[1:].T]
 
 
+def _allowing_for(
+    harder: Float[np.ndarray, " checkpoints"], timing: _Timing, steps: np.ndarray, below_floor: np.ndarray
+) -> _Timing:
+    """Widen the interval to the step that the `harder` shares of better generators would give."""
+    assert timing.learned_at_interval is not None
+    low, high = timing.learned_at_interval
+    wider = replace(timing, learned_at_interval=(low, max(high, crossing_step(steps, harder, below_floor))))
+    if first_lasting(harder, below_floor) is not None:
+        return wider
+    note = "Against generators with a larger budget, it might not be learned even by the last checkpoint."
+    return replace(
+        wider,
+        reason=f"{timing.reason or ''} {note}".strip(),
+        remedy=timing.remedy or "Raise --fit-tokens to see.",
+    )
+
+
 def _timing(
     steps: Float[np.ndarray, " checkpoints"],
     by_twin: Float[np.ndarray, "draws checkpoints twins"],
     below_floor: np.ndarray,
     crossings: Float[np.ndarray, " draws"],
-    latest: float,
 ) -> _Timing:
     share = by_twin[0].mean(axis=-1)
     after = first_lasting(share, below_floor)
@@ -160,7 +175,7 @@ def _timing(
         return _Timing("before_first_checkpoint", reason, RECORD_EARLY)
     learned_at, resampled = float(crossings[0]), crossings[1:]
     by_one_twin = [crossing_step(steps, own, below_floor) for own in by_twin[0].T]
-    bounds = [learned_at, *percentile_interval(resampled), *by_one_twin, latest]
+    bounds = [learned_at, *percentile_interval(resampled), *by_one_twin]
     earlier, later = steps[after - 1 : after + 1].tolist()
     if (1 + later) / (1 + earlier) <= _WIDEST_GAP and share[after] - share[after - 1] <= _LARGEST_JUMP:
         return _Timing("learned", None, None, learned_at, (min(bounds), max(bounds)))

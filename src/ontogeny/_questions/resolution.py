@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass
 
-from ontogeny._clones.instrument import CloneSet, Instrument
+import numpy as np
+from jaxtyping import Float
+
+from ontogeny._clones.instrument import CloneSet, Effort, Instrument
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.shares import Contrast
 from ontogeny._stats.structure import Structure
 
 LEAST_RELIABILITY = 0.5
 _GAIN_CONFIDENCE = 0.99
+_DOUBLINGS = 2
 # A gain below these may be no more than one generator fitting the lower orders a little better.
 _LEAST_GAIN = 0.002
 _LEAST_PART_OF_LOWER_GAINS = 0.01
@@ -23,14 +27,28 @@ class Resolution:
     gain: Mean
     """The fall in held-out loss from the best generator of any lower order."""
     reliability: float
+    baseline_effort: Effort | None
     reason: str | None = None
     """Why the order is unresolved. None if it is resolved."""
     remedy: str | None = None
 
+    def at_a_larger_budget(
+        self, shares: Float[np.ndarray, " checkpoints"]
+    ) -> Float[np.ndarray, " checkpoints"]:
+        """The shares if both floors went on falling as in their last doubling of the budget, for two more.
+
+        A share is close to the part of the way from the lower floor to the upper one that a model has come.
+        """
+        upper, lower = (
+            _DOUBLINGS * effort.late_gain if effort else 0.0
+            for effort in (self.clone.effort, self.baseline_effort)
+        )
+        return (shares * self.gain.value - lower) / (self.gain.value + max(upper - lower, 0))
+
 
 def resolve(instrument: Instrument, structure: Structure) -> list[Resolution]:
     cross = instrument.probe.cross.mean(axis=0)
-    baseline_order, baseline = 0, (0, 0)
+    baseline_order, baseline, effort = 0, (0, 0), None
     best, independent = instrument.uniform_losses, instrument.clones[0].real_losses
     resolutions = []
     for clone in instrument.clones:
@@ -39,9 +57,9 @@ def resolve(instrument: Instrument, structure: Structure) -> list[Resolution]:
         lower_gains = float(independent.mean() - best.mean())
         least_gain = max(_LEAST_GAIN, _LEAST_PART_OF_LOWER_GAINS * lower_gains)
         obstacle = _obstacle(clone, gain, least_gain, reliability)
-        resolutions.append(Resolution(clone, baseline_order, contrast, gain, reliability, *obstacle))
+        resolutions.append(Resolution(clone, baseline_order, contrast, gain, reliability, effort, *obstacle))
         if not obstacle:
-            baseline_order, baseline = clone.order, clone.twins
+            baseline_order, baseline, effort = clone.order, clone.twins, clone.effort
         if gain.value > 0:
             best = clone.real_losses
     return resolutions
@@ -62,6 +80,12 @@ def _obstacle(clone: CloneSet, gain: Mean, least_gain: float, reliability: float
             )
         if clone.order == 1:
             return ("The data shows no such order: its tokens are about equally frequent.",)
+        if gain.value >= _LEAST_GAIN and gain.interval(_GAIN_CONFIDENCE)[0] > 0:
+            return (
+                f"Its generators gain only {gain.value:.3f} nats, and below {least_gain:.3f} that may be "
+                "no more than a better fit of the lower orders.",
+                f"Raise --fit-tokens, or ask for order {clone.order + 2} in its place with --orders.",
+            )
         return (
             "At this budget the data shows no such order: its generators do not clearly beat a lower "
             f"order's on held-out rows (gain {gain.value:+.3f} nats).",
