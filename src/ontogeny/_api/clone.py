@@ -8,7 +8,7 @@ import torch
 
 from ontogeny._api.clone_source import Source, fit_generator, read_data, reopen, task_of
 from ontogeny._api.options import CloneOptions
-from ontogeny._api.output import Folder, delivered, name_of, open_cache
+from ontogeny._api.output import Folder, cache_in, delivered, name_of, open_cache
 from ontogeny._api.provenance import provenance_of
 from ontogeny._api.report import Report
 from ontogeny._clones import saved as saving
@@ -18,6 +18,7 @@ from ontogeny._data.tokens import Data
 from ontogeny._data.writers import Spelling
 from ontogeny._errors import InputError
 from ontogeny._execution.device import choose_device
+from ontogeny._execution.jobs import using
 from ontogeny._execution.progress import showing_progress, stage
 from ontogeny._findings.order import CloneAnswer
 from ontogeny._findings.result import CloneResult
@@ -55,6 +56,8 @@ def clone(
     trust_remote_code: bool = False,
     device: str | torch.device | None = None,
     seed: int = 0,
+    workers: int | None = None,
+    cluster: Any = None,
     out: Folder | None = None,
     cache: Folder | None = None,
     progress: bool = True,
@@ -77,13 +80,13 @@ def clone(
     source = (
         reopen(Path(name).expanduser(), options, chosen)
         if is_saved
-        else read_data(data, name, options, tokenizer, chosen)
+        else read_data(data, name, options, tokenizer, chosen, cache_in(out, cache))
     )
     target = _target(save, out, name, source)
     if (options.sequences or 0) * source.length > _MOST_TOKENS:
         raise InputError(f"The clones would have more than {_MOST_TOKENS:,} tokens.", "Lower --sequences.")
     store = open_cache(out, cache)
-    with showing_progress(progress):
+    with showing_progress(progress), using(workers, cluster):
         fitted = source.saved or fit_generator(source, options, chosen, store)
         if out is not None and source.saved is None:
             write_bytes(Path(out, f"generator{saving.SUFFIX}").expanduser(), saving.encode_generator(fitted))

@@ -24,7 +24,7 @@ from ontogeny._data.writers import Spelling
 from ontogeny._errors import InputError
 from ontogeny._execution.progress import scaled, stage
 from ontogeny._findings.base import Notice
-from ontogeny._runs.pretrained import find_tokenizer
+from ontogeny._runs.tokenizers import find_tokenizer
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.sampling import stream
 from ontogeny._store.cache import Cache
@@ -46,7 +46,9 @@ class Source:
     notices: list[Notice] = field(default_factory=list)
 
 
-def read_data(data: Data, name: str, options: CloneOptions, given: Any, device: torch.device) -> Source:
+def read_data(
+    data: Data, name: str, options: CloneOptions, given: Any, device: torch.device, cache: Cache
+) -> Source:
     if options.order is None:
         raise InputError("The clone's order is not given.", "Pass --order, for example --order 3.")
     tokenizer = find_tokenizer(given, (), trust_remote_code=options.trust_remote_code)
@@ -58,7 +60,7 @@ def read_data(data: Data, name: str, options: CloneOptions, given: Any, device: 
 
     fit_tokens, rng = most_fit_tokens(options, device), stream(options.seed, "read")
     tokens = read_tokens(
-        data, "DATA", tokenizer=for_text, wanted=fit_tokens, column=options.text_column, rng=rng
+        data, "DATA", tokenizer=for_text, wanted=fit_tokens, column=options.text_column, rng=rng, cache=cache
     )
     length = row_length(options.length, [tokens])
     check_order(options.generator, options.order, length)

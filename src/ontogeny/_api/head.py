@@ -6,13 +6,14 @@ from functools import partial
 import numpy as np
 
 from ontogeny._api.options import HeadOptions
-from ontogeny._api.output import Folder, as_npz, delivered, name_of, open_out
+from ontogeny._api.output import Folder, delivered, name_of, open_out
 from ontogeny._api.provenance import provenance_of
 from ontogeny._api.report import Report
 from ontogeny._api.splits import FEWEST_ROWS, classes_for, leak_notices, split_off, units_of
 from ontogeny._data.classes import Classes, measurements
 from ontogeny._data.examples import Examples
-from ontogeny._data.labelled import Columns, Labelled, read_split
+from ontogeny._data.labelled import Labelled, read_split
+from ontogeny._data.labelled_tables import Columns
 from ontogeny._errors import InputError
 from ontogeny._findings.base import Notice
 from ontogeny._findings.head import HeadAnswer
@@ -22,6 +23,7 @@ from ontogeny._heads.losses import Loss, loss_for
 from ontogeny._heads.representation import measure_representation
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.sampling import stream
+from ontogeny._store.encodings import as_npz
 from ontogeny._store.keys import key_of
 
 MOST_AXES = 20_000

@@ -9,8 +9,9 @@ from ontogeny._api.options import HoldoutOptions
 from ontogeny._api.output import Folder, delivered, name_of, open_out
 from ontogeny._api.provenance import provenance_of
 from ontogeny._api.report import Report
+from ontogeny._data.columns import Table
 from ontogeny._data.predictions import labels_of, likely_metric, read_losses, read_truth
-from ontogeny._data.tables import LABEL_NAMES, Table, TableSource, is_table, read_table
+from ontogeny._data.tables import LABEL_NAMES, TableSource, is_table, read_table
 from ontogeny._errors import InputError
 from ontogeny._findings.base import Notice
 from ontogeny._findings.result import HoldoutResult

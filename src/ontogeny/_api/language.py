@@ -8,6 +8,7 @@ import torch
 from ontogeny._api.bench import NOT_ASKED, Bench, Inputs, Skipped
 from ontogeny._api.control import control_of
 from ontogeny._api.options import ProfileOptions
+from ontogeny._api.overlaps import token_overlap
 from ontogeny._api.plan import Plan, hints_for, make_plan
 from ontogeny._api.probing import Probing, columns_of, probe_on
 from ontogeny._api.scored_run import ScoredRun
@@ -20,7 +21,6 @@ from ontogeny._clones.sampling import Sampling
 from ontogeny._clones.workshop import Workshop
 from ontogeny._data.labelled import read_whole
 from ontogeny._errors import InputError
-from ontogeny._execution.progress import stage
 from ontogeny._findings.order import OrderAnswer
 from ontogeny._findings.overfitting import Example
 from ontogeny._findings.result import DataUsed
@@ -31,16 +31,12 @@ from ontogeny._measure.scores import REAL, SEEN, clone_name
 from ontogeny._measure.survey import code_of, vet
 from ontogeny._measure.tokens import TokenGauge
 from ontogeny._questions.evidence import RealRows, SeenRows
-from ontogeny._questions.trust import Overlap
 from ontogeny._runs.loader import Loader
 from ontogeny._runs.run import Run
-from ontogeny._stats.copies import CONTEXT_LENGTHS, copied_rows, seen_contexts
 from ontogeny._stats.sampling import stream
 from ontogeny._stats.structure import Structure, ranks
-from ontogeny._store.cache import Arrays, Cache
-from ontogeny._store.keys import code_key, key_of
-
-MOST_SEARCHED_TOKENS = 1 << 25
+from ontogeny._store.cache import Cache
+from ontogeny._store.keys import key_of
 
 
 @dataclass(frozen=True)
@@ -103,20 +99,7 @@ class Language:
             len(corpus.held_out), self._structure(places), stream(options.seed, "halves"), places=places
         )
         if has_train and has_test and options.asks("trust"):
-            found = self._search(cache)
-            contexts = np.take_along_axis(found["contexts"], sets[REAL].sites, axis=1)
-            shares = np.einsum(
-                "ra,rak->rk", sets[REAL].weights, contexts[..., None] == np.arange(len(CONTEXT_LENGTHS))
-            )
-            whole = not plan.source.sampled and plan.source.ids.size <= MOST_SEARCHED_TOKENS
-            overlap = Overlap(
-                plan.source.ids.size // corpus.fit.shape[1],
-                found["exact"],
-                found["near"],
-                whole,
-                None,
-                shares,
-            )
+            overlap, contexts = token_overlap(plan, sets[REAL], cache)
         probe = instrument.probe if instrument else None
         gauge = TokenGauge(sets, task, plan.vocabulary, options.batch_size, real.chooses, probe, contexts)
 
@@ -185,15 +168,3 @@ class Language:
             return Example(row=places[index], text=self.plan.show(corpus.fit[index])[:500])
 
         return SeenRows(self._structure(places), places, show)
-
-    def _search(self, cache: Cache) -> Arrays:
-        ids, rows = self.plan.source.ids, self.plan.corpus.held_out
-        source = ids[: MOST_SEARCHED_TOKENS // ids[:1].size]
-
-        def compute() -> Arrays:
-            with stage("Searching the training data", 2) as advance:
-                exact, near = copied_rows(rows, source)
-                advance(1)
-                return {"exact": exact, "near": near, "contexts": seen_contexts(rows, source)}
-
-        return cache.fetch("overlaps", key_of(code_key("_stats"), rows, np.asarray(source)), compute)

@@ -1,12 +1,8 @@
 """Where a command keeps its work."""
 
-import io
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
-
-import numpy as np
 
 from ontogeny._api.report import Report
 from ontogeny._store.atomic import make_folder
@@ -30,12 +26,6 @@ def delivered(report: AnyReport, out: Folder | None) -> AnyReport:
 
 def name_of(source: object, otherwise: str) -> str:
     return str(source) if isinstance(source, str | os.PathLike) else otherwise
-
-
-def as_npz(arrays: Mapping[str, np.ndarray]) -> bytes:
-    buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **arrays)
-    return buffer.getvalue()
 
 
 def cache_in(out: Folder | None, cache: Folder | None) -> Cache:

@@ -21,8 +21,8 @@ from ontogeny._findings.base import Notice
 from ontogeny._measure.forward import Predictor
 from ontogeny._measure.intake import Hints
 from ontogeny._measure.survey import Claims, vocabulary_of
-from ontogeny._runs.pretrained import find_tokenizer
 from ontogeny._runs.run import Run
+from ontogeny._runs.tokenizers import find_tokenizer
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.base import Task
 from ontogeny._tasks.causal import Causal

@@ -9,7 +9,7 @@ from ontogeny._api.options import ProfileOptions
 from ontogeny._api.splits import classes_for, units_of
 from ontogeny._data.classes import Classes, measurements
 from ontogeny._data.examples import Examples
-from ontogeny._data.labelled import Columns
+from ontogeny._data.labelled_tables import Columns
 from ontogeny._errors import InputError
 from ontogeny._measure.features import FIT, REPORT, SELECT, FeatureGauge, Target
 from ontogeny._measure.forward import Predictor

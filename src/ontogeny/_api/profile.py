@@ -1,6 +1,5 @@
 """`ontogeny.profile`."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,7 @@ from ontogeny._api.answers import Answered, answer_run
 from ontogeny._api.bench import Bench, Inputs, Subject
 from ontogeny._api.language import Language
 from ontogeny._api.options import ProfileOptions
-from ontogeny._api.output import Folder, as_npz, cache_in, delivered, open_cache
+from ontogeny._api.output import Folder, cache_in, delivered, open_cache
 from ontogeny._api.provenance import provenance_of
 from ontogeny._api.report import Report
 from ontogeny._api.scored_run import ScoredRun, score_run
@@ -36,6 +35,7 @@ from ontogeny._runs.find import RunSource, find_run
 from ontogeny._runs.loader import Loader
 from ontogeny._runs.run import Run
 from ontogeny._runs.user_code import FunctionSource, load_function
+from ontogeny._store.encodings import as_npz, as_parquet
 from ontogeny._store.keys import key_of
 
 _UNITS = {"regression": "the target's, squared"}
@@ -99,8 +99,7 @@ def profile(
     A run is a folder of checkpoints, one checkpoint, a Hugging Face model name or a live module; several
     are seeds of one experiment. Data is a path, an array of token ids, a list of texts, a pair (x, y), a
     data frame or a data set. `model`, `forward`, `transform` and `tokenizer` may be objects as well as names.
-    The keywords are the options of
-    `ontogeny profile --help`. Nothing is written unless `out` or `cache` is given.
+    The keywords are the options of `ontogeny profile --help`. Nothing is written without `out` or `cache`.
 
     Raises:
         InputError: For bad input, with its cause and remedy.
@@ -204,6 +203,5 @@ def _files(answered: list[Answered]) -> dict[str, bytes]:
         if each.head is not None
     }
     if tables := [each.examples for each in answered if each.examples is not None]:
-        pl.concat(tables).write_parquet(buffer := io.BytesIO())
-        files["examples.parquet"] = buffer.getvalue()
+        files["examples.parquet"] = as_parquet(pl.concat(tables))
     return files

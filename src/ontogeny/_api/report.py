@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 from pydantic import ValidationError
 
 from ontogeny._errors import InputError, file_errors
 from ontogeny._findings.result import FORMAT, Result
 from ontogeny._render.kinds import KINDS, kind_of
+from ontogeny._render.page import in_frame, render_page
 from ontogeny._store.atomic import write_bytes, write_text
+from ontogeny._store.encodings import as_parquet
 
 
 class Report:
@@ -38,8 +41,6 @@ class Report:
         return " ".join(kind_of(self._result).sentences(self._result))
 
     def _repr_html_(self) -> str:
-        from ontogeny._render.page import in_frame, render_page
-
         return in_frame(render_page(self._result)[0])
 
     def to_dict(self) -> dict[str, Any]:
@@ -52,20 +53,15 @@ class Report:
 
     def read(self, name: str) -> Any:
         """One of `report.files`: a polars data frame for .parquet, and a dictionary of arrays for .npz."""
-        import polars
-
         if name not in self._files:
             raise InputError(
                 f"This report has no file {name!r}.", f"It has: {', '.join(self._files) or 'none'}."
             )
         content = io.BytesIO(self._files[name])
-        return dict(np.load(content)) if name.endswith(".npz") else polars.read_parquet(content)
+        return dict(np.load(content)) if name.endswith(".npz") else pl.read_parquet(content)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write report.json, report.html, the tables as Parquet, and each figure as SVG and PNG."""
-        from ontogeny._render.page import render_page
-        from ontogeny._render.tables import as_parquet
-
         folder = Path(folder).expanduser()
         for name, content in self._files.items():
             write_bytes(folder / name, content)
@@ -75,7 +71,8 @@ class Report:
         for name, content in figures.items():
             write_bytes(folder / "figures" / name, content)
         for name, table in kind_of(self._result).tables(self._result).items():
-            write_bytes(folder / f"{name}.parquet", as_parquet(table))
+            frame = pl.DataFrame(table.rows, schema=table.schema, orient="row")
+            write_bytes(folder / f"{name}.parquet", as_parquet(frame))
 
 
 def as_json(report: Report) -> str:

@@ -8,8 +8,9 @@ from ontogeny._api.options import SkillsOptions
 from ontogeny._api.output import Folder, delivered, name_of, open_out
 from ontogeny._api.provenance import provenance_of
 from ontogeny._api.report import Report
+from ontogeny._data.columns import Table, codes_of
 from ontogeny._data.predictions import truths_of
-from ontogeny._data.tables import Table, TableSource, codes_of, read_table
+from ontogeny._data.tables import TableSource, read_table
 from ontogeny._errors import InputError
 from ontogeny._findings.result import SkillsResult
 from ontogeny._questions.skills import answer_skills

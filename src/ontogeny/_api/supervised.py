@@ -11,34 +11,31 @@ from ontogeny._api.bench import NOT_ASKED, Bench, Inputs, Skipped
 from ontogeny._api.labelled_plan import LabelledPlan, intake_for, make_labelled_plan
 from ontogeny._api.moment_clones import MomentClones
 from ontogeny._api.options import ProfileOptions
+from ontogeny._api.overlaps import labelled_overlap, transfer_notices
+from ontogeny._api.pac_bayes import pac_bayes
 from ontogeny._api.plan import hints_for
 from ontogeny._api.probing import Probing, columns_of, probe_on
-from ontogeny._api.scored_run import ScoredCheckpoint, ScoredRun
+from ontogeny._api.scored_run import ScoredRun
 from ontogeny._data.blocks import read_blocks
-from ontogeny._data.examples import Examples
 from ontogeny._data.labelled import read_whole
 from ontogeny._errors import InputError
 from ontogeny._findings.base import Notice
 from ontogeny._findings.order import OrderAnswer
 from ontogeny._findings.result import DataUsed
-from ontogeny._findings.trust import Bound
 from ontogeny._measure.forward import Predictor
 from ontogeny._measure.labelled import LabelGauge, Rows, check_width
-from ontogeny._measure.perturbed import pac_bayes_bound
 from ontogeny._measure.reading import Reader
 from ontogeny._measure.scores import REAL, SEEN, clone_name
 from ontogeny._measure.survey import code_of
 from ontogeny._questions.evidence import RealRows, SeenRows
-from ontogeny._questions.trust import Overlap
 from ontogeny._runs.loader import Loader
 from ontogeny._runs.run import Run
 from ontogeny._stats.geometry import signal_to_noise
-from ontogeny._stats.sampling import derived_seed, stream
-from ontogeny._store.cache import Arrays, Cache
-from ontogeny._store.keys import code_key, key_of
+from ontogeny._stats.sampling import stream
+from ontogeny._store.cache import Cache
+from ontogeny._store.keys import key_of
 from ontogeny._tasks.labelled import Classification
 
-_MOST_SEARCHED = {"array": 200_000, "text": 200_000, "files": 20_000}
 _ROWS_FOR_COLLAPSE = 4000
 _MOST_CLONED_ROWS = 2000
 _MOST_SHUFFLED_ROWS = 1000
@@ -79,7 +76,7 @@ class Supervised:
             intake = plan.intake if alike else intake_for(target, first, hints_for(inputs, options, run))
             probing = probe_on(target, intake, reader, first, options, (plan.task, plan.classes))
             subject.notices.extend(
-                _seen_notices(target, plan.train) if alike and inputs.train is not None else ()
+                transfer_notices(target, plan.train) if alike and inputs.train is not None else ()
             )
         elif plan.has_test:
             probing = probe_on(
@@ -199,12 +196,12 @@ class Supervised:
             instrument=clones if isinstance(clones, Skipped) else clones.instrument,
             probed=probing if isinstance(probing, Skipped) else probing.rows,
             seen=self._seen() if SEEN in self.sets else None,
-            overlap=self._overlap(cache) if checks_trust else None,
+            overlap=labelled_overlap(plan, cache) if checks_trust else None,
             notices=self.notices,
             resolved={"sequences": plan.budget},
             hashes=hashes,
             finish_order=partial(_with_accuracy, made),
-            more_bounds=partial(self._pac_bayes, key),
+            more_bounds=partial(pac_bayes, plan, self.sets.get(SEEN), key, options.seed),
         )
 
     def _clones(self, key: str, cache: Cache) -> MomentClones | Skipped:
@@ -244,64 +241,6 @@ class Supervised:
             context,
         )
 
-    def _overlap(self, cache: Cache) -> Overlap:
-        plan, train, real = self.plan, self.plan.train, self.plan.real
-        searched = train[: _MOST_SEARCHED[train.kind]]
-
-        def compute() -> Arrays:
-            return dict(
-                zip(("exact", "near"), real.sketches(searched).copies_in(searched.sketches()), strict=True)
-            )
-
-        found = cache.fetch(
-            "overlaps", key_of(code_key("_data", "_stats"), searched.key(), real.key()), compute
-        )
-        leaked = (
-            None
-            if train.groups is None or real.groups is None or plan.has_strata
-            else np.isin(real.groups, train.groups)
-        )
-        return Overlap(len(train), found["exact"], found["near"], len(searched) == len(train), leaked)
-
-    def _pac_bayes(self, key: str, scored: ScoredRun, kept: ScoredCheckpoint) -> list[Bound]:
-        task, start, seen = self.plan.task, scored.usable[0], self.sets.get(SEEN)
-        if seen is None or not isinstance(task, Classification):
-            return []
-        if start.checkpoint.step != 0 or start.scores is None or kept.scores is None:
-            return [
-                Bound(
-                    name="PAC-Bayes",
-                    value=None,
-                    vacuous=False,
-                    kind="estimate",
-                    assumptions="It needs a checkpoint at step 0, as its prior.",
-                )
-            ]
-        count = min(len(seen), max(256, self.plan.budget // 16), 2000)
-
-        def compute() -> Arrays:
-            trained, first = (Predictor.of(each.checkpoint, self.loader) for each in (kept, start))
-            rng = torch.Generator().manual_seed(derived_seed(self.options.seed, "noise"))
-            rows = Rows(seen.feed[:count], seen.targets[:count])
-            return {"bound": np.array(pac_bayes_bound(trained, first, task, rows, len(self.plan.train), rng))}
-
-        weights = (
-            start.scores.weights_key,
-            kept.scores.weights_key,
-            scored.code,
-            code_key("_measure", "_stats"),
-        )
-        value, deviation = scored.scorer.cache.fetch("bounds", key_of(key, weights), compute)[
-            "bound"
-        ].tolist()
-        vacuous = value >= min(0.99, 1 - 1 / task.classes)
-        noise = "any deviation that was tried" if value >= 1 else f"deviation {deviation:.2g}"
-        assumed = (
-            "Independent training rows. It is for the model with noise of "
-            f"{noise} on its weights, and fixed buffers."
-        )
-        return [Bound(name="PAC-Bayes", value=value, vacuous=vacuous, kind="estimate", assumptions=assumed)]
-
 
 def _with_accuracy(made: MomentClones | None, scored: ScoredRun, answer: OrderAnswer) -> OrderAnswer:
     def accuracy(name: str) -> tuple[float | None, ...]:
@@ -317,13 +256,3 @@ def _with_accuracy(made: MomentClones | None, scored: ScoredRun, answer: OrderAn
             "gallery": tuple(made.gallery if made else ()),
         }
     )
-
-
-def _seen_notices(target: Examples, train: Examples) -> list[Notice]:
-    searched, sample = train[: _MOST_SEARCHED[train.kind]], target[:: 1 + len(target) // 1000]
-    share = sample.sketches(searched).copies_in(searched.sketches())[1].mean()
-    message = (
-        f"{share:.0%} of the --transfer rows are training rows, which "
-        "favours late checkpoints. Give fresh rows."
-    )
-    return [Notice(code="transfer_is_train", message=message)] if share > 0.02 else []

@@ -26,7 +26,10 @@ app = typer.Typer(
 def ontogeny(version: Version = False) -> None:
     """A profiler for learning: what a model learned from its data, and in which order.
 
-    Start with `ontogeny demo`.
+    \b
+    Examples:
+      ontogeny demo
+      ontogeny profile runs/gpt --train train.txt --test valid.txt
     """
 
 

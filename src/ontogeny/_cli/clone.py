@@ -2,6 +2,7 @@ from typing import Annotated
 
 from ontogeny._cli.common import (
     CacheFolder,
+    Cluster,
     Device,
     FitTokens,
     Generator,
@@ -13,6 +14,7 @@ from ontogeny._cli.common import (
     Sweeps,
     TextColumn,
     TrustRemoteCode,
+    Workers,
     argument,
     option,
     run_command,
@@ -39,6 +41,8 @@ def clone(
     seed: Seed = 0,
     as_json: Json = False,
     device: Device = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
     cache: CacheFolder = None,
 ) -> None:
     """Make synthetic data with interactions up to one order, and none above.

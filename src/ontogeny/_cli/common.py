@@ -66,6 +66,7 @@ LabelledTask = Annotated[
     str | None, option("classification|regression", "[default: what the labels suggest]")
 ]
 LossCap = Annotated[float | None, option("X", "Clip each loss at this. Choose it before you see the losses.")]
+HeldOut = Annotated[str | None, option("FILE", "Held-out rows. [default: x_test, or else a quarter]")]
 Workers = Annotated[int | None, option("N", "Run jobs side by side, in this many processes.")]
 Cluster = Annotated[str | None, option("ADDRESS", "Run jobs on the workers of this Dask scheduler.")]
 TrustRemoteCode = Annotated[
@@ -73,17 +74,18 @@ TrustRemoteCode = Annotated[
 ]
 
 
-def default_out(command: str, source: str | None = None) -> Path:
+def _default_out(command: str, source: str | None = None) -> Path:
     name = "" if source is None else "-" + re.sub(r"[^\w.-]+", "_", Path(source).absolute().name)[:100]
     return Path("ontogeny-out", command + name)
 
 
-def run_command(command: str, source: str, arguments: dict[str, Any]) -> None:
+def run_command(command: str, source: str | None, arguments: dict[str, Any]) -> None:
     """Call the function of that name. `source` names its first argument; the other options are keywords."""
     keywords = dict(arguments)
-    first, out, as_json = keywords.pop(source), keywords.pop("out"), keywords.pop("as_json")
-    folder = out or default_out(command, first[0] if isinstance(first, list) else first)
-    finish(lambda: getattr(ontogeny, command)(first, out=folder, **keywords), folder, as_json)
+    first = [] if source is None else [keywords.pop(source)]
+    out, as_json = keywords.pop("out"), keywords.pop("as_json")
+    folder = out or _default_out(command, *(each[0] if isinstance(each, list) else each for each in first))
+    finish(lambda: getattr(ontogeny, command)(*first, out=folder, **keywords), folder, as_json)
 
 
 def finish(compute: Callable[[], "Report"], out: Path, as_json: bool) -> None:

@@ -1,9 +1,14 @@
-import ontogeny
-from ontogeny._cli.common import CacheFolder, Device, Json, Out, Seed, default_out, finish
+from ontogeny._cli.common import CacheFolder, Cluster, Device, Json, Out, Seed, Workers, run_command
 
 
 def demo(
-    out: Out = None, seed: Seed = 0, as_json: Json = False, device: Device = None, cache: CacheFolder = None
+    out: Out = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+    device: Device = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    cache: CacheFolder = None,
 ) -> None:
     """Train a small transformer on built-in text, then profile it.
 
@@ -11,5 +16,4 @@ def demo(
     Example:
       ontogeny demo --out first-look
     """
-    folder = out or default_out("demo")
-    finish(lambda: ontogeny.demo(device=device, seed=seed, out=folder, cache=cache), folder, as_json)
+    run_command("demo", None, locals())

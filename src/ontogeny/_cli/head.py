@@ -4,6 +4,7 @@ import typer
 
 from ontogeny._cli.common import (
     GroupColumn,
+    HeldOut,
     Json,
     LabelColumn,
     LabelledTask,
@@ -17,7 +18,7 @@ from ontogeny._cli.common import (
 
 def head(
     features: Annotated[str, argument("FEATURES", "An .npz with x and y, or a table with a label column.")],
-    test: Annotated[str | None, option("FILE", "Held-out rows. [default: x_test, or else a quarter]")] = None,
+    test: HeldOut = None,
     solver: Annotated[str, option("newton|lbfgs|svrg", "The result does not depend on it.")] = "newton",
     penalty: Annotated[
         float | None, option("X", "λ in mean loss + (λ/2)|w|². [default: by leave-one-out]")

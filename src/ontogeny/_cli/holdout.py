@@ -30,7 +30,7 @@ def holdout(
     ordered: Annotated[bool, typer.Option("--ordered", help="The rows are in order of time.")] = False,
     weigh: Annotated[str, option("rows|groups", "What weighs the same in the mean.")] = "rows",
     train: Annotated[
-        str | None, option("TABLE", "The training rows, to check their groups for leaks.")
+        str | None, option("FILE", "What the model was trained on, to check its groups for leaks.")
     ] = None,
     width: Annotated[float | None, option("X", "Give the rows needed for an interval this wide.")] = None,
     mixing_time: Annotated[

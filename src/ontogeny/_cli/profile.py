@@ -104,7 +104,7 @@ def profile(
     \b
     Examples:
       ontogeny profile runs/gpt --train train.txt --test valid.txt
-      ontogeny profile runs/plain --model model.py:build --train train.npy
+      ontogeny profile runs/plain --model lm.py:build --train train.npy
       ontogeny profile runs/bert --train train.csv --test dev.csv --transfer other.csv
       ontogeny profile EleutherAI/pythia-14m --reference sample.txt
     """

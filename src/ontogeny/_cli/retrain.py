@@ -4,6 +4,7 @@ from ontogeny._cli.common import (
     CacheFolder,
     Cluster,
     GroupColumn,
+    HeldOut,
     Json,
     LabelColumn,
     LabelledTask,
@@ -23,7 +24,7 @@ def retrain(
     recipe: Annotated[str, argument("RECIPE", "FILE.py:FUNCTION, where fit(x, y, seed) returns a model.")],
     train: Annotated[str, option("FILE", "Labelled rows: an .npz, a table or a folder of images.")],
     vary: Annotated[str, option("noise|size|subsets", "Flip labels, add data, or leave rows out.")],
-    test: Annotated[str | None, option("FILE", "Held-out rows. [default: x_test, or else a quarter]")] = None,
+    test: HeldOut = None,
     repeats: Annotated[
         int | None, option("N", "Fits of each setting. [default: 8 noise, 20 size, 100 subsets]")
     ] = None,

@@ -11,7 +11,6 @@ from ontogeny._clones.instrument import Effort
 from ontogeny._data.corpus import Layout
 from ontogeny._execution.progress import Advance, ignore
 from ontogeny._stats.temperature import best_scale
-from ontogeny._training.calibration import loss_slopes
 from ontogeny._training.loop import pace, train
 
 BATCH_TOKENS = 2048
@@ -108,8 +107,9 @@ def _validation_loss(generator: Trainable, rows: Rows) -> float:
 @torch.no_grad()
 def _calibrate(generator: Trainable, rows: Rows) -> None:
     """Fit one scale on the logits. A blunt generator would let a sharper one of its order pass for higher."""
-    slopes = [
-        loss_slopes(*generator.validation_logits(rows[part]), _SCALES)
-        for part in generator.batches(len(rows))
-    ]
-    generator.scale.fill_(best_scale(_SCALES, np.sum(slopes, axis=0)))
+    slopes = np.zeros(len(_SCALES))
+    for part in generator.batches(len(rows)):
+        logits, targets = generator.validation_logits(rows[part])
+        relative = logits - logits.gather(-1, targets[..., None])
+        slopes += [float((relative * scale).softmax(-1).mul_(relative).sum()) for scale in _SCALES.tolist()]
+    generator.scale.fill_(best_scale(_SCALES, slopes))

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Int
 
+from ontogeny._data.columns import canonical
 from ontogeny._data.examples import Examples
 from ontogeny._data.files import lines_of
-from ontogeny._data.tables import canonical
 from ontogeny._errors import InputError
 
 MOST_CLASSES = 1000

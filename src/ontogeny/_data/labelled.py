@@ -1,40 +1,23 @@
 """Arrays, tables, image folders and data sets to labelled examples."""
 
 import os
-import re
-import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ontogeny._data.examples import PAIR, Examples
+from ontogeny._data.arrays import open_archive, rows_in
+from ontogeny._data.examples import Examples
 from ontogeny._data.files import existing_path, kind_of
 from ontogeny._data.images import class_folders
-from ontogeny._data.predictions import labels_of
-from ontogeny._data.tables import LABEL_NAMES, Table, has_labels, is_table, read_table
-from ontogeny._errors import InputError, describe, file_errors
+from ontogeny._data.labelled_tables import FORMS, Columns, examples_in
+from ontogeny._data.tables import has_labels, is_table, read_table
+from ontogeny._errors import InputError, file_errors
 
 Labelled: TypeAlias = str | os.PathLike[str] | tuple[Any, Any] | Mapping[str, Any] | Any
 """A path, a pair (x, y), a dictionary like an .npz, a data frame, or a data set of pairs."""
-
-MOST_BYTES = 1 << 35
-_MOST_EXPANSION = 900
-_TEXT_NAMES = ("text", "sentence", "review", "content")
-_INDEX = re.compile(r"unnamed: \d+|index|idx|id|row", re.IGNORECASE)
-_FORMS = "Give an .npz with x and y, a table with a label column, or a folder of images for each class."
-
-
-@dataclass(frozen=True)
-class Columns:
-    label: str | None = None
-    text: str | None = None
-    group: str | None = None
-    time: str | None = None
-    inputs: tuple[str, ...] = ()
-    """The training table's, which a held-out table must have too."""
 
 
 def is_labelled(data: Any, role: str, label_column: str | None) -> bool:
@@ -103,9 +86,9 @@ def _read(data: Any, role: str, columns: Columns) -> list[Examples]:
             if path.is_dir():
                 return _from_folder(path, columns)
             if kind_of(path) == ".npz":
-                return _from_archive(_open_archive(path), str(data), columns)
+                return _from_archive(open_archive(path), str(data), columns)
         if not is_table(data) and kind_of(path) != ".txt":
-            raise InputError("this is not labelled data.", _FORMS, data)
+            raise InputError("this is not labelled data.", FORMS, data)
     elif _is_data_set(data):
         pairs = getattr(data, "dataset", data) if hasattr(data, "batch_size") else data
         rows = [pairs[index][:2] for index in range(len(pairs))]
@@ -114,26 +97,7 @@ def _read(data: Any, role: str, columns: Columns) -> list[Examples]:
         return _from_archive({"x": data[0], "y": data[1]} if _is_pair(data) else data, role, columns)
     elif not is_table(data):
         raise InputError(f"a {type(data).__name__} is not labelled data.", "Give a pair (x, y).", role)
-    return [_from_table(read_table(data, role), columns)]
-
-
-def _open_archive(path: Path) -> dict[str, np.ndarray]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        if size > max(1 << 28, _MOST_EXPANSION * path.stat().st_size):
-            raise InputError(
-                "it unpacks to little but zeros.", "If it is real data, save it with numpy.savez.", path
-            )
-        if size > MOST_BYTES:
-            raise InputError(f"it unpacks to more than {MOST_BYTES >> 30} GiB.", "Give a sample of it.", path)
-        with np.load(path) as arrays:
-            return dict(arrays)
-    except InputError:
-        raise
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        remedy = "Save it with numpy.savez, as arrays of numbers or strings."
-        raise InputError(f"it cannot be read ({describe(error)}).", remedy, path) from error
+    return [examples_in(read_table(data, role), columns)]
 
 
 def _from_archive(given: Mapping[str, Any], name: str, columns: Columns) -> list[Examples]:
@@ -146,7 +110,7 @@ def _from_archive(given: Mapping[str, Any], name: str, columns: Columns) -> list
                 "or x_train, y_train, x_test and y_test."
             )
             raise InputError(f"there is no array {key!r}.", remedy, name)
-        values = _as_array(arrays[key], f"{name}, {key}")
+        values = rows_in(arrays[key], f"{name}, {key}")
         if rows not in (None, len(values)):
             raise InputError(
                 f"{key!r} has {len(values):,} rows, and the inputs {rows:,}.", "Give one for each.", name
@@ -167,31 +131,6 @@ def _from_archive(given: Mapping[str, Any], name: str, columns: Columns) -> list
     return parts
 
 
-def _as_array(values: Any, where: str) -> np.ndarray:
-    try:
-        if isinstance(values, list | tuple) and values and isinstance(values[0], str):
-            return np.array(values, dtype=object)
-        array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(
-            f"it is not an array ({describe(error)}).", "Give rows of one shape.", where
-        ) from error
-    if array.ndim == 0 or array.size == 0:
-        raise InputError("it is empty.", "Give a row for each example.", where)
-    if array.dtype.kind in "OSU":
-        if array.ndim > 1:
-            raise InputError(
-                "it holds something other than numbers.", "Give numbers, or one text a row.", where
-            )
-        return array.astype(str).astype(object)
-    if (
-        array.dtype.kind == "f"
-        and not (finite := np.isfinite(array).reshape(len(array), -1).all(axis=1)).all()
-    ):
-        raise InputError(f"row {finite.argmin()} is not finite.", "Mend or remove such rows.", where)
-    return array.astype(np.int64) if array.dtype == bool and array.ndim == 1 else array
-
-
 def _from_folder(folder: Path, columns: Columns) -> list[Examples]:
     if columns.group or columns.time:
         raise InputError("a folder of images has no columns.", "Give groups or times in an .npz.", folder)
@@ -199,69 +138,7 @@ def _from_folder(folder: Path, columns: Columns) -> list[Examples]:
     if (folder / "train").is_dir() and held_out and class_folders(held_out):
         return [*_from_folder(folder / "train", columns), *_from_folder(held_out, columns)]
     if not (classes := class_folders(folder)):
-        raise InputError("no folder in it holds images.", _FORMS, folder)
+        raise InputError("no folder in it holds images.", FORMS, folder)
     x = np.array([str(file.absolute()) for files in classes.values() for file in files], dtype=object)
     y = np.array([name for name, files in classes.items() for _ in files], dtype=object)
     return [Examples(str(folder), "files", x, y, np.arange(len(x)))]
-
-
-def _from_table(table: Table, columns: Columns) -> Examples:
-    label = table.find(columns.label or table.lookup(*LABEL_NAMES) or "label", "--label-column")
-    group = columns.group and table.find(columns.group, "--group-column")
-    time = columns.time and table.find(columns.time, "--time-column")
-    others = [
-        name for name in table.columns if name not in (label, group, time) and not _INDEX.fullmatch(name)
-    ]
-    inputs = [table.find(name, "the training table's columns") for name in columns.inputs] or others
-    if not inputs:
-        raise InputError("it has no column of inputs.", _FORMS, table.name)
-    if texts := _text_columns(table, columns.text, inputs):
-        x = np.array([PAIR.join(cells) for cells in zip(*map(table.texts, texts), strict=True)], dtype=object)
-    else:
-        x = np.column_stack([table.numbers(name) for name in inputs])
-    return Examples(
-        table.name,
-        "text" if texts else "array",
-        x,
-        _targets(table, label),
-        np.arange(len(x)),
-        _spelled(table, group) if group else None,
-        table.times(time) if time else None,
-        () if texts else tuple(inputs),
-    )
-
-
-def _text_columns(table: Table, wanted: str | None, inputs: list[str]) -> list[str]:
-    if wanted is not None:
-        return [
-            table.find(name, "--text-column")
-            for name in ([wanted] if table.lookup(wanted) else wanted.split(",", 1))
-        ]
-    if (usual := table.lookup(*_TEXT_NAMES)) in inputs:
-        return [str(usual)]
-    words = [name for name in inputs if not table.is_numeric(name)]
-    if words and len(inputs) > 1:
-        remedy = (
-            "Name the text with --text-column, or the column with "
-            "--group-column or --time-column, or remove it."
-        )
-        raise InputError(f"column {words[0]!r} holds no numbers.", remedy, table.name)
-    return words
-
-
-def _spelled(table: Table, column: str) -> np.ndarray:
-    codes, names = labels_of(table, column)
-    return np.array(names, dtype=object)[codes]
-
-
-def _targets(table: Table, column: str) -> np.ndarray:
-    labels = _spelled(table, column)
-    distinct = set(labels)
-    if not table.is_numeric(column) or any(re.fullmatch(r"0\d+", name) for name in distinct):
-        return labels.astype(np.int64) if distinct <= {"0", "1"} else labels
-    numbers = table.numbers(column)
-    return (
-        numbers.astype(np.int64)
-        if (numbers == numbers.round()).all() and np.abs(numbers).max() < 2**53
-        else numbers
-    )

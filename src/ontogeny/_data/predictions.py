@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from jaxtyping import Float, Int
 
-from ontogeny._data.tables import Table, canonical, codes_of
+from ontogeny._data.columns import Table, canonical, codes_of
 from ontogeny._errors import InputError
 
 _LEAST_PROBABILITY = 1e-15

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Int
 
 from ontogeny._data.alignments import is_alignment, read_alignment
+from ontogeny._data.arrays import as_numpy
 from ontogeny._data.files import existing_path, kind_of
 from ontogeny._data.text import Passage, passages_of, read_passages, sample_passages
 from ontogeny._data.tokenizer import Tokenizer
@@ -81,7 +82,7 @@ def _map_ids(path: Path) -> np.ndarray:
 
 def _as_array(data: Any, role: str) -> np.ndarray:
     try:
-        return np.asarray(data.cpu() if hasattr(data, "cpu") else data)
+        return as_numpy(data)
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"it is not an array ({describe(error)}).", _GIVE_IDS, role) from error
 

@@ -15,6 +15,7 @@ from ontogeny._data.files import JSON_LINES, kind_of
 from ontogeny._data.tables import TABLES
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._errors import InputError
+from ontogeny._store.encodings import as_parquet
 
 _ARRAY_KINDS = {".npy", ".bin"}
 
@@ -81,11 +82,9 @@ class Spelling:
 
 
 def _table_file(column: str, texts: list[str], kind: str) -> bytes:
-    frame, buffer = pl.DataFrame({column: texts}), io.BytesIO()
+    frame = pl.DataFrame({column: texts})
     if kind == ".parquet":
-        frame.write_parquet(buffer)
-    else:
-        # A spreadsheet would run such a cell as a formula.
-        safe = frame.select(pl.all().str.replace(r"^([=+@\t\r-])", "'${1}"))
-        safe.write_csv(buffer, separator="\t" if kind == ".tsv" else ",")
-    return buffer.getvalue()
+        return as_parquet(frame)
+    # A spreadsheet would run such a cell as a formula.
+    safe = frame.select(pl.all().str.replace(r"^([=+@\t\r-])", "'${1}"))
+    return safe.write_csv(separator="\t" if kind == ".tsv" else ",").encode()

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from ontogeny._api.profile import profile
 from ontogeny._api.splits import split_off
 from ontogeny._data.classes import Classes
-from ontogeny._data.labelled import Columns, read_split
+from ontogeny._data.labelled import read_split
+from ontogeny._data.labelled_tables import Columns
 from ontogeny._errors import InputError
 from ontogeny._execution.device import private_randomness
 from ontogeny._execution.progress import stage

@@ -1,6 +1,5 @@
 """`ontogeny.demo`: train a small transformer on Python's own reference text, and profile it."""
 
-import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -10,10 +9,12 @@ from typing import Any
 import torch
 
 from ontogeny._api.options import Options
+from ontogeny._api.output import Folder
 from ontogeny._api.profile import profile
 from ontogeny._api.report import Report
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._execution.device import choose_device, private_randomness
+from ontogeny._execution.jobs import using
 from ontogeny._execution.progress import showing_progress, stage
 from ontogeny._runs.recorder import Recorder
 from ontogeny._store.atomic import write_text
@@ -29,8 +30,10 @@ def demo(
     *,
     device: str | torch.device | None = None,
     seed: int = 0,
-    out: str | os.PathLike[str] | None = None,
-    cache: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    cluster: Any = None,
+    out: Folder | None = None,
+    cache: Folder | None = None,
     progress: bool = True,
 ) -> Report:
     """Train a character-level transformer, record it and profile it. Nothing is downloaded.
@@ -38,7 +41,7 @@ def demo(
     With `out`, the text and the checkpoints are kept in its folder `demo-run`, to try other options on.
     """
     seed, chosen = Options.among(locals()).seed, choose_device(device)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, using(workers, cluster):
         run = Path(scratch if out is None else out).expanduser() / "demo-run"
         for earlier in run.glob("step-*/ontogeny.json"):
             shutil.rmtree(earlier.parent)

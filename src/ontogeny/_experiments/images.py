@@ -9,7 +9,8 @@ from PIL import Image
 
 from ontogeny._data.classes import Classes
 from ontogeny._data.images import as_image
-from ontogeny._data.labelled import Columns, read_whole
+from ontogeny._data.labelled import read_whole
+from ontogeny._data.labelled_tables import Columns
 from ontogeny._errors import InputError
 
 _MOST_IMAGES = 70_000

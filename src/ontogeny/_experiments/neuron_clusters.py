@@ -7,7 +7,8 @@ from jaxtyping import Float
 from scipy import special
 
 from ontogeny._data.classes import Classes
-from ontogeny._data.labelled import Columns, read_whole
+from ontogeny._data.labelled import read_whole
+from ontogeny._data.labelled_tables import Columns
 from ontogeny._errors import InputError
 from ontogeny._execution.progress import stage
 from ontogeny._experiments.images import digits

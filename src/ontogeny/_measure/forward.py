@@ -17,6 +17,9 @@ from ontogeny._runs.run import Checkpoint
 from ontogeny._runs.user_code import running_user_code
 from ontogeny._tasks.base import Queries
 
+LOWEST_LOG_PROBABILITY = -100.0
+"""A model may rule a token or a class out with a logit of −∞. It is scored as this unlikely, in nats."""
+
 _CONTRACT = (
     "A language model must take ids of shape (rows, length) and return "
     "logits of shape (rows, length, vocabulary), "

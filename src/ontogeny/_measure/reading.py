@@ -13,8 +13,7 @@ from torch import Tensor, nn
 from ontogeny._errors import InputError
 from ontogeny._execution.progress import Advance, ignore
 from ontogeny._measure.feeds import Batch, Feed
-from ontogeny._measure.forward import EnoughError, NonFiniteError, Predictor
-from ontogeny._training.calibration import LOWEST_LOG_PROBABILITY
+from ontogeny._measure.forward import LOWEST_LOG_PROBABILITY, EnoughError, NonFiniteError, Predictor
 
 _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 _MOST_FEATURE_VALUES = 1 << 25

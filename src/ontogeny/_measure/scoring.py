@@ -40,7 +40,7 @@ class Scorer:
     def score(self, checkpoints: Sequence[Checkpoint], code: str, advance: Advance) -> list[Scores | str]:
         """`code` is the digest of the run's model code. A checkpoint that cannot be read gets the reason."""
         settings = (self.loader.dtype, self.loader.device.type, torch.__version__)
-        ours = code_key("_measure", "_runs", "_training", "_heads", "_stats")
+        ours = code_key("_measure", "_runs", "_heads", "_stats")
         shared, keys, results = key_of(ours, [gauge.key for gauge in self.gauges], settings, code), {}, {}
         for checkpoint in checkpoints:
             try:

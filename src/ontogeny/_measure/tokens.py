@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 
 from ontogeny._clones.instrument import Probe
 from ontogeny._execution.progress import Advance
-from ontogeny._measure.forward import NonFiniteError, Predictor, answer
+from ontogeny._measure.forward import LOWEST_LOG_PROBABILITY, NonFiniteError, Predictor, answer
 from ontogeny._measure.output_layer import OutputLayer
 from ontogeny._measure.scores import REAL
 from ontogeny._measure.survey import vet
@@ -20,7 +20,6 @@ from ontogeny._stats.temperature import best_scale
 from ontogeny._store.cache import Arrays
 from ontogeny._store.keys import key_of
 from ontogeny._tasks.base import Queries, Task
-from ontogeny._training.calibration import LOWEST_LOG_PROBABILITY
 
 _SCALES = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.85, 1.0, 1.25, 1.7])
 _NUDGE = 0.005

@@ -1,6 +1,5 @@
 """Tables for people, and tables for programs."""
 
-import io
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -23,11 +22,3 @@ class Grid:
 class Records:
     schema: dict[str, type]
     rows: list[tuple[Any, ...]]
-
-
-def as_parquet(records: Records) -> bytes:
-    import polars
-
-    buffer = io.BytesIO()
-    polars.DataFrame(records.rows, schema=records.schema, orient="row").write_parquet(buffer)
-    return buffer.getvalue()

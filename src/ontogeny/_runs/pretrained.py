@@ -1,8 +1,7 @@
-"""All that depends on transformers: its models, their tasks and their tokenizers."""
+"""Models of transformers, and their tasks."""
 
-import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,13 +9,11 @@ from typing import Any
 import torch
 from torch import nn
 
-from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._errors import InputError, describe
 from ontogeny._runs.files import read_checkpoint, tensor_names
 from ontogeny._runs.run import UnreadableError
 from ontogeny._runs.state_dicts import misfit, wrong_shape
 
-_TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model", "spiece.model")
 _CONTEXT_FIELDS = ("max_position_embeddings", "n_positions", "block_size", "max_seq_len", "n_ctx")
 _REMEDY = "Check that config.json and the weights come from the same model."
 
@@ -109,7 +106,7 @@ def load_pretrained(
     except InputError:
         raise
     except Exception as error:  # transformers has no one exception for a damaged folder.
-        _refuse_remote_code(error, where)
+        refuse_remote_code(error, where)
         read_checkpoint(folder, allow_pickle=allow_pickle)  # This names a refused pickle or a damaged shard.
         raise UnreadableError(describe(error)) from error
     if misshapen := [each for each in found["mismatched_keys"] if not supplied(each[0])]:
@@ -159,48 +156,7 @@ def class_names_of(model: nn.Module) -> list[str] | None:
     return None if not names or all(name.startswith("LABEL_") for name in names) else list(names)
 
 
-def find_tokenizer(given: Any, homes: Sequence[Path], *, trust_remote_code: bool) -> Tokenizer | None:
-    """The tokenizer that the user gave (a path, a name or an object), or else the first one in `homes`."""
-    source = given if given is not None else next(filter(_holds_tokenizer, homes), None)
-    if source is None:
-        return None
-    where = source if isinstance(source, str | os.PathLike) else "--tokenizer"
-    try:
-        with quietly():
-            return Tokenizer(_as_backend(source, trust_remote_code))
-    except Exception as error:  # The tokenizers library raises bare Exceptions.
-        _refuse_remote_code(error, where)
-        remedy = "Give --tokenizer a folder made by save_pretrained, a tokenizer.json or a model name."
-        raise InputError(
-            f"no tokenizer could be loaded from it ({describe(error)}).", remedy, where
-        ) from error
-
-
-def _as_backend(source: Any, trust_remote_code: bool) -> Any:
-    import tokenizers
-    import transformers
-
-    if isinstance(source, tokenizers.Tokenizer):
-        return transformers.PreTrainedTokenizerFast(tokenizer_object=source)
-    if not isinstance(source, str | os.PathLike):
-        return source
-    path = Path(source).expanduser()
-    if path.is_dir() and not _holds_tokenizer(path):
-        # From a bare config.json, AutoTokenizer would build a tokenizer with an empty vocabulary.
-        raise FileNotFoundError("the folder has no tokenizer files")
-    if (path / "tokenizer.json").is_file() and not (path / "tokenizer_config.json").is_file():
-        path /= "tokenizer.json"
-    if path.is_file():
-        return transformers.PreTrainedTokenizerFast(tokenizer_file=str(path))
-    name = str(path if path.exists() else source)
-    return transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
-
-
-def _holds_tokenizer(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in (*_TOKENIZER_FILES, "tokenizer_config.json"))
-
-
-def _refuse_remote_code(error: Exception, where: object) -> None:
+def refuse_remote_code(error: Exception, where: object) -> None:
     if "trust_remote_code" in str(error):
         remedy = "If you trust it, pass --trust-remote-code."
         raise InputError("loading it would run code that came with it.", remedy, where) from error

@@ -4,7 +4,7 @@ from ontogeny._findings.order import Clone
 from ontogeny._findings.result import ProfileResult, RunResult
 from ontogeny._render.profile.order_sentences import is_snapshot, last_index
 from ontogeny._render.tables import Column, Grid
-from ontogeny._render.words import ABSENT, number, step_with_interval, with_interval
+from ontogeny._render.words import number, step_with_interval, with_interval
 
 _SNAPSHOT_STATUSES = {"before_first_checkpoint": "held", "learning": "partly held", "not_started": "not held"}
 
@@ -21,7 +21,6 @@ def _grid(run: RunResult) -> Grid:
         Column("Learned at step", "estimate"),
         Column("Share" if snapshot else "Last share", "estimate"),
         Column("Reliability", "diagnostic"),
-        Column("Fit steps", "diagnostic"),
     ]
     rows = [
         [
@@ -30,20 +29,20 @@ def _grid(run: RunResult) -> Grid:
             step_with_interval(clone.learned_at, clone.learned_at_interval),
             with_interval(clone.share[last], clone.share_interval[last]),
             number(clone.reliability),
-            f"{clone.budget.steps:,}" if clone.budget else ABSENT,
         ]
         for clone in run.order.clones
     ]
     if snapshot:
         columns.pop(2)
         rows = [row[:2] + row[3:] for row in rows]
-    if run.order.clones[0].checks is None:
-        columns, rows = columns[:-1], [row[:-1] for row in rows]
     notes = [
         _note(clone)
         for clone in run.order.clones
         if clone.reason and clone.status != "before_first_checkpoint"
     ]
+    if budgets := [clone.budget for clone in run.order.clones if clone.budget]:
+        most = max(budgets, key=lambda budget: budget.steps)
+        notes.append(f"Each generator got up to {most.steps:,} steps, over {most.tokens:,} tokens.")
     return Grid(run.name, columns, rows, notes)
 
 

@@ -1,0 +1,178 @@
+"""A table's columns. Cells stay text until a column is asked for as something else."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from jaxtyping import Float, Int
+
+from ontogeny._data.cells import AmbiguousError, Mark, decimal_mark, spelled_numbers, time_ranks
+from ontogeny._data.delimited import LINE
+from ontogeny._errors import InputError, describe
+from ontogeny._stats.structure import ranks
+
+_LARGEST_NUMBER = 1e50
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    frame: pl.LazyFrame
+    unit: str = "line"
+    """What the LINE column counts."""
+    separator: str = ","
+
+    @cached_property
+    def columns(self) -> dict[str, pl.DataType]:
+        return {name: kind for name, kind in self.frame.collect_schema().items() if name != LINE}
+
+    @cached_property
+    def rows(self) -> int:
+        return int(self._collect(pl.len())[0])
+
+    @property
+    def listed(self) -> str:
+        names = [repr(name[:40]) for name in self.columns]
+        return ", ".join(names[:40]) + (f" and {len(names) - 40} more" if len(names) > 40 else "")
+
+    def lookup(self, *wanted: str) -> str | None:
+        """The first of these columns that exists, whatever its letter case and spacing."""
+        for name in wanted:
+            alike = [column for column in self.columns if plain_name(column) == plain_name(name)]
+            matches = [name] if name in self.columns else alike
+            if len(matches) == 1:
+                return matches[0]
+        return None
+
+    def find(self, wanted: str, option: str) -> str:
+        if (found := self.lookup(wanted)) is None or any(
+            c.startswith(f"{found} (column ") for c in self.columns
+        ):
+            cause = f"there is {'more than one' if found else 'no'} column {wanted!r}."
+            raise InputError(cause, f"Give {option} one of: {self.listed}.", self.name)
+        return found
+
+    def texts(self, column: str) -> pl.Series:
+        return self._collect(self._text(column))
+
+    def stream(self, column: str) -> Iterator[str]:
+        for batch in self.frame.select(self._text(column)).collect_batches():
+            yield from batch.to_series()
+
+    def names(self, column: str) -> pl.Series:
+        """Labels or groups: text without the space around it. None may be empty."""
+        names = self._collect(self._text(column).str.strip_chars().cast(pl.Categorical))
+        if (empty := names == "").any():
+            raise self._refusal(column, empty, "")
+        return names
+
+    def numbers(self, column: str) -> Float[np.ndarray, " rows"]:
+        numbers = self._numbers(column)
+        if (bad := ~(numbers.abs() < _LARGEST_NUMBER).fill_null(False)).any():
+            raise self._refusal(column, bad, "a finite number")
+        return numbers.to_numpy()
+
+    def is_numeric(self, column: str) -> bool:
+        """Whether most of its filled cells are numbers."""
+        cells = self.frame.select(self._text(column)).head(1000).collect().to_series()
+        cells = cells.filter(cells.str.strip_chars() != "")
+        numbers = spelled_numbers(cells, ".").is_not_null() & cells.str.contains(r"\d")
+        return bool(numbers.sum() > len(cells) / 2)
+
+    def times(self, column: str) -> Int[np.ndarray, " rows"]:
+        """Each row's place in time, from numbers or dates."""
+        if self.columns[column].is_temporal():
+            if (cells := self._collect(pl.col(column).to_physical())).has_nulls():
+                raise self._refusal(column, cells.is_null(), "")
+            return ranks(cells.to_numpy())
+        if self.is_numeric(column):
+            return ranks(self.numbers(column))
+        try:
+            found = time_ranks(self.texts(column))
+        except AmbiguousError as error:
+            raise self._ambiguity(column, error) from None
+        if isinstance(found, int):
+            raise self._refusal(
+                column, pl.Series(np.arange(self.rows) == found), "a time such as 2024-01-31 14:00"
+            )
+        return found
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, {self.unit} {self.cell(LINE, row)}"
+
+    def _numbers(self, column: str) -> pl.Series:
+        kind = self.columns[column]
+        if kind.is_numeric() or kind == pl.Boolean:
+            return self._collect(pl.col(column).cast(pl.Float64))
+        plain = self._collect(self._text(column).cast(pl.Float64, strict=False))
+        if not plain.has_nulls() and self._mark != ",":
+            return plain
+        try:
+            return spelled_numbers(self.texts(column), self._mark)
+        except AmbiguousError as error:
+            raise self._ambiguity(column, error) from None
+
+    @cached_property
+    def _mark(self) -> Mark | None:
+        """The decimal mark that the table's first cells show. Where none does, semicolons go with commas."""
+        texts = [name for name, kind in self.columns.items() if kind == pl.String][:100]
+        cells = pl.concat([pl.Series([""]), *self.frame.select(texts).head(1000).collect()])
+        if (
+            (mark := decimal_mark(cells)) is None
+            and self.separator == ";"
+            and cells.str.contains(r"^\d+,\d+$").any()
+        ):
+            return ","
+        return None if mark == self.separator else mark
+
+    def _text(self, column: str) -> pl.Expr:
+        cells, kind = pl.col(column), self.columns[column]
+        if isinstance(kind, pl.List):
+            return cells.cast(pl.List(pl.String)).list.join(";").fill_null("")
+        if kind.is_nested() or kind in (pl.Object, pl.Binary):
+            raise InputError(f"column {column!r} holds {kind}.", "Give one plain value a cell.", self.name)
+        return cells.cast(pl.String).fill_null("")
+
+    def _collect(self, expression: pl.Expr) -> pl.Series:
+        try:
+            return self.frame.select(expression).collect(engine="streaming").to_series()
+        except (pl.exceptions.PolarsError, OSError) as error:
+            raise InputError(
+                f"it cannot be read ({describe(error)}).", "Save it again.", self.name
+            ) from error
+
+    def cell(self, column: str, row: int) -> str:
+        return str(self.frame.select(pl.col(column).cast(pl.String)).slice(row, 1).collect().item() or "")
+
+    def _refusal(self, column: str, bad: pl.Series, wanted: str) -> InputError:
+        row, count = int(bad.arg_max() or 0), int(bad.sum())
+        cell = self.cell(column, row).strip()
+        cause = f"{column!r} holds {cell[:40]!r}, not {wanted}" if cell else f"{column!r} is empty"
+        others = f" ({count - 1:,} more such row{'s' * (count > 2)})" if count > 1 else ""
+        return InputError(f"{cause}{others}.", "Mend or remove such rows.", self.place(row))
+
+    def _ambiguity(self, column: str, error: AmbiguousError) -> InputError:
+        row, readings, remedy = error.args
+        return InputError(
+            f"{column!r} holds {self.cell(column, row)!r}, and {readings}.", remedy, self.place(row)
+        )
+
+
+def codes_of(names: pl.Series) -> tuple[Int[np.ndarray, " rows"], list[str]]:
+    """Each name's number, and the distinct names in sorted order."""
+    distinct = sorted(names.unique().cast(pl.String))
+    return names.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int64), distinct
+
+
+def canonical(name: str) -> str:
+    """A label as it is compared: 1, 1.0 and True are one label, and 007 is another than 7."""
+    if whole := re.fullmatch(r"(-?\d+)[.,]0*", name):
+        return whole[1]
+    return {"true": "1", "false": "0"}.get(name.lower(), name)
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", name).strip().casefold()

@@ -1,0 +1,88 @@
+"""A table's rows as labelled examples."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from ontogeny._data.columns import Table
+from ontogeny._data.examples import PAIR, Examples
+from ontogeny._data.predictions import labels_of
+from ontogeny._data.tables import LABEL_NAMES
+from ontogeny._errors import InputError
+
+_TEXT_NAMES = ("text", "sentence", "review", "content")
+_INDEX = re.compile(r"unnamed: \d+|index|idx|id|row", re.IGNORECASE)
+FORMS = "Give an .npz with x and y, a table with a label column, or a folder of images for each class."
+
+
+@dataclass(frozen=True)
+class Columns:
+    label: str | None = None
+    text: str | None = None
+    group: str | None = None
+    time: str | None = None
+    inputs: tuple[str, ...] = ()
+    """The training table's, which a held-out table must have too."""
+
+
+def examples_in(table: Table, columns: Columns) -> Examples:
+    label = table.find(columns.label or table.lookup(*LABEL_NAMES) or "label", "--label-column")
+    group = columns.group and table.find(columns.group, "--group-column")
+    time = columns.time and table.find(columns.time, "--time-column")
+    others = [
+        name for name in table.columns if name not in (label, group, time) and not _INDEX.fullmatch(name)
+    ]
+    inputs = [table.find(name, "the training table's columns") for name in columns.inputs] or others
+    if not inputs:
+        raise InputError("it has no column of inputs.", FORMS, table.name)
+    if texts := _text_columns(table, columns.text, inputs):
+        x = np.array([PAIR.join(cells) for cells in zip(*map(table.texts, texts), strict=True)], dtype=object)
+    else:
+        x = np.column_stack([table.numbers(name) for name in inputs])
+    return Examples(
+        table.name,
+        "text" if texts else "array",
+        x,
+        _targets(table, label),
+        np.arange(len(x)),
+        _spelled(table, group) if group else None,
+        table.times(time) if time else None,
+        () if texts else tuple(inputs),
+    )
+
+
+def _text_columns(table: Table, wanted: str | None, inputs: list[str]) -> list[str]:
+    if wanted is not None:
+        return [
+            table.find(name, "--text-column")
+            for name in ([wanted] if table.lookup(wanted) else wanted.split(",", 1))
+        ]
+    if (usual := table.lookup(*_TEXT_NAMES)) in inputs:
+        return [str(usual)]
+    words = [name for name in inputs if not table.is_numeric(name)]
+    if words and len(inputs) > 1:
+        remedy = (
+            "Name the text with --text-column, or the column with "
+            "--group-column or --time-column, or remove it."
+        )
+        raise InputError(f"column {words[0]!r} holds no numbers.", remedy, table.name)
+    return words
+
+
+def _spelled(table: Table, column: str) -> np.ndarray:
+    codes, names = labels_of(table, column)
+    return np.array(names, dtype=object)[codes]
+
+
+def _targets(table: Table, column: str) -> np.ndarray:
+    labels = _spelled(table, column)
+    distinct = set(labels)
+    if not table.is_numeric(column) or any(re.fullmatch(r"0\d+", name) for name in distinct):
+        return labels.astype(np.int64) if distinct <= {"0", "1"} else labels
+    numbers = table.numbers(column)
+    return (
+        numbers.astype(np.int64)
+        if (numbers == numbers.round()).all() and np.abs(numbers).max() < 2**53
+        else numbers
+    )
