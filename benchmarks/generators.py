@@ -26,7 +26,7 @@ def write_rows(folder, run, train, test):
     from ontogeny._clones.alphabet import Alphabet
     from ontogeny._data.text import read_passages
     from ontogeny._runs.find import find_run
-    from ontogeny._runs.pretrained import find_tokenizer
+    from ontogeny._runs.tokenizers import find_tokenizer
 
     tokenizer = find_tokenizer(
         None, find_run(run, steps=None, allow_pickle=False).homes, trust_remote_code=False

@@ -2,7 +2,9 @@
 
     python -m benchmarks.growth
 
-It needs 3 GB of free disk. The model is a GPT-NeoX of 3.4 million parameters with random weights.
+It needs 3 GB of free disk. The model is a GPT-NeoX of 3.4 million parameters with random weights. The time
+of the smallest profile, with one checkpoint and 8 rows, is taken for start-up. Linear growth makes the rest
+ten times as long.
 """
 
 import tempfile
@@ -10,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.commands import in_child, measured
 
-BASE = {"checkpoints": 4, "sequences": 64, "megabytes": 200}
+BASE = {"checkpoints": 4, "sequences": 256, "megabytes": 200}
 
 
 def write(folder):
@@ -43,12 +45,14 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         in_child(write, folder)
+        start_up = min(profile(folder, f"least-{turn}", 1, 8, BASE["megabytes"])[0] for turn in range(2))
         seconds, memory = profile(folder, "base", **BASE)
-        print(f"{BASE}: {seconds:.0f} s, {memory:.2f} GB", flush=True)
+        print(f"{BASE}: {seconds:.1f} s, of which {start_up:.1f} are start-up, {memory:.2f} GB", flush=True)
         for name, value in BASE.items():
             longer, more = profile(folder, name, **BASE | {name: 10 * value})
             print(
                 f"Ten times the {name}: {longer / seconds:.1f} times the time, "
+                f"{(longer - start_up) / (seconds - start_up):.1f} times without start-up, "
                 f"{more / memory:.2f} times the memory",
                 flush=True,
             )

@@ -1,0 +1,84 @@
+"""Every example of the manual, run page by page on stand-ins, with generators that barely train."""
+
+import ast
+import re
+import runpy
+import shlex
+import shutil
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+import ontogeny
+from ontogeny._cli import app
+from tests.docs import stand_ins
+from tests.docs.commands_page import COMMANDS
+from tests.docs.test_references import PAGES, ROOT
+
+# They install, need other machines, or time this one.
+_NOT_RUN = re.compile(r"make |dask |for gpu |python -m ")
+# The experiments and the demo are run by tests/experiments, and a cluster by tests/execution.
+_ONLY_PARSED = re.compile(r"ontogeny (lab [a-z]|demo)|--cluster|dask_jobqueue|ontogeny\.(lab|demo)\(")
+
+
+def blocks_of(page):
+    return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(encoding="utf-8"), flags=re.S | re.M)
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stand-ins")
+    stand_ins.write_files(folder)
+    ontogeny.holdout([1.0, 2.0, 4.0], out=folder / "ontogeny-out" / "demo")
+    return folder
+
+
+@pytest.fixture
+def quickly(monkeypatch):
+    for module in ("language", "clone_source"):
+        monkeypatch.setattr(f"ontogeny._api.{module}.steps_for", lambda tokens, layout: 4)
+    monkeypatch.setattr("ontogeny._clones.sampling.Sampling.sweeps_for", lambda sampling, generator: 8)
+    monkeypatch.setattr("ontogeny._clones.contrast._SCOUTING_SWEEPS", 1)
+    monkeypatch.setattr("ontogeny._api.retrain.using", lambda workers, cluster: nullcontext())
+    monkeypatch.setattr("ontogeny._render.page.encode", lambda figure, kind: b"<svg/>")
+
+
+def run_line(line, monkeypatch):
+    program, *arguments = shlex.split(line, comments=True)
+    if program == "python":
+        script, *arguments = arguments
+        if "--steps" in (ROOT / script).read_text():
+            shutil.rmtree(arguments[1], ignore_errors=True)
+            arguments += ["--steps", "2"]
+        monkeypatch.setattr(sys, "argv", [script, *arguments])
+        runpy.run_path(str(ROOT / script), run_name="__main__")
+    elif _ONLY_PARSED.search(line):
+        given = COMMANDS[arguments[0]].make_context(arguments[0], arguments[1:]).params
+        assert arguments[0] != "lab" or given["name"] in ontogeny.lab()
+    else:
+        assert program == "ontogeny", line
+        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        assert result.exit_code == 0, f"{line}\n{result.stderr}"
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.usefixtures("quickly")
+@pytest.mark.parametrize("page", list(filter(blocks_of, PAGES)), ids=lambda page: page.name)
+def test_a_pages_examples_run(page, files, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(files, tmp_path / "here"))
+    names = {}
+    for language, block in blocks_of(page):
+        if language == "sh":
+            for line in block.splitlines():
+                if not _NOT_RUN.match(line):
+                    run_line(line, monkeypatch)
+        elif file := re.match(r"# (\w+\.py)\n", block):
+            Path(file[1]).write_text(block)
+        elif _ONLY_PARSED.search(block):
+            ast.parse(block)
+        else:
+            names = names or stand_ins.objects(Path.cwd())
+            exec(compile(block, page.name, "exec"), names)
