@@ -13,7 +13,6 @@ from ontogeny._stats.moments import agreement, connected
 from ontogeny._stats.onset import crossing_step, first_lasting
 from ontogeny._stats.sampling import log_spaced
 from ontogeny._stats.temperature import best_scale
-from ontogeny._training.calibration import loss_slopes
 from tests.planted import Planted
 
 
@@ -48,9 +47,9 @@ def test_the_best_scale_matches_a_direct_search(sharpness):
         bounds=(0.25, 1),
     )
     grid = np.linspace(0.25, 1, 6)
-    assert best_scale(grid, loss_slopes(sharpness * logits, targets, grid)) == pytest.approx(
-        found.x, abs=0.005
-    )
+    relative = sharpness * (logits - logits.gather(1, targets[:, None]))
+    slopes = np.array([float(((scale * relative).softmax(1) * relative).sum()) for scale in grid.tolist()])
+    assert best_scale(grid, slopes) == pytest.approx(found.x, abs=0.005)
 
 
 def test_connected_statistics_are_central_moments():

@@ -126,9 +126,8 @@ def head(
 _NOT_LEFT_OUT = Notice(
     code="trained_features",
     message=(
-        "Leave-one-out is far better than the held-out loss: the "
-        "features were trained on the fitted rows, or "
-        "the held-out rows differ. So it is not used or shown."
+        "Leave-one-out is far better than the held-out loss: the features were trained on the fitted rows, "
+        "or the held-out rows differ. So it is not used or shown."
     ),
 )
 

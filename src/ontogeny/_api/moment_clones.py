@@ -49,8 +49,8 @@ def obstacle(fit: Rows, classes: int) -> str | None:
         return f"Clones are made for up to {MOST_CLASSES} classes."
     if len(fit) < FEWEST_ROWS or _reduced(first).numel() > _MOST_VALUES // 1000:
         return (
-            f"Clones need {FEWEST_ROWS} training rows or more, of at most "
-            f"{_MOST_VALUES // 1000:,} values each."
+            f"Clones need {FEWEST_ROWS} training rows or more, of at most {_MOST_VALUES // 1000:,} values "
+            "each."
         )
     return None
 

@@ -58,7 +58,7 @@ def transfer_notices(target: Examples, train: Examples) -> list[Notice]:
     searched, sample = train[: _MOST_SEARCHED[train.kind]], target[:: 1 + len(target) // 1000]
     share = sample.sketches(searched).copies_in(searched.sketches())[1].mean()
     message = (
-        f"{share:.0%} of the --transfer rows are training rows, which "
-        "favours late checkpoints. Give fresh rows."
+        f"{share:.0%} of the --transfer rows are training rows, which favours late checkpoints. Give fresh "
+        "rows."
     )
     return [Notice(code="transfer_is_train", message=message)] if share > 0.02 else []

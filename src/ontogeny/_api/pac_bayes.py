@@ -50,7 +50,7 @@ def pac_bayes(
     vacuous = value >= min(0.99, 1 - 1 / task.classes)
     noise = "any deviation that was tried" if value >= 1 else f"deviation {deviation:.2g}"
     assumed = (
-        "Independent training rows. It is for the model with noise of "
-        f"{noise} on its weights, and fixed buffers."
+        f"Independent training rows. It is for the model with noise of {noise} on its weights, and fixed "
+        "buffers."
     )
     return [Bound(name="PAC-Bayes", value=value, vacuous=vacuous, kind="estimate", assumptions=assumed)]

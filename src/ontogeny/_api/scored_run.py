@@ -59,9 +59,9 @@ class ScoredRun:
                 if abs(measured.value - logged) <= 0.1 * logged + 2 * measured.half_width():
                     break
                 message = (
-                    f"{entry.checkpoint.path}: the Trainer logged an evaluation "
-                    f"loss of {logged:.3f}, and --test gives "
-                    f"{measured.value:.3f}. The data, its preprocessing or --length probably differ."
+                    f"{entry.checkpoint.path}: the Trainer logged an evaluation loss of {logged:.3f}, and "
+                    f"--test gives {measured.value:.3f}. The data, its preprocessing or --length probably "
+                    "differ."
                 )
                 return [Notice(code="logged_loss_differs", message=message)]
         return []

@@ -52,8 +52,8 @@ class Classes:
             return cls(tuple(names or map(str, range(count))), by_number=True)
         if names is None:
             remedy = (
-                f"List them in the order of its {count} outputs, as in "
-                f"--labels {','.join(spelled[:count])[:200]}"
+                f"List them in the order of its {count} outputs, as in --labels "
+                f"{','.join(spelled[:count])[:200]}"
             )
             raise InputError(
                 "the labels are words, and the model does not say which output is which.", remedy, train.name

@@ -63,8 +63,8 @@ def _text_columns(table: Table, wanted: str | None, inputs: list[str]) -> list[s
     words = [name for name in inputs if not table.is_numeric(name)]
     if words and len(inputs) > 1:
         remedy = (
-            "Name the text with --text-column, or the column with "
-            "--group-column or --time-column, or remove it."
+            "Name the text with --text-column, or the column with --group-column or --time-column, or "
+            "remove it."
         )
         raise InputError(f"column {words[0]!r} holds no numbers.", remedy, table.name)
     return words

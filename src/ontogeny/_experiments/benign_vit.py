@@ -132,9 +132,8 @@ def run(setup: Setup) -> LabAnswer:
         else ""
     )
     note += (
-        f" With noise in the frame alone, the error at N = {sizes[-1]} is "
-        f"{clean[0]:.0%} at SNR {_SNRS[1]} and {clean[1]:.0%} at "
-        f"{_SNRS[-1]}: LayerNorm scales a faint patch up again."
+        f" With noise in the frame alone, the error at N = {sizes[-1]} is {clean[0]:.0%} at SNR {_SNRS[1]} "
+        f"and {clean[1]:.0%} at {_SNRS[-1]}: LayerNorm scales a faint patch up again."
     )
     columns = ("N", f"SNR for {level:.0%} error", f"Error at SNR {_SNRS[0]}", f"Error at SNR {_SNRS[-1]:g}")
     return LabAnswer(

@@ -40,8 +40,8 @@ _PRIOR = 2.5
 """A weight's deviation, times the root of its fan-in."""
 _RATE = 4.0
 _REMEDY = (
-    "--model must return a classifier without BatchNorm in training "
-    "mode, for float inputs as they are stored."
+    "--model must return a classifier without BatchNorm in training mode, for float inputs as they are "
+    "stored."
 )
 
 
@@ -213,8 +213,8 @@ def run(setup: Setup) -> LabAnswer:
         name="gibbs",
         title="The Gibbs bound against the inverse temperature",
         caption=(
-            "It is computed from training rows alone. It is about the sampled "
-            "networks, not about one that was trained."
+            "It is computed from training rows alone. It is about the sampled networks, not about one that "
+            "was trained."
         ),
         x_label="Inverse temperature β",
         y_label="Error",
@@ -233,8 +233,8 @@ def run(setup: Setup) -> LabAnswer:
         for name, each in (("Gibbs", theorem), (f"Gibbs, calibrated with r = {ratio or 0:.2f}", calibrated))
     ]
     note = (
-        "A bound of 1 or more is vacuous. The Gibbs bounds rest on the chains "
-        "having mixed, and the calibrated one is an estimate."
+        "A bound of 1 or more is vacuous. The Gibbs bounds rest on the chains having mixed, and the "
+        "calibrated one is an estimate."
     )
     return LabAnswer(
         status="answered",

@@ -115,8 +115,8 @@ def run(setup: Setup) -> LabAnswer:
         ],
     )
     setting = (
-        f"Linear regression on {WIDTH} Gaussian inputs, with a signal of "
-        f"length 1 and noise of variance {NOISE}."
+        f"Linear regression on {WIDTH} Gaussian inputs, with a signal of length 1 and noise of variance "
+        f"{NOISE}."
     )
     return LabAnswer(
         status="answered", name="double-descent", setting=setting, claims=claims, charts=(theory, measured)

@@ -59,8 +59,8 @@ def run(setup: Setup) -> LabAnswer:
         name="errors",
         title="Divergence from the true next-state law",
         caption=(
-            "In sample, contexts count as often as they were seen. Out of "
-            "sample, as often as they occur in the long run."
+            "In sample, contexts count as often as they were seen. Out of sample, as often as they occur "
+            "in the long run."
         ),
         x_label="Probability of switching cluster",
         y_label="Median error (nats)",
@@ -72,7 +72,7 @@ def run(setup: Setup) -> LabAnswer:
         ),
     )
     setting = (
-        f"A Markov chain of ten states in two clusters, seen for {_LENGTH:,} "
-        f"steps. Medians of {runs:,} random chains."
+        f"A Markov chain of ten states in two clusters, seen for {_LENGTH:,} steps. Medians of {runs:,} "
+        "random chains."
     )
     return LabAnswer(status="answered", name="in-sample", setting=setting, claims=claims, charts=(chart,))

@@ -129,8 +129,8 @@ def run(setup: Setup) -> LabAnswer:
             charts.append(_chart(name, courses))
             sheets.append(_sheet(name, predicted))
     setting = (
-        "A two-layer ReLU network under gradient flow on the logistic loss, "
-        f"from balanced weights of size {START:g}."
+        "A two-layer ReLU network under gradient flow on the logistic loss, from balanced weights of size "
+        f"{START:g}."
     )
     return LabAnswer(
         status="answered",
@@ -174,8 +174,8 @@ def _chart(name: str, courses: list[Course]) -> Chart:
         name=name.lower().replace(" ", "-"),
         title=f"Angle to the prediction, on {name}",
         caption=(
-            "The mean is weighted by each neuron's size. The prediction is only "
-            "for the plateau, while the output is near 0."
+            "The mean is weighted by each neuron's size. The prediction is only for the plateau, while the "
+            "output is near 0."
         ),
         x_label="Time",
         y_label="Degrees",
@@ -204,8 +204,8 @@ def _sheet(name: str, predicted: list[Direction]) -> Sheet:
         for at in np.unique(leaders)[:8]
     ]
     note = (
-        f"The fastest of {len(predicted)} local maxima, merged within 10°. A "
-        "basin is a share of the starts of one sign."
+        f"The fastest of {len(predicted)} local maxima, merged within 10°. A basin is a share of the starts "
+        "of one sign."
     )
     return Sheet(
         title=f"Predicted directions on {name}",

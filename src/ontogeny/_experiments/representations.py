@@ -132,8 +132,8 @@ def run(setup: Setup) -> LabAnswer:
         status="answered",
         name="representations",
         setting=(
-            f"Ridge probes for “5 or more” on {_FITTED} digits. For the "
-            "guards, 30% of the labels are flipped."
+            f"Ridge probes for “5 or more” on {_FITTED} digits. For the guards, 30% of the labels are "
+            "flipped."
         ),
         claims=claims,
         charts=(chart,),

@@ -21,9 +21,8 @@ LOWEST_LOG_PROBABILITY = -100.0
 """A model may rule a token or a class out with a logit of −∞. It is scored as this unlikely, in nats."""
 
 _CONTRACT = (
-    "A language model must take ids of shape (rows, length) and return "
-    "logits of shape (rows, length, vocabulary), "
-    "and any other model must return one row of outputs for each example"
+    "A language model must take ids of shape (rows, length) and return logits of shape (rows, length, "
+    "vocabulary), and any other model must return one row of outputs for each example"
 )
 
 

@@ -63,8 +63,8 @@ def answer_order(
         ):
             # A contrast is only free of lower orders for predictors near the generators.
             reason = (
-                f"The model shows no sign of order {below.order}, so what it seems "
-                "to hold of this one may be an artefact."
+                f"The model shows no sign of order {below.order}, so what it seems to hold of this one may "
+                "be an artefact."
             )
             timing, shares, intervals = _Timing("unresolved", reason), [], []
         clones.append(

@@ -71,8 +71,8 @@ def answer_overfitting(
         )
     if not costs and apart.clear:
         reason = (
-            "Training loss is clearly below held-out loss, but one "
-            "checkpoint cannot show whether that did harm."
+            "Training loss is clearly below held-out loss, but one checkpoint cannot show whether that did "
+            "harm."
         )
         return OverfittingAnswer(
             status="undecided", reason=reason, remedy="Add earlier checkpoints.", **fields

@@ -75,8 +75,8 @@ def _obstacle(clone: CloneSet, gain: Mean, least_gain: float, reliability: float
         if clone.checks is None:
             moments = "means" if clone.order == 1 else "covariances"
             return (
-                f"The classes' {moments} do not clearly help to tell them "
-                f"apart (gain {gain.value:+.3f} nats).",
+                f"The classes' {moments} do not clearly help to tell them apart (gain {gain.value:+.3f} "
+                "nats).",
             )
         if clone.order == 1:
             return ("The data shows no such order: its tokens are about equally frequent.",)

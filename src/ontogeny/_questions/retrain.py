@@ -76,8 +76,8 @@ def answer_noise(
     pooled, outcome = kappa(settings) if settings else None, dict[str, Any]()
     if not useful:
         outcome["reason"] = (
-            f"Without flips the test error is {clean:.0%}, and chance is "
-            f"{chance:.0%}: a useless model is unharmed too."
+            f"Without flips the test error is {clean:.0%}, and chance is {chance:.0%}: a useless model is "
+            "unharmed too."
         )
         outcome["remedy"] = "Improve the recipe, or give it more data."
     elif pooled is None:

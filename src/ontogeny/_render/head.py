@@ -87,11 +87,10 @@ def sections(result: HeadResult) -> list[Section]:
         marks=((head.penalty, "used"),),
     )
     method = (
-        "The head minimises mean loss + (λ/2)|w|², with a free "
-        "intercept. That is strongly convex, so the gap "
-        "|∇|²/2λ bounds the distance to the exact solution, whichever solver got there."
+        "The head minimises mean loss + (λ/2)|w|², with a free intercept. That is strongly convex, so the "
+        "gap |∇|²/2λ bounds the distance to the exact solution, whichever solver got there."
     )
-    return [Section("The head", [Picture.of(chart), *grids(result)], method)]
+    return [Section("The fit", [Picture.of(chart), *grids(result)], method)]
 
 
 def records(result: HeadResult) -> dict[str, Records]:

@@ -30,8 +30,8 @@ def sentences(result: HoldoutResult) -> list[str]:
         amount = f"{answer.models[0].column} minus {answer.models[1].column} is {estimate(difference)}"
         doubt = "" if difference.reliable else ", on an interval that is not reliable"
         told[0] = (
-            f"The held-out {metric_name(answer)} of "
-            f"{answer.models[0].column} is {estimate(answer.models[0])}."
+            f"The held-out {metric_name(answer)} of {answer.models[0].column} is "
+            f"{estimate(answer.models[0])}."
         )
         told.insert(0, f"{verdict} {second.column}: {amount}{doubt}.")
     return told
@@ -104,18 +104,17 @@ def _axis(answer: HoldoutAnswer) -> str:
 
 def _trace(answer: HoldoutAnswer) -> Picture:
     places, means = zip(*answer.trace, strict=True)
-    grouped, ends = answer.structure == "grouped", (min(places), max(places))
-    band = [answer.interval] * 2
+    grouped = answer.structure == "grouped"
+    label = {"grouped": "Rows in the group", "ordered": "Row, in order of time"}.get(answer.structure, "Row")
+    if grouped and len(set(places)) == 1:
+        places, means, label = tuple(range(1, len(means) + 1)), tuple(sorted(means)), "Group, from the lowest"
+    ends, band = (min(places), max(places)), [answer.interval] * 2
     return Picture.of(
         Chart(
             name="rows",
             title="Each group's mean" if grouped else "The mean along the rows",
             caption="The further these stray from the overall mean, the less each further row says.",
-            x_label="Rows in the group"
-            if grouped
-            else "Row, in order of time"
-            if answer.structure == "ordered"
-            else "Row",
+            x_label=label,
             y_label=_axis(answer),
             lines=(
                 line(

@@ -21,19 +21,17 @@ _NOISE = {
 _UNITS = {"rows": "rows", "groups": "groups", "time": "newest rows"}
 _METHODS = {
     "noise": (
-        "After Mallinar and others (2022). κ is the rise in clean test "
-        "error over the rise that one nearest "
-        "neighbour would show. Intervals cover the fits and the test rows."
+        "After Mallinar and others (2022). κ is the rise in clean test error over the rise that one "
+        "nearest neighbour would show. Intervals cover the fits and the test rows."
     ),
     "size": (
-        "Each shuffle is cut into nested training sets, all tested on the "
-        "same rows, with losses clipped at a cap "
-        "that is fixed beforehand. Every pair of sizes is tested, with a correction for their number."
+        "Each shuffle is cut into nested training sets, all tested on the same rows, with losses clipped "
+        "at a cap that is fixed beforehand. Every pair of sizes is tested, with a correction for their "
+        "number."
     ),
     "subsets": (
-        "After Feldman and Zhang (2020). Each fit gets a random 70% of "
-        "the data. Each row is tested by Fisher's "
-        "exact test, and the false discovery rate is held at 5%."
+        "After Feldman and Zhang (2020). Each fit gets a random 70% of the data. Each row is tested by "
+        "Fisher's exact test, and the false discovery rate is held at 5%."
     ),
 }
 
@@ -60,8 +58,8 @@ def sentences(result: RetrainResult) -> list[str]:
     verb = {"helps": "helps", "hurts": "can hurt", "flat": "makes no clear difference"}[answer.verdict]
     told = [
         f"{'Older' if answer.grows_by == 'time' else 'More'} data {verb}.",
-        f"From {change.smaller:,} to {change.larger:,} {unit}, the "
-        f"{answer.metric} changes by {estimate(change)}.",
+        f"From {change.smaller:,} to {change.larger:,} {unit}, the {answer.metric} changes by "
+        f"{estimate(change)}.",
     ]
     if answer.verdict == "helps" and answer.last_change and answer.last_change.interval[1] >= 0:
         told.append(f"Past {answer.last_change.smaller:,} {unit} no further gain is clear.")

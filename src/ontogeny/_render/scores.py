@@ -12,10 +12,9 @@ METRICS = {
     "auc": "AUC",
 }
 METHOD = (
-    "Ordered rows get their variance from the slowest cosines of the "
-    "series, and grouped rows from a jackknife "
-    "over groups. Positive losses get their interval on a log scale, and 0/1 losses Clopper and Pearson's. "
-    "An interval cannot see a leak or a shift between the held-out rows and later use."
+    "Ordered rows get their variance from the slowest cosines of the series, and grouped rows from a "
+    "jackknife over groups. Positive losses get their interval on a log scale, and 0/1 losses Clopper and "
+    "Pearson's. An interval cannot see a leak or a shift between the held-out rows and later use."
 )
 
 

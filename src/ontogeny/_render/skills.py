@@ -63,19 +63,17 @@ def sections(result: SkillsResult) -> list[Section]:
     ]
     draw = partial(draw_intervals, rows, "Share of items passed", 1 - answer.failure_rate)
     caption = (
-        "The dashed line is the share over all items. Orange skills are "
-        "clearly below it, allowing for their number."
+        "The dashed line is the share over all items. Orange skills are clearly below it, allowing for "
+        "their number."
     )
     test = "With one tag an item, their independence needs no test."
     if answer.independence:
         verdict = "fit" if answer.independence.plausible else "do not fit"
         test = f"The tags {verdict} independent draws (p = {number(answer.independence.p_value, 3)})."
     method = (
-        "Arora and Goyal (2023): if each item needs k skills drawn at "
-        "random, a low failure rate limits the share of "
-        "skills that can fail often. The bound is for many items a skill; "
-        "with few, sampling noise can pass it. "
-        "Independence is tested by swapping tags between items."
+        "Arora and Goyal (2023): if each item needs k skills drawn at random, a low failure rate limits "
+        "the share of skills that can fail often. The bound is for many items a skill; with few, sampling "
+        "noise can pass it. Independence is tested by swapping tags between items."
     )
     return [
         Section(

@@ -13,6 +13,8 @@ _ORDER_NAMES = {
     2: "pair interactions",
     3: "three-body interactions",
     4: "four-body interactions",
+    5: "five-body interactions",
+    6: "six-body interactions",
 }
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -22,7 +24,7 @@ def order_name(order: int, generator: str) -> str:
         return "class means" if order == 1 else "class covariances"
     if generator == "ngram" and order > 1:
         return f"{order}-grams"
-    return _ORDER_NAMES.get(order, f"interactions of order {order}")
+    return _ORDER_NAMES.get(order, f"{order}-body interactions")
 
 
 def step(value: float | None) -> str:

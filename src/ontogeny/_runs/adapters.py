@@ -82,7 +82,7 @@ def load_adapted(folder: Path, where: str, task: str | None, **options: Any) -> 
         raise
     except Exception as error:  # peft has no one exception for an adapter that does not fit.
         remedy = (
-            "Only adapters that can be merged, such as LoRA, are read. Check "
-            "that the base model is the right one."
+            "Only adapters that can be merged, such as LoRA, are read. Check that the base model is the "
+            "right one."
         )
         raise InputError(f"the adapter cannot be applied ({describe(error)}).", remedy, where) from error

@@ -41,7 +41,10 @@ def _name(difference: Difference, result: ProfileResult) -> str:
 
 def _told(difference: Difference, result: ProfileResult) -> str:
     if difference.quantity.startswith("learned_at"):
-        return f"the {_name(difference, result)} is {figures(difference.mean, 2)} times as large"
+        ratio = difference.mean
+        near = f"{figures(100 * abs(ratio - 1), 2)}% {'later' if ratio > 1 else 'earlier'}"
+        far = f"{figures(ratio, 2)} times as late"
+        return f"the {_name(difference, result)} is {near if ratio < 2 else far}"
     return (
         f"the {_name(difference, result)} is {figures(abs(difference.mean), 2)} "
         f"{'higher' if difference.mean > 0 else 'lower'}"
@@ -86,8 +89,8 @@ def section(result: ProfileResult) -> Section | None:
         result.runs[0], "against", "Both experiments on the same rows", "Each line is a run.", "Loss", lines
     )
     method = (
-        "Both sides are scored on the same rows and clones. Intervals cover the "
-        "rows, and the seeds of each side that has several."
+        "Both sides are scored on the same rows and clones. Intervals cover the rows, and the seeds of "
+        "each side that has several."
     )
     return Section(
         "Against the other experiment", [picture, grid(result, result.summary.against)], method, leads=True

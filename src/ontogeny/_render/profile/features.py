@@ -12,11 +12,9 @@ from ontogeny._render.sections import Part, Picture, Section
 from ontogeny._render.words import cannot_tell, estimate, in_percent, number, percent, series, step
 
 _METHOD = (
-    "At each checkpoint a certified linear head is fitted to half of "
-    "the target rows. A quarter select the best "
-    "checkpoint, and the last quarter give the scores. Rank, clusters and "
-    "collapse are diagnostics: they fall alike "
-    "whether transfer is lost or gained, so they never choose."
+    "At each checkpoint a certified linear head is fitted to half of the target rows. A quarter select the "
+    "best checkpoint, and the last quarter give the scores. Rank, clusters and collapse are diagnostics: "
+    "they fall alike whether transfer is lost or gained, so they never choose."
 )
 
 
@@ -32,8 +30,8 @@ def sentences(run: RunResult) -> list[str]:
     )
     told = {
         "peak": (
-            f"{subject} peaks at step {step(answer.best_step)} with {top}, and "
-            f"falls to {end} by the last checkpoint"
+            f"{subject} peaks at step {step(answer.best_step)} with {top}, and falls to {end} by the last "
+            "checkpoint"
         ),
         "improving": f"{subject} improves with training, from {start} to {end}",
         "declining": f"{subject} only declines with training, from {start} to {end}",
@@ -67,10 +65,8 @@ def section(result: ProfileResult, run: RunResult) -> Section | None:
         ),
     ]
     caption = (
-        "The features are the "
-        f"{_layer(answer.layer or '')}, "
-        "and the scores are "
-        f"on {answer.rows:,} rows. A fall that vanishes when each feature is standardised is mere shrinkage."
+        f"The features are the {_layer(answer.layer or '')}, and the scores are on {answer.rows:,} rows. A "
+        "fall that vanishes when each feature is standardised is mere shrinkage."
     )
     usable = [each.step for each in run.checkpoints if each.status == "ok"]
     ends = (("first", usable[0], answer.over_first), ("last", usable[-1], answer.over_last))
@@ -132,8 +128,8 @@ def section(result: ProfileResult, run: RunResult) -> Section | None:
 
 def _layer(name: str) -> str:
     return (
-        f"{'input' if name.startswith('input of ') else 'output'} of the "
-        f"layer “{name.removeprefix('input of ')}”"
+        f"{'input' if name.startswith('input of ') else 'output'} of the layer "
+        f"“{name.removeprefix('input of ')}”"
     )
 
 
@@ -147,10 +143,9 @@ def _worst_group(run: RunResult) -> Part | None:
     if worst is None:
         return None
     caption = (
-        f"The worst of {worst.cells} pairs of label and group: "
-        f"{in_percent(worst.last_before)} at the last checkpoint, and "
-        f"{in_percent(worst.last_after)} with its head fitted again on balanced rows. "
-        "What the refit regains was in the features all along."
+        f"The worst of {worst.cells} pairs of label and group: {in_percent(worst.last_before)} at the last "
+        f"checkpoint, and {in_percent(worst.last_after)} with its head fitted again on balanced rows. What "
+        "the refit regains was in the features all along."
     )
     lines = [curve(run, "Model unchanged", worst.before, 0), curve(run, "Balanced refit", worst.after, 3)]
     return timeline(run, "worst-group", "Worst-group accuracy", caption, "Accuracy", lines) or caption
@@ -159,8 +154,8 @@ def _worst_group(run: RunResult) -> Part | None:
 def _blocks(answer: FeaturesAnswer, metric: str) -> Picture | None:
     rows = [(block.name, block.last_drop.mean, block.last_drop.interval, 5) for block in answer.blocks]
     caption = (
-        "Each part of the input is swapped between held-out examples. The last "
-        "checkpoint does not use a part whose swap costs nothing."
+        "Each part of the input is swapped between held-out examples. The last checkpoint does not use a "
+        "part whose swap costs nothing."
     )
     draw = partial(draw_intervals, rows, f"Fall in {metric.replace('A', 'a')} when shuffled", 0)
     return Picture("blocks", "What the model relies on", caption, draw) if rows else None

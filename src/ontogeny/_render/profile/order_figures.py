@@ -78,7 +78,7 @@ def _losses(runs: Sequence[RunResult], unit: str) -> Figure:
     if controls := [_curve(run, run.order.control.loss) for run in runs if run.order.control]:
         _plot(axes, controls, GREY, "Control")
     _plot(axes, [_curve(run, run.order.real_loss) for run in runs], INK, "Real data")
-    legend_above(figure, axes, columns=3 if controls else 5)
+    legend_above(figure, axes, columns=5 if len(axes.get_legend_handles_labels()[1]) <= 5 else 3)
     return figure
 
 

@@ -8,9 +8,9 @@ from ontogeny._render.tables import Column, Grid
 from ontogeny._render.words import cannot_tell, estimate, figures, in_percent, number, step
 
 _METHOD = (
-    "Half of the held-out rows choose the best earlier checkpoint and "
-    "each temperature. The other half compare it "
-    "with the last one, row by row. Harm is a clear rise in error, or in the loss after the temperature."
+    "Half of the held-out rows choose the best earlier checkpoint and each temperature. The other half "
+    "compare it with the last one, row by row. Harm is a clear rise in error, or in the loss after the "
+    "temperature."
 )
 _SHOWN = {True: 18, False: 8}
 
@@ -110,11 +110,10 @@ def _exhibit(result: ProfileResult, answer: OverfittingAnswer) -> Exhibit:
     shown, data = answer.suspects[: _SHOWN[bool(answer.suspects[0].thumbnail)]], result.data
     whole = data.seen_rows == data.training_rows
     lead = (
-        f"Of {'all' if whole else 'a sample of'} {data.seen_rows:,} training "
-        "rows, these have the highest loss across the "
-        f"checkpoints. {'Wrong labels gather here, among hard examples. ' * (data.vocabulary is None)}"
-        f"suspects.parquet lists {len(answer.suspects):,}, and "
-        "examples.parquet has every row. Rows count from 0."
+        f"Of {'all' if whole else 'a sample of'} {data.seen_rows:,} training rows, these have the highest "
+        "loss across the checkpoints. "
+        f"{'Wrong labels gather here, among hard examples. ' * (data.vocabulary is None)}suspects.parquet "
+        f"lists {len(answer.suspects):,}, and examples.parquet has every row. Rows count from 0."
     )
     title = "The hardest training rows" if data.vocabulary else "Labels that look wrong"
     return Exhibit(title, lead, [(each, _about(each)) for each in shown])

@@ -5,6 +5,7 @@ from ontogeny._render.scores import METHOD, bounds_grid, headline, score_grid
 from ontogeny._render.sections import Part, Section
 from ontogeny._render.tables import Column, Grid
 from ontogeny._render.words import cannot_tell, estimate, in_percent, percent, step
+from ontogeny._stats.copies import CONTEXT_LENGTHS
 
 
 def sentences(run: RunResult) -> list[str]:
@@ -26,19 +27,13 @@ def section(result: ProfileResult, run: RunResult) -> Section | None:
     partly = "Only a part of the training data was searched." * any(
         not leak.searched_all for leak in answer.leaks
     )
-    rows = [
-        [f"{each.length} or more tokens" if each.length else "none", percent(each.share), estimate(each)]
-        for each in answer.contexts
-    ]
+    rows = [[_lengths(each.length), percent(each.share), estimate(each)] for each in answer.contexts]
     columns = [
         Column("Longest context seen in training"),
         Column("Targets", "diagnostic"),
         Column("Loss", "estimate"),
     ]
-    note = (
-        "Each target counts in one row. A low loss after long known "
-        "contexts may be memory, or merely easy text."
-    )
+    note = "A low loss after long known contexts may be memory, or merely easy text."
     parts: list[Part | None] = [
         " ".join([at, *headline(answer), error, partly]),
         score_grid(answer),
@@ -46,3 +41,10 @@ def section(result: ProfileResult, run: RunResult) -> Section | None:
         bounds_grid(answer, "Bounds on the error rate, each with probability 95%"),
     ]
     return Section("How far can the held-out number be trusted?", parts, METHOD)
+
+
+def _lengths(least: int) -> str:
+    longer = [length for length in CONTEXT_LENGTHS if length > least]
+    if least < 2:
+        return "1 token" if least else "none"
+    return f"{least} to {longer[0] - 1} tokens" if longer else f"{least} tokens or more"
