@@ -105,7 +105,8 @@ def _axis(answer: HoldoutAnswer) -> str:
 def _trace(answer: HoldoutAnswer) -> Picture:
     places, means = zip(*answer.trace, strict=True)
     grouped = answer.structure == "grouped"
-    label = {"grouped": "Rows in the group", "ordered": "Row, in order of time"}.get(answer.structure, "Row")
+    along = "Row, in order of time" if answer.structure == "ordered" else "Row"
+    label = "Rows in the group" if grouped else along
     if grouped and len(set(places)) == 1:
         places, means, label = tuple(range(1, len(means) + 1)), tuple(sorted(means)), "Group, from the lowest"
     ends, band = (min(places), max(places)), [answer.interval] * 2
