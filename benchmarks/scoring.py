@@ -4,14 +4,16 @@
 
 Both give each row's mean loss, in float32 on the same threads. Ontogeny also finds each first choice, and
 its time includes the checks that it makes on every checkpoint. The loop gets the batch size at which it is
-fastest. The matrix-multiply rate is that of 40 products of size 2,048, and the model's work is counted as
-two operations for each weight of a linear layer and each token. The sides take turns; the best turn counts.
+fastest. A matrix-multiply rate is that of 40 products of size 2,048, once by torch's default and once by
+oneDNN. The model's work is counted as two operations for each weight of a linear layer and each token.
+The sides take turns; the best turn counts.
 """
 
 import sys
 import time
 from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 import torch
@@ -47,9 +49,10 @@ def ours(model, rows):
     return gauge.measure(Predictor(model, None, torch.device("cpu"), MODEL), ignore)["loss.rows"]
 
 
-def multiply_rate():
+def multiply_rates():
     x, product, times = torch.randn(2048, 2048), torch.empty(2048, 2048), 40
-    return times * 2 * len(x) ** 3 / timed(lambda: [torch.mm(x, x, out=product) for _ in range(times)])[0]
+    ways = (partial(torch.mm, x, x, out=product), partial(F.linear, x.to_mkldnn(), x))
+    return np.array([times * 2 * len(x) ** 3 / timeit(way, number=times) for way in ways])
 
 
 def main():
@@ -59,17 +62,19 @@ def main():
     rows = np.array(ids[: ROWS * LENGTH]).reshape(ROWS, LENGTH)
     sizes = {size: timed(partial(plain, model, rows[:64], size))[0] for size in (1, 2, 4, 8, 16, 32)}
     size = min(sizes, key=sizes.get)
-    slow, fast, rate = np.inf, np.inf, 0
+    slow, fast, rates = np.inf, np.inf, np.zeros(2)
     for _ in range(TURNS):
         seconds, expected = timed(partial(plain, model, rows, size))
         slow = min(slow, seconds)
         seconds, losses = timed(partial(ours, model, rows))
-        fast, rate = min(fast, seconds), max(rate, multiply_rate())
+        fast, rates = min(fast, seconds), np.maximum(rates, multiply_rates())
     weights = sum(each.weight.numel() for each in model.modules() if isinstance(each, torch.nn.Linear))
     work = 2 * weights * rows.size
-    print(f"{torch.get_num_threads()} threads, {rate / 1e9:.0f} GFLOP/s in a matrix product")
+    print(f"{torch.get_num_threads()} threads, GFLOP/s by torch.mm and by oneDNN: {(rates / 1e9).round()}")
     for name, seconds in ((f"Plain loop, batches of {size}", slow), ("Ontogeny", fast)):
-        print(f"{name}: {rows.size / seconds:,.0f} tokens/s, {work / seconds / rate:.0%} of that rate")
+        print(
+            f"{name}: {rows.size / seconds:,.0f} tokens/s, of those rates {(work / seconds / rates).round(2)}"
+        )
     largest = abs(losses - expected).max()
     print(f"{slow / fast:.2f} times as fast. No row's loss differs by more than {largest:.1e}")
 

@@ -17,21 +17,22 @@ def narrow_tiles():
         yield
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-10), (torch.float32, 2e-5)])
 @given(contexts=st.integers(1, 30), vocabulary=st.integers(1, 14), bias=st.booleans(), by_layer=st.booleans())
-def test_tiles_give_what_the_whole_logits_give(contexts, vocabulary, bias, by_layer):
+def test_tiles_give_what_the_whole_logits_give(dtype, tolerance, contexts, vocabulary, bias, by_layer):
     torch.manual_seed(0)
-    layer = nn.Linear(3, vocabulary, bias=bias, dtype=torch.float64).requires_grad_(False)
-    states = 9 * torch.randn(contexts, 3).double()
+    layer = nn.Linear(3, vocabulary, bias=bias, dtype=dtype).requires_grad_(False)
+    states = 9 * torch.randn(contexts, 3).to(dtype)
     targets, probed = torch.randint(vocabulary, (contexts,)), torch.randint(vocabulary, (contexts // 2, 4))
     logits = layer(states)
     laws = reduce_logits(*((states, layer) if by_layer else (logits, None)), targets, probed, [0.3, 1.6])
     assert torch.equal(logits, layer(states))
     whole = logits.log_softmax(1)
-    np.testing.assert_allclose(laws.hits, whole.gather(1, targets[:, None])[:, 0], atol=1e-10)
-    np.testing.assert_allclose(laws.probed, whole.gather(1, probed), atol=1e-10)
+    np.testing.assert_allclose(laws.hits, whole.gather(1, targets[:, None])[:, 0], atol=tolerance)
+    np.testing.assert_allclose(laws.probed, whole.gather(1, probed), atol=tolerance)
     np.testing.assert_array_equal(laws.right, whole.argmax(1) == targets)
     totals = torch.stack([(scale * whole).logsumexp(1) for scale in (0.3, 1.6)], dim=1)
-    np.testing.assert_allclose(laws.log_totals, totals, atol=1e-10)
+    np.testing.assert_allclose(laws.log_totals, totals, atol=tolerance)
 
 
 def test_of_equal_logits_the_first_is_the_choice():

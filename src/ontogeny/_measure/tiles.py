@@ -4,20 +4,22 @@ A large vocabulary makes far more logits than the cache holds. Written out whole
 than to compute.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
-LOGITS_FOR_A_CORE = 3 << 16
+LOGITS_FOR_A_CORE = 1 << 18
 
 _LOGITS_OFF_THE_CPU = 1 << 26
 _NARROWEST = 64
-# Further below a tile's top, exp() would underflow, and that can take a CPU a hundred times as long.
-_NEGLIGIBLE = -80.0
+# Lower powers of 2 would underflow, and that can take a CPU many times as long.
+_NEGLIGIBLE_POWER = -115.0
 
 
 @dataclass(frozen=True)
@@ -54,15 +56,16 @@ def reduce_logits(
     own = values.new_full((len(values), width), -torch.inf, dtype=dtype)
     spare = torch.empty_like(own) if scales else own
     picked, tops, totals = own.new_empty(probed.numel()), [], []
-    for tile, (contexts, slots) in zip(_tiles(values, layer, width, dtype), by_tile, strict=True):
+    for logits, (contexts, slots) in zip(_tiles(values, layer, width), by_tile, strict=True):
+        tile = logits.to(dtype)
         if len(contexts):
             own[contexts, : tile.shape[1]] = tile[contexts]
         if len(slots):
             picked[slots] = tile[slots // probed.shape[1], probed.take(slots) % width]
         tops.append(tile.amax(dim=1, keepdim=True))
         tile.sub_(tops[-1].clamp(min=torch.finfo(dtype).min))
-        totals += [_sum_of_exp(torch.mul(tile, beta, out=spare[:, : tile.shape[1]])) for beta in scales]
-        totals.append(_sum_of_exp(tile))
+        totals += [_sum_of_exp(tile, beta, spare[:, : tile.shape[1]]) for beta in scales]
+        totals.append(_sum_of_exp(tile, 1.0, tile))
     top, betas = torch.cat(tops, dim=1), own.new_tensor([*scales, 1.0])
     highest, best = top.max(dim=1, keepdim=True)
     parts = torch.stack(totals, dim=1).view(*top.shape, -1).log() + (top - highest)[..., None] * betas
@@ -76,20 +79,18 @@ def reduce_logits(
     )
 
 
-def _tiles(values: Tensor, layer: nn.Linear | None, width: int, dtype: torch.dtype) -> Iterator[Tensor]:
-    """All in one place in memory, so each tile overwrites the last."""
-    place = values.new_empty(len(values) * width)
+def _tiles(values: Tensor, layer: nn.Linear | None, width: int) -> Iterator[Tensor]:
+    """Each is the caller's to overwrite."""
     if layer is None:
         for logits in values.split(width, dim=1):
-            yield place[: logits.numel()].view(logits.shape).copy_(logits).to(dtype)
+            yield logits.clone(memory_format=torch.contiguous_format)
         return
+    # torch hands dense float32 products to MKL, which on AMD processors has half the speed of oneDNN.
+    if values.is_cpu and values.dtype == torch.float32 and torch.backends.mkldnn.is_available():
+        values = values.to_mkldnn()
     for number, weights in enumerate(layer.weight.split(width)):
-        tile = place[: len(values) * len(weights)].view(len(values), -1)
-        if layer.bias is None:
-            torch.mm(values, weights.T, out=tile)
-        else:
-            torch.addmm(layer.bias[number * width :][:width], values, weights.T, out=tile)
-        yield tile.to(dtype)
+        bias = None if layer.bias is None else layer.bias[number * width :][:width]
+        yield F.linear(values, weights, bias).to_dense()
 
 
 def _by_home(homes: Int[Tensor, " places"], count: int) -> tuple[Tensor, ...]:
@@ -97,8 +98,10 @@ def _by_home(homes: Int[Tensor, " places"], count: int) -> tuple[Tensor, ...]:
     return homes.argsort().split(homes.bincount(minlength=count).tolist())
 
 
-def _sum_of_exp(tile: Tensor) -> Tensor:
-    return tile.clamp_(min=_NEGLIGIBLE).exp_().sum(dim=1)
+def _sum_of_exp(tile: Tensor, scale: float, room: Tensor) -> Tensor:
+    """In base 2, because torch's exp2 can be four times as fast as its exp."""
+    powers = torch.mul(tile, scale / math.log(2), out=room)
+    return powers.clamp_(min=_NEGLIGIBLE_POWER).exp2_().sum(dim=1)
 
 
 def _array(tensor: Tensor) -> np.ndarray:
