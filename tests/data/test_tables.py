@@ -33,7 +33,7 @@ def either_reader(request, monkeypatch):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.encode("utf-16"),
         CLEAN.encode("cp1252"),
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
         CLEAN.replace(",", "\t"),
         "name;loss\nné;0,5\nNA;1.234,25\n007;-2\n",
         'name,loss\nné,50%\nNA,"1,234.25"\n007,−2',

@@ -63,7 +63,7 @@ def test_a_folder_is_read_in_order_without_hidden_files(tmp_path):
         ("a.jsonl", b'{"text": [1]}', "not text"),
         ("a.txt", bytes(range(256)) * 4, "binary data"),
         ("a.txt", "ééé".encode() + b"\xff tail", "cannot be decoded"),
-        ("a.txt.gz", gzip.compress(b"some text" * 99)[:-12], "gzip stream is damaged"),
+        ("a.txt.gz", gzip.compress(b"some text" * 99, mtime=0)[:-12], "gzip stream is damaged"),
         ("a.xlsx", b"text\nhello", "not read as a corpus"),
     ],
 )
