@@ -63,3 +63,18 @@ def test_the_training_loss_is_the_loss_of_the_conditionals(causal):
 def test_the_convolutions_own_gradient_equals_finite_differences():
     taps, values = torch.randn(2, 5).double().requires_grad_(), torch.randn(2, 3, 6).double()
     assert torch.autograd.gradcheck(lambda taps: Convolution(taps).of_earlier(values), taps)
+
+
+@pytest.mark.parametrize("symbols", [3, 40])
+def test_embedding_is_a_look_up_for_few_symbols_and_for_many(symbols):
+    chain = random_generator(2, symbols=symbols)
+    rows = torch.randint(symbols, (4, 6))
+    torch.testing.assert_close(chain.embed(chain.head, rows), chain.head[rows].permute(2, 0, 1))
+
+
+@pytest.mark.parametrize("rank", [2, 8])
+def test_training_minimises_the_exact_loss_whether_the_chain_or_its_phrases_are_wider(rank):
+    chain = random_generator(3, rank=rank)
+    rows = torch.randint(3, (4, 6))
+    chain.scale.fill_(1)
+    torch.testing.assert_close(chain.training_loss(rows, torch.Generator()), chain.losses(rows).mean())

@@ -91,7 +91,7 @@ class CausalChain(Chain):
         head: Tensor = self.head
         if self.phrases is not None:
             near = self.learner.features(rows) if self.learner else self.phrases(rows, all_sites(rows))
-            features, head = torch.cat([features, near], dim=1), torch.cat([head, self.phrases.head], dim=1)
+            features, head = _side_by_side(features, near), torch.cat([head, self.phrases.head], dim=1)
         return softmax_loss(features, head, self.base + self.bias, rows, rng)
 
     def sample(self, count: int, rng: torch.Generator) -> Rows:
@@ -112,3 +112,10 @@ class CausalChain(Chain):
         if self.phrases is not None:
             logits.addmm_(self.phrases(rows, sites), self.phrases.head.T)
         return logits.view(*sites.shape, -1).add_(self.base_at(sites))
+
+
+def _side_by_side(states: Tensor, near: Tensor) -> Float[Tensor, "rows*length width+rank"]:
+    """States lie in memory by channel, and phrases by site. Only the narrower of them is transposed."""
+    if states.shape[1] > near.shape[1]:
+        return torch.cat([states.T, near.T]).T
+    return torch.cat([states, near], dim=1)

@@ -12,6 +12,7 @@ from ontogeny._clones.couplings import COUPLED_BATCHES, MOST_COUPLED, Couplings
 from ontogeny._clones.generator import Design, Trainable
 
 _FULL_STRENGTH_REACH = 2
+_FEW_SYMBOLS = 16
 _EVERYWHERE = slice(None)
 
 
@@ -74,7 +75,13 @@ class Chain(Trainable):
         hidden: Bool[Tensor, "rows span"] | None = None,
     ) -> Values:
         """A hidden symbol counts as the average one."""
-        values = F.embedding(rows.flatten(), table).T.contiguous().view(-1, *rows.shape)
+        if len(table) <= _FEW_SYMBOLS:
+            # This product comes out by channel, and costs less than transposing what is looked up.
+            one_hot = torch.arange(len(table), device=rows.device)[:, None] == rows.flatten()
+            values = table.T @ one_hot.to(table)
+        else:
+            values = F.embedding(rows.flatten(), table).T.contiguous()
+        values = values.view(-1, *rows.shape)
         return (
             values
             if hidden is None
