@@ -28,6 +28,22 @@ def all_orders():
     return Planted([(), (1,), (2, 3), (1, 2, 4)], vocabulary=6, strength=0.7)
 
 
+def trained_pairwise():
+    """The best pairwise model for the data, which is not merely a part of the source."""
+    pairwise = Planted([(), (1,), (2,), (3,), (4,)], vocabulary=6)
+    rows = torch.from_numpy(all_orders().sample(6000, 16, seed=3))
+    optimiser = torch.optim.LBFGS(pairwise.tables, max_iter=60, line_search_fn="strong_wolfe")
+
+    def loss():
+        optimiser.zero_grad()
+        value = torch.nn.functional.cross_entropy(pairwise(rows[:, :-1]).flatten(0, 1), rows[:, 1:].flatten())
+        value.backward()
+        return value
+
+    optimiser.step(loss)
+    return pairwise
+
+
 @pytest.fixture(scope="module")
 def planted(tmp_path_factory):
     """Runs of several kinds on one source with orders 1 to 4, which share their generators."""
@@ -43,6 +59,7 @@ def planted(tmp_path_factory):
         "order 2": all_orders().with_gains(1, 1, 0, 0),
         "order 3": all_orders().with_gains(1, 1, 1, 0),
         "order 3, too sharp": all_orders().with_gains(1 / 0.7, 1 / 0.7, 1 / 0.7, 0),
+        "trained pairwise": trained_pairwise(),
     }
     report = profile(list(runs.values()), all_orders(), rows=8000, model=all_orders)
     return dict(zip(runs, report.runs, strict=True))
@@ -77,24 +94,12 @@ def test_a_model_is_credited_with_its_own_order_and_no_higher(planted, name, ord
     assert all(abs(shares[higher]) < 0.1 for higher in range(order + 1, 5))
 
 
-def test_a_trained_pairwise_model_is_never_credited_with_order_3():
-    """Here the pairwise model is the best one for the data, not merely a part of the source."""
-    source, pairwise = all_orders(), Planted([(), (1,), (2,), (3,), (4,)], vocabulary=6)
-    rows = torch.from_numpy(source.sample(6000, 16, seed=3))
-    optimiser = torch.optim.LBFGS(pairwise.tables, max_iter=60, line_search_fn="strong_wolfe")
-
-    def loss():
-        optimiser.zero_grad()
-        value = torch.nn.functional.cross_entropy(pairwise(rows[:, :-1]).flatten(0, 1), rows[:, 1:].flatten())
-        value.backward()
-        return value
-
-    optimiser.step(loss)
-    (run,) = profile(pairwise, source, orders=[2, 3]).runs
-    assert last_shares(run)[2] == pytest.approx(1, abs=0.1)
-    assert statuses(run)[3] == "not_started"
+def test_a_trained_pairwise_model_is_never_credited_with_order_3(planted):
+    assert last_shares(planted["trained pairwise"])[2] == pytest.approx(1, abs=0.1)
+    assert statuses(planted["trained pairwise"])[3] == "not_started"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_pair_at_distance_20_is_order_2(stream):
     source = Planted([(20,)], strength=1.5)
@@ -113,6 +118,7 @@ def test_a_run_of_five_tokens_is_resolved_above_order_3_and_a_three_body_model_g
     assert last_shares(three_body)[6] == pytest.approx(0, abs=0.1)
 
 
+@pytest.mark.long
 def test_pairs_beyond_the_phrases_window_are_not_taken_for_a_longer_run():
     """Order 6 has phrases that reach five tokens back, and order 3 has not."""
     source = Planted([(1,), (5,), (1, 5)], strength=0.7)
@@ -130,6 +136,7 @@ def test_on_independent_tokens_nothing_above_order_1_resolves():
     assert run.order.clones[0].floor == pytest.approx(float(-(law * law.log()).sum()), abs=0.02)
 
 
+@pytest.mark.long
 def test_a_fixed_layout_is_not_taken_for_a_higher_order():
     """Every odd position tends to copy the one before it: a pair whose strength depends on the position."""
     rng = np.random.default_rng(0)

@@ -44,6 +44,7 @@ def spin_rows(count, seed):
     return np.random.default_rng(seed).choice(ids, count, p=law)
 
 
+@pytest.mark.long
 def test_planted_steps_are_recovered_and_a_pairwise_model_gets_no_more(tmp_path):
     steps = [0, *(round(2 ** (n / 2)) for n in range(2, 28))]
     runs = [record_switching_on(Spins(), tmp_path, [100, 1000], steps), Spins().with_gains(1, 0)]

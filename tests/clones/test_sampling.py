@@ -75,6 +75,7 @@ def test_metropolis_hastings_follows_the_law_of_its_own_energy(kind):
     assert_as_close_as_independent_draws(rows, (-energy(generator, STATES)).softmax(0), 3)
 
 
+@pytest.mark.long
 def test_that_energy_counts_a_pair_twice_and_so_is_too_cold():
     chain = mild(random_generator(2, causal=False, length=5), 0.6)
     for field in (chain.base, chain.bias, chain.links[0].offset):

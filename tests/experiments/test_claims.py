@@ -10,7 +10,7 @@ from ontogeny._stats.directions import predict_directions
 from ontogeny._training.langevin import langevin
 from tests.cli.run import invoke, refusal
 
-LONG = ("dominoes", "bounds", "benign-overfitting")
+LONG = ("dominoes", "bounds", "benign-overfitting", "skills", "neuron-clusters")
 NAMES = [
     pytest.param(name, marks=[pytest.mark.long] * (name in LONG))
     for name in ontogeny.lab()
