@@ -9,9 +9,10 @@ from ontogeny._measure import tiles
 from ontogeny._measure.tiles import reduce_logits
 
 
-@pytest.fixture(autouse=True, scope="module")
-def narrow_tiles():
+@pytest.fixture(autouse=True, scope="module", params=["AMD", "other"])
+def narrow_tiles_on_either_processor(request):
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tiles, "is_amd_processor", lambda: request.param == "AMD")
         patch.setattr(tiles, "LOGITS_FOR_A_CORE", 0)
         patch.setattr(tiles, "_NARROWEST", 4)
         yield

@@ -1,7 +1,10 @@
 """The device on which tensors live, and randomness that leaves the caller's streams alone."""
 
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 
 import torch
 
@@ -19,6 +22,16 @@ def choose_device(name: str | torch.device | None) -> torch.device:
         remedy = "Use --device cpu, or a device that this build of torch can see."
         raise InputError(f"the device {name!r} is not usable ({describe(error)}).", remedy) from error
     return device
+
+
+@cache
+def is_amd_processor() -> bool:
+    """Linux names the maker in a file, and Windows in the processor's description."""
+    try:
+        description = Path("/proc/cpuinfo").read_text(errors="replace")
+    except OSError:
+        description = platform.processor()
+    return "AuthenticAMD" in description
 
 
 @contextmanager

@@ -14,6 +14,8 @@ import torch.nn.functional as F
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
+from ontogeny._execution.device import is_amd_processor
+
 LOGITS_FOR_A_CORE = 1 << 18
 
 _LOGITS_OFF_THE_CPU = 1 << 26
@@ -80,17 +82,26 @@ def reduce_logits(
 
 
 def _tiles(values: Tensor, layer: nn.Linear | None, width: int) -> Iterator[Tensor]:
-    """Each is the caller's to overwrite."""
+    """Each is the caller's to overwrite, and lasts until the next is asked for."""
     if layer is None:
         for logits in values.split(width, dim=1):
             yield logits.clone(memory_format=torch.contiguous_format)
         return
-    # torch hands dense float32 products to MKL, which on AMD processors has half the speed of oneDNN.
-    if values.is_cpu and values.dtype == torch.float32 and torch.backends.mkldnn.is_available():
-        values = values.to_mkldnn()
+    # torch hands dense float32 products to MKL, which on AMD processors has half the speed of oneDNN. On
+    # Intel's it is the faster. Choosing by a timing would let the rounding differ from run to run.
+    possible = values.is_cpu and values.dtype == torch.float32 and torch.backends.mkldnn.is_available()
+    for_onednn = values.to_mkldnn() if possible and is_amd_processor() else None
+    # One buffer serves all tiles: the allocator may hand each new one fresh pages, which are slow to touch.
+    buffer = values.new_empty(len(values) * width)
     for number, weights in enumerate(layer.weight.split(width)):
         bias = None if layer.bias is None else layer.bias[number * width :][:width]
-        yield F.linear(values, weights, bias).to_dense()
+        tile = buffer[: len(values) * len(weights)].view(len(values), -1)
+        if for_onednn is not None:
+            yield F.linear(for_onednn, weights, bias).to_dense()
+        elif bias is None:
+            yield torch.mm(values, weights.T, out=tile)
+        else:
+            yield torch.addmm(bias, values, weights.T, out=tile)
 
 
 def _by_home(homes: Int[Tensor, " places"], count: int) -> tuple[Tensor, ...]:
