@@ -20,7 +20,7 @@ from ontogeny._cli.common import (
 
 def lab(
     name: Annotated[str | None, argument("[NAME]", "The experiment. Without it, they are listed.")] = None,
-    quick: Annotated[bool, typer.Option("--quick", help="A smaller form, of at most 3 minutes.")] = False,
+    quick: Annotated[bool, typer.Option("--quick", help="A smaller form, of a few minutes at most.")] = False,
     variant: Annotated[
         str | None, option("NAME", "Another setting of the experiment. A wrong name lists them.")
     ] = None,
