@@ -87,18 +87,21 @@ def _tiles(values: Tensor, layer: nn.Linear | None, width: int) -> Iterator[Tens
         for logits in values.split(width, dim=1):
             yield logits.clone(memory_format=torch.contiguous_format)
         return
+    parts = layer.weight.split(width)
+    biases = [None] * len(parts) if layer.bias is None else layer.bias.split(width)
     # torch hands dense float32 products to MKL, which on AMD processors has half the speed of oneDNN. On
     # Intel's it is the faster. Choosing by a timing would let the rounding differ from run to run.
     possible = values.is_cpu and values.dtype == torch.float32 and torch.backends.mkldnn.is_available()
-    for_onednn = values.to_mkldnn() if possible and is_amd_processor() else None
+    if possible and is_amd_processor():
+        values = values.to_mkldnn()
+        for weights, bias in zip(parts, biases, strict=True):
+            yield F.linear(values, weights, bias).to_dense()
+        return
     # One buffer serves all tiles: the allocator may hand each new one fresh pages, which are slow to touch.
     buffer = values.new_empty(len(values) * width)
-    for number, weights in enumerate(layer.weight.split(width)):
-        bias = None if layer.bias is None else layer.bias[number * width :][:width]
+    for weights, bias in zip(parts, biases, strict=True):
         tile = buffer[: len(values) * len(weights)].view(len(values), -1)
-        if for_onednn is not None:
-            yield F.linear(for_onednn, weights, bias).to_dense()
-        elif bias is None:
+        if bias is None:
             yield torch.mm(values, weights.T, out=tile)
         else:
             yield torch.addmm(bias, values, weights.T, out=tile)
