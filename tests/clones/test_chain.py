@@ -52,9 +52,13 @@ def test_the_fast_sweep_draws_what_one_pass_for_each_site_draws(layout):
     assert torch.equal(fast, slow) and not torch.equal(fast, rows)
 
 
-@pytest.mark.parametrize("causal", [True, False])
-def test_the_training_loss_is_the_loss_of_the_conditionals(causal):
-    chain, rows = random_generator(3, causal=causal, layout="rows"), torch.randint(3, (4, 6))
+@pytest.mark.parametrize(
+    ("causal", "layout", "rank"),
+    [(True, "rows", 0), (False, "rows", 0), (True, "stream", 2), (True, "stream", 8)],
+)
+def test_the_training_loss_is_the_loss_of_the_conditionals(causal, layout, rank):
+    """Phrases of rank 2 are narrower than the chain, and those of rank 8 are wider."""
+    chain, rows = random_generator(3, causal=causal, layout=layout, rank=rank), torch.randint(3, (4, 6))
     chain.scale.fill_(1)
     expected = loss_of(chain.every_conditional(rows), rows).mean()
     torch.testing.assert_close(chain.training_loss(rows, torch.Generator()), expected)
@@ -70,11 +74,3 @@ def test_embedding_is_a_look_up_for_few_symbols_and_for_many(symbols):
     chain = random_generator(2, symbols=symbols)
     rows = torch.randint(symbols, (4, 6))
     torch.testing.assert_close(chain.embed(chain.head, rows), chain.head[rows].permute(2, 0, 1))
-
-
-@pytest.mark.parametrize("rank", [2, 8])
-def test_training_minimises_the_exact_loss_whether_the_chain_or_its_phrases_are_wider(rank):
-    chain = random_generator(3, rank=rank)
-    rows = torch.randint(3, (4, 6))
-    chain.scale.fill_(1)
-    torch.testing.assert_close(chain.training_loss(rows, torch.Generator()), chain.losses(rows).mean())
