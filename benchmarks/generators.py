@@ -25,8 +25,8 @@ LADDER = (128, 192, 256, 384, 512, 768, 1024, 1152, 1280, 1536, 2048)
 def write_rows(folder, run, train, test):
     from ontogeny._clones.alphabet import Alphabet
     from ontogeny._data.text import read_passages
-    from ontogeny._runs.find import find_run
-    from ontogeny._runs.tokenizers import find_tokenizer
+    from ontogeny._models.find import find_run
+    from ontogeny._models.tokenizers import find_tokenizer
 
     tokenizer = find_tokenizer(
         None, find_run(run, steps=None, allow_pickle=False).homes, trust_remote_code=False

@@ -16,8 +16,8 @@ from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_limits
 
-from ontogeny._heads.fit import fit_head
-from ontogeny._heads.losses import loss_for
+from ontogeny._stats.heads.fit import fit_head
+from ontogeny._stats.heads.losses import loss_for
 
 
 def timed(work):

@@ -20,9 +20,9 @@ import torch
 import torch.nn.functional as F
 import transformers
 
-from ontogeny._execution.progress import ignore
-from ontogeny._measure.forward import Predictor
 from ontogeny._measure.tokens import TokenGauge
+from ontogeny._models.forward import Predictor
+from ontogeny._runtime.progress import ignore
 from ontogeny._tasks.causal import Causal
 
 MODEL, ROWS, LENGTH, TURNS = "EleutherAI/pythia-14m", 1024, 64, 3

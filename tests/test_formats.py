@@ -8,8 +8,8 @@ import torch
 
 import ontogeny
 from ontogeny._clones.saved import load_generator
+from tests.models.cases import load, steps_in
 from tests.planted import Planted
-from tests.runs.cases import load, steps_in
 
 FORMATS = Path(__file__).parent / "formats"
 

@@ -4,17 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ontogeny._api.clone import clone
-    from ontogeny._api.head import head
-    from ontogeny._api.holdout import holdout
-    from ontogeny._api.profile import profile
-    from ontogeny._api.report import Report, load
-    from ontogeny._api.retrain import retrain
-    from ontogeny._api.skills import skills
+    from ontogeny._commands.clone.command import clone
+    from ontogeny._commands.head.command import head
+    from ontogeny._commands.holdout.command import holdout
+    from ontogeny._commands.profile.command import profile
+    from ontogeny._commands.report import Report, load
+    from ontogeny._commands.retrain.command import retrain
+    from ontogeny._commands.skills.command import skills
     from ontogeny._errors import InputError
-    from ontogeny._experiments.demo import demo
-    from ontogeny._experiments.lab import lab
-    from ontogeny._runs.recorder import Recorder
+    from ontogeny._lab.demo import demo
+    from ontogeny._lab.lab import lab
+    from ontogeny._models.recorder import Recorder
 
 __all__ = [
     "InputError",
@@ -34,17 +34,17 @@ __all__ = [
 # Imported on first use, so that `import ontogeny` does not import torch.
 _HOMES = {
     "InputError": "_errors",
-    "Recorder": "_runs.recorder",
-    "Report": "_api.report",
-    "clone": "_api.clone",
-    "lab": "_experiments.lab",
-    "demo": "_experiments.demo",
-    "load": "_api.report",
-    "profile": "_api.profile",
-    "head": "_api.head",
-    "holdout": "_api.holdout",
-    "retrain": "_api.retrain",
-    "skills": "_api.skills",
+    "Recorder": "_models.recorder",
+    "Report": "_commands.report",
+    "clone": "_commands.clone.command",
+    "lab": "_lab.lab",
+    "demo": "_lab.demo",
+    "load": "_commands.report",
+    "profile": "_commands.profile.command",
+    "head": "_commands.head.command",
+    "holdout": "_commands.holdout.command",
+    "retrain": "_commands.retrain.command",
+    "skills": "_commands.skills.command",
 }
 
 

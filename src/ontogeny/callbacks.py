@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ontogeny._runs.lightning_recorder import LightningRecorder
-    from ontogeny._runs.trainer_recorder import TrainerRecorder
+    from ontogeny._models.lightning_recorder import LightningRecorder
+    from ontogeny._models.trainer_recorder import TrainerRecorder
 
 __all__ = ["LightningRecorder", "TrainerRecorder"]
 
@@ -15,4 +15,4 @@ _HOMES = {"LightningRecorder": "lightning_recorder", "TrainerRecorder": "trainer
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'ontogeny.callbacks' has no attribute {name!r}")
-    return getattr(import_module(f"ontogeny._runs.{_HOMES[name]}"), name)
+    return getattr(import_module(f"ontogeny._models.{_HOMES[name]}"), name)

@@ -42,8 +42,8 @@ def quickly(monkeypatch):
         monkeypatch.setattr(f"ontogeny._api.{module}.steps_for", lambda tokens, layout: 4)
     monkeypatch.setattr("ontogeny._clones.sampling.Sampling.sweeps_for", lambda sampling, generator: 8)
     monkeypatch.setattr("ontogeny._clones.contrast._SCOUTING_SWEEPS", 1)
-    monkeypatch.setattr("ontogeny._api.retrain.using", lambda workers, cluster: nullcontext())
-    monkeypatch.setattr("ontogeny._render.page.encode", lambda figure, kind: b"<svg/>")
+    monkeypatch.setattr("ontogeny._commands.retrain.command.using", lambda workers, cluster: nullcontext())
+    monkeypatch.setattr("ontogeny._views.page.encode", lambda figure, kind: b"<svg/>")
 
 
 def run_line(line, monkeypatch):

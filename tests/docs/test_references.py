@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import ontogeny
-from ontogeny._render.kinds import KINDS
+from ontogeny._commands.kinds import KINDS
 from tests.docs import commands_page
 
 ROOT = Path(__file__).parents[2]

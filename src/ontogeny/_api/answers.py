@@ -6,13 +6,7 @@ import numpy as np
 import polars as pl
 
 from ontogeny._api.bench import NOT_ASKED, Bench, Skipped
-from ontogeny._api.options import ProfileOptions, Question
 from ontogeny._api.scored_run import ScoredRun
-from ontogeny._findings.features import FeaturesAnswer
-from ontogeny._findings.order import OrderAnswer
-from ontogeny._findings.overfitting import OverfittingAnswer
-from ontogeny._findings.result import RunResult
-from ontogeny._findings.trust import TrustAnswer
 from ontogeny._measure.scores import REAL
 from ontogeny._questions.against import Quantity
 from ontogeny._questions.features import answer_features, best_index, reported_merits
@@ -21,6 +15,12 @@ from ontogeny._questions.order import answer_order
 from ontogeny._questions.overfitting import answer_overfitting
 from ontogeny._questions.suspects import learning_curves, suspects_of
 from ontogeny._questions.trust import answer_trust
+from ontogeny._schema.features import FeaturesAnswer
+from ontogeny._schema.options import ProfileOptions, Question
+from ontogeny._schema.order import OrderAnswer
+from ontogeny._schema.overfitting import OverfittingAnswer
+from ontogeny._schema.result import RunResult
+from ontogeny._schema.trust import TrustAnswer
 
 _NO_TEST = Skipped("There are no held-out rows.", "Give data that the model was not trained on as --test.")
 _NO_TRAIN = Skipped("The training data is not known.", "Give it as --train.")

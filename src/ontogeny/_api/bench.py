@@ -5,19 +5,19 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ontogeny._api.scored_run import ScoredCheckpoint, ScoredRun
-from ontogeny._clones.instrument import Instrument
+from ontogeny._clones.clones import Clones
 from ontogeny._errors import InputError
-from ontogeny._findings.base import Notice
-from ontogeny._findings.order import OrderAnswer
-from ontogeny._findings.result import DataUsed, RealRows
-from ontogeny._findings.trust import Bound
-from ontogeny._measure.forward import Predictor
 from ontogeny._measure.scoring import Gauge
+from ontogeny._models.forward import Predictor
+from ontogeny._models.run import Run
 from ontogeny._questions import evidence
 from ontogeny._questions.features import ProbedRows
 from ontogeny._questions.trust import Overlap
-from ontogeny._runs.run import Run
-from ontogeny._store.cache import Cache
+from ontogeny._runtime.cache import Cache
+from ontogeny._schema.base import Notice
+from ontogeny._schema.held_out import Bound
+from ontogeny._schema.order import OrderAnswer
+from ontogeny._schema.result import DataUsed, RealRows
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Bench:
     data: DataUsed
     gauges: list[Gauge]
     real: evidence.RealRows
-    instrument: Instrument | Skipped
+    instrument: Clones | Skipped
     probed: ProbedRows | Skipped
     seen: evidence.SeenRows | None
     overlap: Overlap | None

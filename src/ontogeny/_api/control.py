@@ -6,14 +6,15 @@ import numpy as np
 
 from ontogeny._api.scored_run import ScoredRun, score_run
 from ontogeny._clones.checks import SAMPLES_SHOWN, Cloner
-from ontogeny._execution.device import private_randomness
-from ontogeny._execution.progress import stage
-from ontogeny._findings.order import Control, Mixing
 from ontogeny._measure.control import MOST_ROWS, sample_control
-from ontogeny._measure.forward import Predictor
 from ontogeny._measure.tokens import TokenGauge
-from ontogeny._store.cache import Arrays, pack_text, unpack_text
-from ontogeny._store.keys import code_key, key_of
+from ontogeny._models.forward import Predictor
+from ontogeny._runtime.cache import Arrays, pack_text, unpack_text
+from ontogeny._runtime.device import private_randomness
+from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.progress import stage
+from ontogeny._schema.clones import Mixing
+from ontogeny._schema.order import Control
 from ontogeny._tasks.masked import Masked
 
 _CONTROL = "control"
@@ -36,7 +37,6 @@ def control_of(scored: ScoredRun, gauge: TokenGauge, cloner: Cloner, real: np.nd
         task,
         cloner.sampling,
         list(vars(cloner.alphabet).values()),
-        code_key("_clones", "_measure", "_stats"),
     )
     stored = scorer.cache.fetch(
         "controls", key_of(scored.code, last.scores.weights_key, real, settings), compute

@@ -6,20 +6,20 @@ from functools import partial
 import numpy as np
 
 from ontogeny._api.bench import Inputs
-from ontogeny._api.options import ProfileOptions
 from ontogeny._api.probing import MOST_STRATA, affordable_rows, columns_of
-from ontogeny._api.splits import split_off
 from ontogeny._data.classes import Classes, looks_measured, measurements, read_names
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled import read_split
+from ontogeny._data.splits import split_off
 from ontogeny._errors import InputError
-from ontogeny._findings.base import Notice
-from ontogeny._measure.forward import Predictor
 from ontogeny._measure.intake import Hints, Intake, find_intake
 from ontogeny._measure.labelled import Rows
 from ontogeny._measure.reading import Reader
 from ontogeny._measure.survey import Claims
-from ontogeny._runs.pretrained import class_names_of
+from ontogeny._models.forward import Predictor
+from ontogeny._models.pretrained import class_names_of
+from ontogeny._schema.base import Notice
+from ontogeny._schema.options import ProfileOptions
 from ontogeny._stats.sampling import pick, stream
 from ontogeny._stats.structure import Structure
 from ontogeny._tasks.labelled import Classification, LabelledTask, Regression

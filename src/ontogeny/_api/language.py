@@ -7,7 +7,6 @@ import torch
 
 from ontogeny._api.bench import NOT_ASKED, Bench, Inputs, Skipped
 from ontogeny._api.control import control_of
-from ontogeny._api.options import ProfileOptions
 from ontogeny._api.overlaps import token_overlap
 from ontogeny._api.plan import Plan, hints_for, make_plan
 from ontogeny._api.probing import Probing, columns_of, probe_on
@@ -15,28 +14,29 @@ from ontogeny._api.scored_run import ScoredRun
 from ontogeny._clones.alphabet import Alphabet
 from ontogeny._clones.assemble import assemble
 from ontogeny._clones.checks import SAMPLES_SHOWN, Cloner
+from ontogeny._clones.clones import Clones
 from ontogeny._clones.fit import steps_for
-from ontogeny._clones.instrument import Instrument
+from ontogeny._clones.fitter import Fitter
 from ontogeny._clones.sampling import Sampling
-from ontogeny._clones.workshop import Workshop
 from ontogeny._data.labelled import read_whole
 from ontogeny._errors import InputError
-from ontogeny._findings.order import OrderAnswer
-from ontogeny._findings.overfitting import Example
-from ontogeny._findings.result import DataUsed
-from ontogeny._measure.forward import Predictor
 from ontogeny._measure.intake import find_intake
 from ontogeny._measure.reading import Reader
 from ontogeny._measure.scores import REAL, SEEN, clone_name
 from ontogeny._measure.survey import code_of, vet
 from ontogeny._measure.tokens import TokenGauge
+from ontogeny._models.forward import Predictor
+from ontogeny._models.loader import Loader
+from ontogeny._models.run import Run
 from ontogeny._questions.evidence import RealRows, SeenRows
-from ontogeny._runs.loader import Loader
-from ontogeny._runs.run import Run
+from ontogeny._runtime.cache import Cache
+from ontogeny._runtime.keys import key_of
+from ontogeny._schema.base import Example
+from ontogeny._schema.options import ProfileOptions
+from ontogeny._schema.order import OrderAnswer
+from ontogeny._schema.result import DataUsed
 from ontogeny._stats.sampling import stream
 from ontogeny._stats.structure import Structure, ranks
-from ontogeny._store.cache import Cache
-from ontogeny._store.keys import key_of
 
 
 @dataclass(frozen=True)
@@ -139,10 +139,10 @@ class Language:
             finish_order=finish_order,
         )
 
-    def _instrument(self, cloner: Cloner, cache: Cache) -> Instrument:
+    def _instrument(self, cloner: Cloner, cache: Cache) -> Clones:
         plan, options = self.plan, self.options
         causal, steps = plan.task.name == "causal", steps_for(plan.fit_tokens, plan.corpus.layout)
-        workshop = Workshop(
+        fitter = Fitter(
             plan.corpus,
             cloner.alphabet,
             options.generator,
@@ -152,7 +152,7 @@ class Language:
             self.loader.device,
             cache,
         )
-        return assemble(workshop, cloner, plan.task, plan.orders)
+        return assemble(fitter, cloner, plan.task, plan.orders)
 
     def _structure(self, places: np.ndarray | None) -> Structure:
         """Rows that were cut from one stream share documents with their neighbours."""

@@ -10,16 +10,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from ontogeny._clones import gaussian
-from ontogeny._clones.instrument import CloneSet, Instrument, Probe
+from ontogeny._clones.clones import Cloned, Clones, Probe
 from ontogeny._data.images import is_image, thumbnail
-from ontogeny._execution.progress import stage
-from ontogeny._findings.order import GalleryRow
-from ontogeny._measure.feeds import Feed
 from ontogeny._measure.labelled import Rows
 from ontogeny._measure.scores import clone_name
+from ontogeny._models.batches import Feed
+from ontogeny._runtime.cache import Arrays, Cache
+from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.progress import stage
+from ontogeny._schema.order import GalleryRow
 from ontogeny._stats.sampling import derived_seed, stream
-from ontogeny._store.cache import Arrays, Cache
-from ontogeny._store.keys import code_key, key_of
 
 MOST_CLASSES = 100
 FEWEST_ROWS = 40
@@ -33,7 +33,7 @@ _POINTS_SHOWN = 300
 
 @dataclass(frozen=True)
 class MomentClones:
-    instrument: Instrument
+    instrument: Clones
     sets: dict[str, Rows]
     gallery: list[GalleryRow]
     fit_rows: int
@@ -71,7 +71,7 @@ def make_clones(
     shape = tuple(_reduced(first).shape[1:])
     used = min(len(fit), MOST_FIT_ROWS, _MOST_VALUES // int(np.prod(shape)))
     labels = np.resize(fit.targets, count)
-    key = key_of(key, code_key("_api", "_clones", "_stats"), count, seed, by_column)
+    key = key_of(key, count, seed, by_column)
     with stage("Fitting Gaussian clones", 1):
         stored = cache.fetch(
             "gaussians",
@@ -83,7 +83,7 @@ def make_clones(
     laws = stored["laws"]
     losses = -np.log(laws[np.arange(len(real)), :, real.targets]).T
     clones = [
-        CloneSet(
+        Cloned(
             order,
             (2 * order - 1, 2 * order),
             None,
@@ -100,7 +100,7 @@ def make_clones(
         for order in (1, 2)
     }
     return MomentClones(
-        Instrument(tuple(clones), losses[0], probe), sets, _gallery(stored, labels, names, shape), used, key
+        Clones(tuple(clones), losses[0], probe), sets, _gallery(stored, labels, names, shape), used, key
     )
 
 

@@ -6,12 +6,12 @@ from jaxtyping import Int
 from ontogeny._api.labelled_plan import LabelledPlan
 from ontogeny._api.plan import Plan
 from ontogeny._data.examples import Examples
-from ontogeny._execution.progress import stage
-from ontogeny._findings.base import Notice
 from ontogeny._questions.trust import Overlap
+from ontogeny._runtime.cache import Arrays, Cache
+from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.progress import stage
+from ontogeny._schema.base import Notice
 from ontogeny._stats.copies import CONTEXT_LENGTHS, copied_rows, seen_contexts
-from ontogeny._store.cache import Arrays, Cache
-from ontogeny._store.keys import code_key, key_of
 from ontogeny._tasks.base import Queries
 
 MOST_SEARCHED_TOKENS = 1 << 25
@@ -29,7 +29,7 @@ def token_overlap(plan: Plan, real: Queries, cache: Cache) -> tuple[Overlap, Int
             advance(1)
             return {"exact": exact, "near": near, "contexts": seen_contexts(rows, source)}
 
-    found = cache.fetch("overlaps", key_of(code_key("_stats"), rows, np.asarray(source)), compute)
+    found = cache.fetch("overlaps", key_of(rows, np.asarray(source)), compute)
     contexts = np.take_along_axis(found["contexts"], real.sites, axis=1)
     shares = np.einsum("ra,rak->rk", real.weights, contexts[..., None] == np.arange(len(CONTEXT_LENGTHS)))
     whole = not plan.source.sampled and ids.size <= MOST_SEARCHED_TOKENS
@@ -45,7 +45,7 @@ def labelled_overlap(plan: LabelledPlan, cache: Cache) -> Overlap:
             zip(("exact", "near"), real.sketches(searched).copies_in(searched.sketches()), strict=True)
         )
 
-    found = cache.fetch("overlaps", key_of(code_key("_data", "_stats"), searched.key(), real.key()), compute)
+    found = cache.fetch("overlaps", key_of(searched.key(), real.key()), compute)
     leaked = (
         None
         if train.groups is None or real.groups is None or plan.has_strata

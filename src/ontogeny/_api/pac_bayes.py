@@ -5,13 +5,13 @@ import torch
 
 from ontogeny._api.labelled_plan import LabelledPlan
 from ontogeny._api.scored_run import ScoredCheckpoint, ScoredRun
-from ontogeny._findings.trust import Bound
-from ontogeny._measure.forward import Predictor
 from ontogeny._measure.labelled import Rows
 from ontogeny._measure.perturbed import pac_bayes_bound
+from ontogeny._models.forward import Predictor
+from ontogeny._runtime.cache import Arrays
+from ontogeny._runtime.keys import key_of
+from ontogeny._schema.held_out import Bound
 from ontogeny._stats.sampling import derived_seed
-from ontogeny._store.cache import Arrays
-from ontogeny._store.keys import code_key, key_of
 from ontogeny._tasks.labelled import Classification
 
 
@@ -44,7 +44,6 @@ def pac_bayes(
         start.scores.weights_key,
         kept.scores.weights_key,
         scored.code,
-        code_key("_measure", "_stats"),
     )
     value, deviation = scored.scorer.cache.fetch("bounds", key_of(key, weights), compute)["bound"].tolist()
     vacuous = value >= min(0.99, 1 - 1 / task.classes)

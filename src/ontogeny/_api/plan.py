@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 
 from ontogeny._api.bench import Inputs
-from ontogeny._api.budget import DEFAULT_LENGTH, fit_budget, most_fit_tokens, row_length
-from ontogeny._api.options import ProfileOptions
-from ontogeny._api.residues import Residues, alignment_notices
+from ontogeny._api.residues import Residues
+from ontogeny._clones.budget import fit_budget, most_fit_tokens
 from ontogeny._clones.designs import DEFAULT_ORDERS, check_order
-from ontogeny._data.corpus import Corpus, build_corpus
+from ontogeny._data.corpus import DEFAULT_LENGTH, Corpus, build_corpus, row_length
 from ontogeny._data.tokenizer import Tokenizer
-from ontogeny._data.tokens import Data, Tokens, read_tokens
+from ontogeny._data.tokens import Data, Tokens, alignment_notices, read_tokens
 from ontogeny._data.writers import Spelling
 from ontogeny._errors import InputError
-from ontogeny._findings.base import Notice
-from ontogeny._measure.forward import Predictor
 from ontogeny._measure.intake import Hints
 from ontogeny._measure.survey import Claims, vocabulary_of
-from ontogeny._runs.run import Run
-from ontogeny._runs.tokenizers import find_tokenizer
+from ontogeny._models.forward import Predictor
+from ontogeny._models.run import Run
+from ontogeny._models.tokenizers import find_tokenizer
+from ontogeny._schema.base import Notice
+from ontogeny._schema.options import ProfileOptions
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.base import Task
 from ontogeny._tasks.causal import Causal

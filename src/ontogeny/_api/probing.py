@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ontogeny._api.bench import Skipped
-from ontogeny._api.options import ProfileOptions
-from ontogeny._api.splits import classes_for, units_of
 from ontogeny._data.classes import Classes, measurements
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled_tables import Columns
+from ontogeny._data.splits import classes_for, units_of
 from ontogeny._errors import InputError
 from ontogeny._measure.features import FIT, REPORT, SELECT, FeatureGauge, Target
-from ontogeny._measure.forward import Predictor
 from ontogeny._measure.intake import Intake, cost_of
 from ontogeny._measure.labelled import Rows
 from ontogeny._measure.reading import Reader
+from ontogeny._models.forward import Predictor
 from ontogeny._questions.features import ProbedRows
+from ontogeny._runtime.keys import key_of
+from ontogeny._schema.options import ProfileOptions
 from ontogeny._stats.sampling import pick, stream
 from ontogeny._stats.structure import Structure, ranks
-from ontogeny._store.keys import key_of
 from ontogeny._tasks.labelled import Classification, LabelledTask, Regression
 
 FEWEST_ROWS = 24

@@ -9,8 +9,8 @@ from jaxtyping import Int
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._data.tokens import Tokens
 from ontogeny._errors import InputError
-from ontogeny._findings.base import Notice
 from ontogeny._measure.survey import Claims
+from ontogeny._schema.base import Notice
 from ontogeny._tasks.base import Task
 
 
@@ -68,15 +68,3 @@ class Residues:
     def notices(self) -> list[Notice]:
         message = "The model gets its rows without gaps. If it was trained on gaps, pass --gaps keep."
         return [Notice(code="gaps_stripped", message=message)] if self.strip_gaps else []
-
-
-def alignment_notices(given: list[Tokens]) -> list[Notice]:
-    return [
-        Notice(
-            code="unknown_symbols",
-            message=f"{each.name}: {100 * each.unknown_share:.2g}% of its symbols are not among "
-            f"{each.letters} and are read as gaps.",
-        )
-        for each in given
-        if each.unknown_share
-    ]

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ontogeny._execution.progress import stage
-from ontogeny._findings.base import Notice
-from ontogeny._findings.result import CheckpointResult, CheckpointStatus
 from ontogeny._measure.scores import REAL, SEEN, Scores
 from ontogeny._measure.scoring import Scorer
+from ontogeny._models.files import logged_loss
+from ontogeny._models.run import Checkpoint, Run
 from ontogeny._questions.evidence import History
-from ontogeny._runs.files import logged_loss
-from ontogeny._runs.run import Checkpoint, Run
+from ontogeny._runtime.progress import stage
+from ontogeny._schema.base import Notice
+from ontogeny._schema.result import CheckpointResult, CheckpointStatus
 from ontogeny._stats.intervals import Mean
 
 

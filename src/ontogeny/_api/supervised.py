@@ -10,7 +10,6 @@ from ontogeny._api import moment_clones
 from ontogeny._api.bench import NOT_ASKED, Bench, Inputs, Skipped
 from ontogeny._api.labelled_plan import LabelledPlan, intake_for, make_labelled_plan
 from ontogeny._api.moment_clones import MomentClones
-from ontogeny._api.options import ProfileOptions
 from ontogeny._api.overlaps import labelled_overlap, transfer_notices
 from ontogeny._api.pac_bayes import pac_bayes
 from ontogeny._api.plan import hints_for
@@ -19,21 +18,22 @@ from ontogeny._api.scored_run import ScoredRun
 from ontogeny._data.blocks import read_blocks
 from ontogeny._data.labelled import read_whole
 from ontogeny._errors import InputError
-from ontogeny._findings.base import Notice
-from ontogeny._findings.order import OrderAnswer
-from ontogeny._findings.result import DataUsed
-from ontogeny._measure.forward import Predictor
 from ontogeny._measure.labelled import LabelGauge, Rows, check_width
 from ontogeny._measure.reading import Reader
 from ontogeny._measure.scores import REAL, SEEN, clone_name
 from ontogeny._measure.survey import code_of
+from ontogeny._models.forward import Predictor
+from ontogeny._models.loader import Loader
+from ontogeny._models.run import Run
 from ontogeny._questions.evidence import RealRows, SeenRows
-from ontogeny._runs.loader import Loader
-from ontogeny._runs.run import Run
+from ontogeny._runtime.cache import Cache
+from ontogeny._runtime.keys import key_of
+from ontogeny._schema.base import Notice
+from ontogeny._schema.options import ProfileOptions
+from ontogeny._schema.order import OrderAnswer
+from ontogeny._schema.result import DataUsed
 from ontogeny._stats.geometry import signal_to_noise
 from ontogeny._stats.sampling import stream
-from ontogeny._store.cache import Cache
-from ontogeny._store.keys import key_of
 from ontogeny._tasks.labelled import Classification
 
 _ROWS_FOR_COLLAPSE = 4000

@@ -13,7 +13,7 @@ import ontogeny
 from ontogeny._errors import InputError
 
 if TYPE_CHECKING:
-    from ontogeny._api.report import Report
+    from ontogeny._commands.report import Report
 
 BAD_INPUT = 2
 
@@ -90,8 +90,8 @@ def run_command(command: str, source: str | None, arguments: dict[str, Any]) -> 
 
 def finish(compute: Callable[[], "Report"], out: Path, as_json: bool) -> None:
     """Run the command and show its result. Bad input ends with one message and no traceback."""
-    from ontogeny._api import report as reports
-    from ontogeny._render.terminal import print_aside, print_summary
+    from ontogeny._commands import report as reports
+    from ontogeny._views.terminal import print_aside
 
     try:
         with redirect_stdout(sys.stderr):
@@ -104,4 +104,4 @@ def finish(compute: Callable[[], "Report"], out: Path, as_json: bool) -> None:
     if as_json:
         print(reports.as_json(report))
     else:
-        print_summary(report._result, out / "report.html")
+        reports.show(report, out / "report.html")

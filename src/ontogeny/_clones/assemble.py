@@ -8,33 +8,33 @@ import torch
 from jaxtyping import Float
 
 from ontogeny._clones.checks import SAMPLES_SHOWN, Cloner, conditional_loss
+from ontogeny._clones.clones import Cloned, Clones, Probe
+from ontogeny._clones.fitter import Fitter
 from ontogeny._clones.generator import Generator, loss_of
-from ontogeny._clones.instrument import CloneSet, Instrument, Probe
 from ontogeny._clones.probe import build_probe
-from ontogeny._clones.workshop import Workshop
-from ontogeny._execution.progress import Advance, scaled, stage
-from ontogeny._execution.threads import side_by_side
-from ontogeny._findings.order import CloneChecks
+from ontogeny._runtime.cache import Arrays, pack_text, unpack_text
+from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.progress import Advance, scaled, stage
+from ontogeny._runtime.threads import side_by_side
+from ontogeny._schema.clones import CloneChecks
 from ontogeny._stats.sampling import stream
-from ontogeny._store.cache import Arrays, pack_text, unpack_text
-from ontogeny._store.keys import key_of
 from ontogeny._tasks.base import Queries, Task
 
 _MOST_PROBED_CONTEXTS = 1 << 17
 
 
-def assemble(workshop: Workshop, cloner: Cloner, task: Task, orders: Sequence[int]) -> Instrument:
+def assemble(fitter: Fitter, cloner: Cloner, task: Task, orders: Sequence[int]) -> Clones:
     """`orders` are the fitted ones, from 2 up."""
     with stage(f"Fitting {2 * len(orders)} generators", 2 * len(orders)) as advance:
-        families = [workshop.fit(order, 2, advance) for order in (1, *orders)]
-    generators = [workshop.uniform(), *(fitted.generator for family in families for fitted in family)]
+        families = [fitter.fit(order, 2, advance) for order in (1, *orders)]
+    generators = [fitter.uniform(), *(fitted.generator for family in families for fitted in family)]
     with stage("Sampling and checking clones", len(families)) as advance:
-        jobs = [partial(_clone, workshop, cloner, family[0].generator) for family in families]
-        drawn = side_by_side(jobs[::-1], advance, workshop.device)[::-1]
-    held_out = workshop.corpus.held_out
+        jobs = [partial(_clone, fitter, cloner, family[0].generator) for family in families]
+        drawn = side_by_side(jobs[::-1], advance, fitter.device)[::-1]
+    held_out = fitter.corpus.held_out
     with stage("Reading the generators", 2) as advance:
-        compute = partial(_read, workshop, generators, task.queries(held_out), advance)
-        stored = workshop.cache.fetch("probes", key_of(workshop.key, task, held_out, list(orders)), compute)
+        compute = partial(_read, fitter, generators, task.queries(held_out), advance)
+        stored = fitter.cache.fetch("probes", key_of(fitter.key, task, held_out, list(orders)), compute)
     losses, clones = stored.pop("losses"), []
     for family, (rows, checks) in zip(families, drawn, strict=True):
         twins = generators.index(family[0].generator), generators.index(family[-1].generator)
@@ -42,27 +42,27 @@ def assemble(workshop: Workshop, cloner: Cloner, task: Task, orders: Sequence[in
             filter(None, (each.effort for each in family)), key=lambda each: each.steps, default=None
         )
         clones.append(
-            CloneSet(family[0].generator.order, twins, rows, checks, losses[list(twins)].mean(0), effort)
+            Cloned(family[0].generator.order, twins, rows, checks, losses[list(twins)].mean(0), effort)
         )
-    return Instrument(tuple(clones), losses[0], Probe(**stored))
+    return Clones(tuple(clones), losses[0], Probe(**stored))
 
 
 def _clone(
-    workshop: Workshop, cloner: Cloner, fitted: Generator, advance: Advance
+    fitter: Fitter, cloner: Cloner, fitted: Generator, advance: Advance
 ) -> tuple[np.ndarray, CloneChecks]:
-    held_out = workshop.corpus.held_out
+    held_out = fitter.corpus.held_out
 
     def compute() -> Arrays:
-        generator = workshop.for_sampling(fitted, scaled(advance, 0.5))
+        generator = fitter.for_sampling(fitted, scaled(advance, 0.5))
         count = min(len(held_out), cloner.sampling.affordable_rows(generator) or len(held_out))
-        real_loss = conditional_loss(generator, workshop.symbols(held_out))
+        real_loss = conditional_loss(generator, fitter.symbols(held_out))
         rows, checks = cloner.clone(
             generator, count, real_loss, scaled(advance, 1 if generator is fitted else 0.5)
         )
         return {"rows": rows, "checks": pack_text(checks.model_dump_json())}
 
-    stored = workshop.cache.fetch(
-        "clones", key_of(workshop.key, held_out, cloner.sampling, fitted.order), compute
+    stored = fitter.cache.fetch(
+        "clones", key_of(fitter.key, held_out, cloner.sampling, fitted.order), compute
     )
     checks = CloneChecks.model_validate_json(unpack_text(stored["checks"]))
     # The tokenizer is no part of the key, so the samples are spelled afresh.
@@ -70,29 +70,29 @@ def _clone(
     return stored["rows"], checks.model_copy(update={"samples": samples})
 
 
-def _read(workshop: Workshop, generators: Sequence[Generator], queries: Queries, advance: Advance) -> Arrays:
-    rows = workshop.symbols(workshop.corpus.held_out)
+def _read(fitter: Fitter, generators: Sequence[Generator], queries: Queries, advance: Advance) -> Arrays:
+    rows = fitter.symbols(fitter.corpus.held_out)
     losses = []
     for generator in generators:
-        losses.append(_real_losses(workshop, generator, rows, queries))
+        losses.append(_real_losses(fitter, generator, rows, queries))
         advance(1 / len(generators))
     probed = slice(max(16, _MOST_PROBED_CONTEXTS // queries.sites.shape[1]))
-    rng = stream(workshop.seed, "probe")
-    probe = build_probe(generators, workshop.alphabet, rows[probed], queries[probed], rng, advance)
+    rng = stream(fitter.seed, "probe")
+    probe = build_probe(generators, fitter.alphabet, rows[probed], queries[probed], rng, advance)
     return vars(probe) | {"losses": np.stack(losses)}
 
 
 @torch.no_grad()
 def _real_losses(
-    workshop: Workshop, generator: Generator, rows: torch.Tensor, queries: Queries
+    fitter: Fitter, generator: Generator, rows: torch.Tensor, queries: Queries
 ) -> Float[np.ndarray, " rows"]:
     """Each row's mean loss on just what a model is asked."""
-    first = workshop.alphabet.first_token
+    first = fitter.alphabet.first_token
     sites = torch.from_numpy(queries.sites).to(rows.device)
-    targets = workshop.symbols(queries.targets) - first
+    targets = fitter.symbols(queries.targets) - first
     parts = [
         loss_of(generator.logits(rows[part], sites[part])[..., first:], targets[part])
         for part in generator.batches(len(rows), sites.shape[1])
     ]
-    losses = workshop.alphabet.token_loss(torch.cat(parts).cpu().double().numpy(), queries.targets)
+    losses = fitter.alphabet.token_loss(torch.cat(parts).cpu().double().numpy(), queries.targets)
     return (losses * queries.weights).sum(axis=1)

@@ -13,8 +13,8 @@ from ontogeny._clones.generator import Generator
 from ontogeny._clones.order_check import measured_order
 from ontogeny._clones.sampling import Sampling, is_exact, sample
 from ontogeny._data.corpus import Corpus
-from ontogeny._execution.progress import Advance, ignore
-from ontogeny._findings.order import Agreement, CloneChecks
+from ontogeny._runtime.progress import Advance, ignore
+from ontogeny._schema.clones import Agreement, CloneChecks
 from ontogeny._stats.copies import copied_share
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.moments import agreement, aligned_agreement

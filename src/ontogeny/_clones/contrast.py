@@ -15,8 +15,8 @@ from ontogeny._clones.fit import batch_rows, draw_batches
 from ontogeny._clones.generator import Rows
 from ontogeny._clones.independent import independent
 from ontogeny._clones.masked_chain import MaskedChain
-from ontogeny._execution.progress import Advance, ignore
-from ontogeny._training.loop import train
+from ontogeny._clones.training import train
+from ontogeny._runtime.progress import Advance, ignore
 
 _CHAINS = 32
 _RATE = 0.1

@@ -12,7 +12,7 @@ from ontogeny._clones.masked_chain import MaskedChain
 from ontogeny._clones.ngram import Ngram
 from ontogeny._data.corpus import Layout
 from ontogeny._errors import InputError
-from ontogeny._findings.order import GeneratorKind
+from ontogeny._schema.clones import GeneratorKind
 
 DEFAULT_ORDERS: dict[GeneratorKind, tuple[int, ...]] = {
     "chain": (2, 3, 4),

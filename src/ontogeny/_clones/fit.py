@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from ontogeny._clones.clones import Effort
 from ontogeny._clones.couplings import COUPLED_BATCHES
 from ontogeny._clones.generator import Rows, Trainable, loss_of
-from ontogeny._clones.instrument import Effort
+from ontogeny._clones.training import pace, train
 from ontogeny._data.corpus import Layout
-from ontogeny._execution.progress import Advance, ignore
+from ontogeny._runtime.progress import Advance, ignore
 from ontogeny._stats.temperature import best_scale
-from ontogeny._training.loop import pace, train
 
 BATCH_TOKENS = 2048
 FEWEST_STEPS = 300

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
 from ontogeny._data.corpus import Layout
-from ontogeny._findings.order import GeneratorKind
+from ontogeny._schema.clones import GeneratorKind
 
 Rows = Int[Tensor, "rows length"]
 Sites = Int[Tensor, "rows asked"]

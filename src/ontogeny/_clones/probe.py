@@ -8,9 +8,9 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from ontogeny._clones.alphabet import Alphabet
+from ontogeny._clones.clones import Probe
 from ontogeny._clones.generator import Generator, Rows
-from ontogeny._clones.instrument import Probe
-from ontogeny._execution.progress import Advance, ignore
+from ontogeny._runtime.progress import Advance, ignore
 from ontogeny._tasks.base import Queries
 
 SLOTS = 32

@@ -11,8 +11,8 @@ from ontogeny._clones.independent import independent
 from ontogeny._clones.masked_chain import MaskedChain
 from ontogeny._clones.metropolis import metropolis_sweep
 from ontogeny._clones.ngram import Ngram
-from ontogeny._execution.progress import Advance, ignore
-from ontogeny._findings.order import Mixing, Sampler
+from ontogeny._runtime.progress import Advance, ignore
+from ontogeny._schema.clones import Mixing, Sampler
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.mixing import judge_mixing
 

@@ -14,8 +14,8 @@ from ontogeny._clones.generator import Design, Generator
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._data.writers import Spelling
 from ontogeny._errors import InputError, describe
-from ontogeny._execution.device import private_randomness
-from ontogeny._findings.order import Budget
+from ontogeny._runtime.device import private_randomness
+from ontogeny._schema.clones import Budget
 from ontogeny._stats.intervals import Mean
 
 FORMAT = 2

@@ -8,11 +8,11 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from ontogeny._data.images import as_image, is_image, thumbnail
-from ontogeny._findings.overfitting import Example
+from ontogeny._runtime.keys import files_key, key_of
+from ontogeny._schema.base import Example
 from ontogeny._stats.copies import Sketches
 from ontogeny._stats.sampling import stream
 from ontogeny._stats.structure import Structure, ranks
-from ontogeny._store.keys import files_key, key_of
 
 PAIR = "\x1f"
 """Between the two texts of a pair."""

@@ -8,8 +8,8 @@ from jaxtyping import Int
 
 from ontogeny._data.text import Passage
 from ontogeny._errors import InputError
-from ontogeny._store.cache import NO_CACHE, Cache
-from ontogeny._store.keys import code_key, key_of
+from ontogeny._runtime.cache import NO_CACHE, Cache
+from ontogeny._runtime.keys import key_of
 
 _CHARACTERS_AT_ONCE = 1 << 20
 
@@ -65,7 +65,7 @@ class Tokenizer:
             return self._encoded(passages)
         # The start of the text stands in for what a tokenizer's class does beyond its file.
         behaviour = (self._encoded(passages[:2]), self.to_json(), self.backend.eos_token_id)
-        key = key_of(code_key("_data"), behaviour, passages)
+        key = key_of(behaviour, passages)
         stored = cache.fetch("tokens", key, lambda: {"ids": self._encoded(passages).astype(np.int32)})
         return stored["ids"].astype(np.int64)
 

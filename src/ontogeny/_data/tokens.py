@@ -15,7 +15,8 @@ from ontogeny._data.files import existing_path, kind_of
 from ontogeny._data.text import Passage, passages_of, read_passages, sample_passages
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._errors import InputError, describe
-from ontogeny._store.cache import NO_CACHE, Cache
+from ontogeny._runtime.cache import NO_CACHE, Cache
+from ontogeny._schema.base import Notice
 
 Data: TypeAlias = str | os.PathLike[str] | np.ndarray | Sequence[Any] | Any
 """A path, an array or tensor of token ids, or a list of texts."""
@@ -93,3 +94,15 @@ def _checked(ids: np.ndarray, name: str) -> np.ndarray:
     if ids.dtype.kind not in "iu" or ids.ndim not in (1, 2):
         raise InputError(f"an array of {ids.dtype} with shape {ids.shape} is not token ids.", _GIVE_IDS, name)
     return ids
+
+
+def alignment_notices(given: list[Tokens]) -> list[Notice]:
+    return [
+        Notice(
+            code="unknown_symbols",
+            message=f"{each.name}: {100 * each.unknown_share:.2g}% of its symbols are not among "
+            f"{each.letters} and are read as gaps.",
+        )
+        for each in given
+        if each.unknown_share
+    ]

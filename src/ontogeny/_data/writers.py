@@ -15,7 +15,7 @@ from ontogeny._data.files import JSON_LINES, kind_of
 from ontogeny._data.tables import TABLES
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._errors import InputError
-from ontogeny._store.encodings import as_parquet
+from ontogeny._runtime.encodings import as_parquet
 
 _ARRAY_KINDS = {".npy", ".bin"}
 

@@ -7,9 +7,9 @@ from ontogeny._clones.alphabet import Alphabet
 from ontogeny._clones.checks import conditional_loss
 from ontogeny._clones.generator import Design, Generator, Logits, Rows, Sites
 from ontogeny._clones.sampling import Sampling, sample
-from ontogeny._execution.progress import Advance
-from ontogeny._findings.order import Mixing
-from ontogeny._measure.forward import Predictor, answer
+from ontogeny._models.forward import Predictor, answer
+from ontogeny._runtime.progress import Advance
+from ontogeny._schema.clones import Mixing
 from ontogeny._stats.sampling import derived_seed
 from ontogeny._tasks.masked import Masked
 

@@ -6,15 +6,15 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from ontogeny._errors import InputError
-from ontogeny._execution.progress import Advance
-from ontogeny._heads.fit import Head, fit_head
-from ontogeny._heads.losses import loss_for
-from ontogeny._heads.problem import Basis
-from ontogeny._measure.forward import Predictor
 from ontogeny._measure.labelled import Rows
 from ontogeny._measure.reading import Reader, first_weights
+from ontogeny._models.forward import Predictor
+from ontogeny._runtime.cache import Arrays, pack_text
+from ontogeny._runtime.progress import Advance
 from ontogeny._stats.geometry import direction_clusters, effective_rank, neural_collapse
-from ontogeny._store.cache import Arrays, pack_text
+from ontogeny._stats.heads.fit import Head, fit_head
+from ontogeny._stats.heads.losses import loss_for
+from ontogeny._stats.heads.problem import Basis
 from ontogeny._tasks.labelled import Classification, LabelledTask
 
 FIT, SELECT, REPORT = range(3)

@@ -15,12 +15,12 @@ from ontogeny._data.examples import Examples
 from ontogeny._data.images import as_image
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._errors import InputError
-from ontogeny._measure.feeds import Feed, TextFeed, Tokenising
-from ontogeny._measure.forward import Predictor
-from ontogeny._runs.pretrained import context_of
-from ontogeny._runs.user_code import function_key, running_user_code
-from ontogeny._runs.vision import find_processor
-from ontogeny._store.keys import key_of
+from ontogeny._models.batches import Feed, TextFeed, Tokenising
+from ontogeny._models.forward import Predictor
+from ontogeny._models.pretrained import context_of
+from ontogeny._models.user_code import function_key, running_user_code
+from ontogeny._models.vision import find_processor
+from ontogeny._runtime.keys import key_of
 
 _LONGEST_TEXT = 512
 _ONE_SHAPE = "Give --transform a function that takes one image or row, and returns a tensor of one shape."

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Bool
 
+from ontogeny._clones.clones import Probe
 from ontogeny._clones.gaussian import softened
-from ontogeny._clones.instrument import Probe
 from ontogeny._errors import InputError
-from ontogeny._execution.progress import Advance
-from ontogeny._measure.feeds import Feed
-from ontogeny._measure.forward import Predictor
 from ontogeny._measure.reading import Reader
 from ontogeny._measure.scores import REAL, SEEN
+from ontogeny._models.batches import Feed
+from ontogeny._models.forward import Predictor
+from ontogeny._runtime.cache import Arrays
+from ontogeny._runtime.progress import Advance
 from ontogeny._stats.temperature import fitted_scale
-from ontogeny._store.cache import Arrays
 from ontogeny._tasks.labelled import Classification, LabelledTask
 
 

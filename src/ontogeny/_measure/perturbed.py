@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from ontogeny._measure.forward import NonFiniteError, Predictor
 from ontogeny._measure.labelled import Rows
 from ontogeny._measure.reading import Reader
+from ontogeny._models.forward import NonFiniteError, Predictor
 from ontogeny._stats.bounds import DELTA, pac_bayes
 from ontogeny._tasks.labelled import Classification
 

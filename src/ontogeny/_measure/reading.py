@@ -11,9 +11,9 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from ontogeny._errors import InputError
-from ontogeny._execution.progress import Advance, ignore
-from ontogeny._measure.feeds import Batch, Feed
-from ontogeny._measure.forward import LOWEST_LOG_PROBABILITY, EnoughError, NonFiniteError, Predictor
+from ontogeny._models.batches import Batch, Feed
+from ontogeny._models.forward import LOWEST_LOG_PROBABILITY, EnoughError, NonFiniteError, Predictor
+from ontogeny._runtime.progress import Advance, ignore
 
 _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 _MOST_FEATURE_VALUES = 1 << 25

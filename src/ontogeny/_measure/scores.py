@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float
 
-from ontogeny._store.cache import Arrays, unpack_text
+from ontogeny._runtime.cache import Arrays, unpack_text
 
 REAL = "real"
 SEEN = "seen"

@@ -7,16 +7,16 @@ from typing import Protocol
 import numpy as np
 import torch
 
-from ontogeny._execution.device import private_randomness
-from ontogeny._execution.jobs import run_cached
-from ontogeny._execution.progress import Advance, scaled
-from ontogeny._measure.forward import NonFiniteError, Predictor
 from ontogeny._measure.scores import Scores
 from ontogeny._measure.survey import Claims
-from ontogeny._runs.loader import Loader, content_key, weights_key
-from ontogeny._runs.run import Checkpoint, UnreadableError
-from ontogeny._store.cache import Arrays, Cache, pack_text, unpack_text
-from ontogeny._store.keys import code_key, key_of
+from ontogeny._models.forward import NonFiniteError, Predictor
+from ontogeny._models.loader import Loader, content_key, weights_key
+from ontogeny._models.run import Checkpoint, UnreadableError
+from ontogeny._runtime.cache import Arrays, Cache, pack_text, unpack_text
+from ontogeny._runtime.device import private_randomness
+from ontogeny._runtime.jobs import run_cached
+from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.progress import Advance, scaled
 
 
 class Gauge(Protocol):
@@ -40,8 +40,7 @@ class Scorer:
     def score(self, checkpoints: Sequence[Checkpoint], code: str, advance: Advance) -> list[Scores | str]:
         """`code` is the digest of the run's model code. A checkpoint that cannot be read gets the reason."""
         settings = (self.loader.dtype, self.loader.device.type, torch.__version__)
-        ours = code_key("_measure", "_runs", "_heads", "_stats")
-        shared, keys, results = key_of(ours, [gauge.key for gauge in self.gauges], settings, code), {}, {}
+        shared, keys, results = key_of([gauge.key for gauge in self.gauges], settings, code), {}, {}
         for checkpoint in checkpoints:
             try:
                 keys[checkpoint] = key_of(shared, content_key(checkpoint))

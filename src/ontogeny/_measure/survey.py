@@ -6,14 +6,14 @@ import numpy as np
 import torch
 
 from ontogeny._errors import InputError
-from ontogeny._execution.device import private_randomness
-from ontogeny._measure.feeds import Batch
-from ontogeny._measure.forward import Predictor
-from ontogeny._runs.loader import Loader
-from ontogeny._runs.pretrained import context_of, is_pretrained, task_of
-from ontogeny._runs.run import Run, UnreadableError
-from ontogeny._runs.user_code import source_key
-from ontogeny._store.keys import key_of
+from ontogeny._models.batches import Batch
+from ontogeny._models.forward import Predictor
+from ontogeny._models.loader import Loader
+from ontogeny._models.pretrained import context_of, is_pretrained, task_of
+from ontogeny._models.run import Run, UnreadableError
+from ontogeny._models.user_code import source_key
+from ontogeny._runtime.device import private_randomness
+from ontogeny._runtime.keys import key_of
 from ontogeny._tasks.base import Task
 
 

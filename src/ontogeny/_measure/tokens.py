@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
 
-from ontogeny._clones.instrument import Probe
-from ontogeny._execution.progress import Advance
-from ontogeny._measure.forward import LOWEST_LOG_PROBABILITY, NonFiniteError, Predictor, answer
-from ontogeny._measure.output_layer import OutputLayer
+from ontogeny._clones.clones import Probe
 from ontogeny._measure.scores import REAL
 from ontogeny._measure.survey import vet
-from ontogeny._measure.tiles import Laws, reduce_logits
+from ontogeny._models.forward import LOWEST_LOG_PROBABILITY, NonFiniteError, Predictor, answer
+from ontogeny._models.output_layer import OutputLayer
+from ontogeny._models.tiles import Laws, reduce_logits
+from ontogeny._runtime.cache import Arrays
+from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.progress import Advance
 from ontogeny._stats.copies import CONTEXT_LENGTHS
 from ontogeny._stats.temperature import best_scale
-from ontogeny._store.cache import Arrays
-from ontogeny._store.keys import key_of
 from ontogeny._tasks.base import Queries, Task
 
 _SCALES = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.85, 1.0, 1.25, 1.7])

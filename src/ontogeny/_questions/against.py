@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ontogeny._findings.result import Comparison, Difference
+from ontogeny._schema.result import Comparison, Difference
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.structure import Structure
 

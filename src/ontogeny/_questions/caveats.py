@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from ontogeny._findings.base import Notice
-from ontogeny._findings.order import Mixing
-from ontogeny._findings.result import RunResult
 from ontogeny._questions.order import RECORD_EARLY
+from ontogeny._schema.base import Notice
+from ontogeny._schema.result import RunResult
+from ontogeny._views.clones import mixing_notices
 
 _SHARES_ARE_SAFE = " This touches its loss curve, not its shares or steps."
 
@@ -38,22 +38,3 @@ def order_notices(runs: Sequence[RunResult]) -> Iterator[Notice]:
                 "make its step later."
             )
             yield Notice(code="floor_not_settled", message=message)
-
-
-def mixing_notices(subject: str, mixing: Mixing | None, consequence: str = "") -> Iterator[Notice]:
-    if mixing is None:
-        return
-    if not mixing.mixed:
-        r_hat = "no chain moved" if mixing.r_hat is None else f"R-hat {mixing.r_hat:.2f}"
-        message = (
-            f"{subject} has not mixed in {mixing.sweeps} sweeps ({r_hat}; {mixing.unchanged_share:.0%} of "
-            f"its tokens unchanged, {mixing.unchanged_by_chance:.0%} by chance; loss {mixing.loss:.2f} from "
-            f"a hot start, {mixing.loss_from_cold:.2f} from a cold one). Raise --sweeps.{consequence}"
-        )
-        yield Notice(code="not_mixed", message=message)
-    if mixing.drifted:
-        message = (
-            f"{subject} is {'more' if mixing.loss < mixing.real_loss else 'less'} predictable than real data "
-            f"(conditional loss {mixing.loss:.2f} against {mixing.real_loss:.2f}).{consequence}"
-        )
-        yield Notice(code="drifted", message=message)

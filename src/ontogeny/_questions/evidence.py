@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from ontogeny._findings.overfitting import Example
 from ontogeny._measure.scores import Scores
+from ontogeny._schema.base import Example
 from ontogeny._stats.structure import Structure, looks_dependent, ranks
 
 

@@ -6,13 +6,13 @@ from typing import Any, Literal
 import numpy as np
 from jaxtyping import Bool, Int
 
-from ontogeny._findings.base import Estimate
-from ontogeny._findings.features import Block, Collapse, FeaturesAnswer, WorstGroup
 from ontogeny._measure.scores import Scores
 from ontogeny._questions.evidence import History
+from ontogeny._runtime.cache import unpack_text
+from ontogeny._schema.base import Estimate
+from ontogeny._schema.features import Block, Collapse, FeaturesAnswer, WorstGroup
 from ontogeny._stats.intervals import Mean, clopper_pearson
 from ontogeny._stats.structure import Structure
-from ontogeny._store.cache import unpack_text
 
 FEWEST_ROWS = 25
 _NEGLIGIBLE = 0.005

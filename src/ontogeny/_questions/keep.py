@@ -1,8 +1,8 @@
 """The one checkpoint to keep."""
 
-from ontogeny._findings.features import FeaturesAnswer
-from ontogeny._findings.overfitting import OverfittingAnswer
-from ontogeny._findings.result import Keep
+from ontogeny._schema.features import FeaturesAnswer
+from ontogeny._schema.overfitting import OverfittingAnswer
+from ontogeny._schema.result import Keep
 
 _BY_OVERFITTING = {
     "harmful": "Later checkpoints do worse on held-out data, and no temperature mends that.",

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Float
 
-from ontogeny._clones.instrument import Instrument
-from ontogeny._findings.base import Interval
-from ontogeny._findings.order import Clone, OrderAnswer, OrderStatus
+from ontogeny._clones.clones import Clones
 from ontogeny._measure.scores import REAL, clone_name
 from ontogeny._questions.against import Quantity
 from ontogeny._questions.evidence import History
 from ontogeny._questions.resolution import Resolution, more_data, resolve
+from ontogeny._schema.base import Interval
+from ontogeny._schema.order import Clone, OrderAnswer, OrderStatus
 from ontogeny._stats.intervals import Mean, bootstrap_weights, percentile_interval
 from ontogeny._stats.onset import HALF, crossing_step, first_lasting
 from ontogeny._stats.sampling import stream
@@ -46,7 +46,7 @@ class _Timing:
 
 
 def answer_order(
-    history: History, instrument: Instrument, structure: Structure, *, seed: int
+    history: History, instrument: Clones, structure: Structure, *, seed: int
 ) -> tuple[OrderAnswer, dict[str, Quantity]]:
     """The answer, and its shares and steps with their resamples."""
     quantities: dict[str, Quantity] = {}
@@ -98,7 +98,7 @@ def answer_order(
     return answer, quantities
 
 
-def _gather(history: History, instrument: Instrument, structure: Structure, seed: int) -> _Evidence:
+def _gather(history: History, instrument: Clones, structure: Structure, seed: int) -> _Evidence:
     """The resamples depend on the instrument alone, so that those of different runs are paired."""
     rows = len(instrument.probe.cross)
     units = structure[:rows].units(rows, instrument.clones[-1].real_losses[:rows])

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ontogeny._findings.overfitting import OverfittingAnswer
 from ontogeny._measure.scores import REAL, SEEN, Scores
 from ontogeny._questions.evidence import History, RealRows, SeenRows
 from ontogeny._questions.suspects import suspects_of
+from ontogeny._schema.overfitting import OverfittingAnswer
 from ontogeny._stats.intervals import Mean
 
 FEWEST_ROWS = 100

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
-from ontogeny._clones.instrument import CloneSet, Effort, Instrument
+from ontogeny._clones.clones import Cloned, Clones, Effort
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.shares import Contrast
 from ontogeny._stats.structure import Structure
@@ -20,7 +20,7 @@ _LEAST_PART_OF_LOWER_GAINS = 0.01
 
 @dataclass(frozen=True)
 class Resolution:
-    clone: CloneSet
+    clone: Cloned
     baseline_order: int
     """The previous resolved order, against which shares are measured."""
     contrast: Contrast
@@ -46,7 +46,7 @@ class Resolution:
         return (shares * self.gain.value - lower) / (self.gain.value + max(upper - lower, 0))
 
 
-def resolve(instrument: Instrument, structure: Structure) -> list[Resolution]:
+def resolve(instrument: Clones, structure: Structure) -> list[Resolution]:
     cross = instrument.probe.cross.mean(axis=0)
     baseline_order, baseline, effort = 0, (0, 0), None
     best, independent = instrument.uniform_losses, instrument.clones[0].real_losses
@@ -65,11 +65,11 @@ def resolve(instrument: Instrument, structure: Structure) -> list[Resolution]:
     return resolutions
 
 
-def more_data(clone: CloneSet) -> str:
+def more_data(clone: Cloned) -> str:
     return "Give more training data" + ("." if clone.checks is None else " or raise --fit-tokens.")
 
 
-def _obstacle(clone: CloneSet, gain: Mean, least_gain: float, reliability: float) -> tuple[str, ...]:
+def _obstacle(clone: Cloned, gain: Mean, least_gain: float, reliability: float) -> tuple[str, ...]:
     """The reason and the remedy, or nothing if the order is resolved."""
     if gain.value < least_gain or gain.interval(_GAIN_CONFIDENCE)[0] <= 0:
         if clone.checks is None:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from statistics import geometric_mean
 
-from ontogeny._findings.order import OrderAcrossSeeds
-from ontogeny._findings.result import RunResult, Summary
+from ontogeny._schema.order import OrderAcrossSeeds
+from ontogeny._schema.result import RunResult, Summary
 
 _LARGEST_AGREEING_RATIO = 2.0
 

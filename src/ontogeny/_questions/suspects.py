@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ontogeny._findings.overfitting import Suspect
 from ontogeny._measure.scores import REAL, SEEN
 from ontogeny._questions.evidence import History, SeenRows
+from ontogeny._schema.overfitting import Suspect
 
 PICTURED = 24
 _FEWEST_LISTED = 100

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Bool, Float
 
-from ontogeny._findings.trust import Bound, ContextLoss, Leak, TrustAnswer
 from ontogeny._measure.scores import REAL, SEEN, Scores
-from ontogeny._questions.scores import certificate, described, held_out_bounds, without
+from ontogeny._schema.held_out import Bound, Leak
+from ontogeny._schema.trust import ContextLoss, TrustAnswer
 from ontogeny._stats import bounds
 from ontogeny._stats.copies import CONTEXT_LENGTHS
+from ontogeny._stats.held_out import certificate, described, held_out_bounds, without
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.structure import Structure
 

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import special
 
-from ontogeny._findings.base import CONFIDENCE, Estimate, Interval
+from ontogeny._schema.base import CONFIDENCE, Estimate, Interval
 from ontogeny._stats.series import long_run, pooled_in_time
 from ontogeny._stats.structure import Structure
 

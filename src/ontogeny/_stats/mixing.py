@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float, Int
 
-from ontogeny._findings.order import Mixing, Sampler
+from ontogeny._schema.clones import Mixing, Sampler
 from ontogeny._stats.intervals import Mean
 
 LARGEST_R_HAT = 1.1

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float, Int
 
-from ontogeny._findings.base import RowKind
+from ontogeny._schema.base import RowKind
 from ontogeny._stats.series import autocorrelation_time, pooled_in_time
 
 _FEWEST_STRETCHES = 20

@@ -1,0 +1,144 @@
+"""`ontogeny.clone`."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ontogeny._clones import saved as saving
+from ontogeny._clones.checks import SAMPLES_SHOWN, Cloner
+from ontogeny._clones.sampling import Sampling
+from ontogeny._commands.clone.schema import CloneAnswer, CloneOptions, CloneResult
+from ontogeny._commands.clone.source import Source, fit_generator, read_data, reopen, task_of
+from ontogeny._commands.output import Folder, cache_in, delivered, name_of, open_cache, provenance_of
+from ontogeny._commands.report import Report
+from ontogeny._data.tokens import Data
+from ontogeny._data.writers import Spelling
+from ontogeny._errors import InputError
+from ontogeny._runtime.atomic import make_folder, write_bytes
+from ontogeny._runtime.device import choose_device
+from ontogeny._runtime.jobs import using
+from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.progress import showing_progress, stage
+from ontogeny._views.clones import mixing_notices
+
+_DEFAULT_SEQUENCES = 1000
+_MOST_TOKENS = 1 << 28
+
+
+class CloneReport(Report):
+    """Beside the findings, it has the clones themselves."""
+
+    def __init__(self, result: CloneResult, rows: np.ndarray, spelling: Spelling) -> None:
+        super().__init__(result)
+        self.samples: np.ndarray | list[str] = list(map(spelling.show, rows)) if spelling.is_text else rows
+        """Strings for text and alignments, and an array of rows for token ids."""
+
+
+def clone(
+    data: Data,
+    *,
+    order: int | None = None,
+    task: str | None = None,
+    generator: str | None = None,
+    sequences: int | None = None,
+    save: Folder | None = None,
+    length: int | None = None,
+    fit_tokens: int | None = None,
+    sampler: str | None = None,
+    sweeps: int | None = None,
+    tokenizer: Any = None,
+    text_column: str | None = None,
+    trust_remote_code: bool = False,
+    device: str | torch.device | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    cluster: Any = None,
+    out: Folder | None = None,
+    cache: Folder | None = None,
+    progress: bool = True,
+) -> CloneReport:
+    """Make synthetic data that keeps the interactions of `data` up to `order`, and none above.
+
+        report = ontogeny.clone("family.fasta", order=2, sequences=5000)
+        report.samples[0], report.clone.floor
+
+    `data` is text, token ids or an alignment, or the generator.safetensors that an earlier call left in
+    its `out`. The keywords are the options of `ontogeny clone --help`.
+
+    Raises:
+        InputError: For bad input, with its cause and remedy.
+    """
+    options = CloneOptions.among(locals())
+    chosen = choose_device(device)
+    name = name_of(data, "the data")
+    is_saved = name.endswith(saving.SUFFIX)
+    source = (
+        reopen(Path(name).expanduser(), options, chosen)
+        if is_saved
+        else read_data(data, name, options, tokenizer, chosen, cache_in(out, cache))
+    )
+    target = _target(save, out, name, source)
+    if (options.sequences or 0) * source.length > _MOST_TOKENS:
+        raise InputError(f"The clones would have more than {_MOST_TOKENS:,} tokens.", "Lower --sequences.")
+    store = open_cache(out, cache)
+    with showing_progress(progress), using(workers, cluster):
+        fitted = source.saved or fit_generator(source, options, chosen, store)
+        if out is not None and source.saved is None:
+            write_bytes(Path(out, f"generator{saving.SUFFIX}").expanduser(), saving.encode_generator(fitted))
+        rows, result = _sample(fitted, source, options, name)
+    if target is not None:
+        write_bytes(target, source.spelling.file_content(rows, target, options.text_column))
+        result = result.model_copy(update={"saved_to": str(target)})
+    return delivered(CloneReport(result, rows, source.spelling), out)
+
+
+def _target(save: Folder | None, out: Folder | None, name: str, source: Source) -> Path | None:
+    if save is None and out is None:
+        return None
+    target = Path(save if save is not None else Path(out or "", f"clones{source.suffix}")).expanduser()
+    source.spelling.check_target(target, source.alphabet.vocabulary)
+    if target.resolve() == Path(name).expanduser().resolve():
+        raise InputError("the clones would overwrite their own data.", "Give --save another name.", target)
+    make_folder(target.parent)
+    return target
+
+
+def _sample(
+    fitted: saving.SavedGenerator, source: Source, options: CloneOptions, name: str
+) -> tuple[np.ndarray, CloneResult]:
+    generator, corpus, show = fitted.generator, source.corpus, source.spelling.show
+    sampling = Sampling(options.sampler, options.sweeps)
+    count = options.sequences or sampling.affordable_rows(generator) or _DEFAULT_SEQUENCES
+    with stage(f"Sampling {count:,} rows", 1) as advance:
+        cloner = Cloner(fitted.alphabet, sampling, options.seed, show, corpus)
+        rows, checks = cloner.clone(generator, count, fitted.conditional_loss, advance)
+    answer = CloneAnswer(
+        status="answered",
+        order=generator.order,
+        generator=generator.design.kind,
+        sequences=count,
+        length=generator.length,
+        floor=fitted.floor.value,
+        floor_interval=fitted.floor.interval(),
+        budget=fitted.budget,
+        real_samples=() if corpus is None else tuple(map(show, corpus.held_out[:SAMPLES_SHOWN])),
+        **dict(checks),
+    )
+    resolved = {
+        "task": task_of(generator),
+        "order": generator.order,
+        "generator": answer.generator,
+        "sequences": count,
+    }
+    return rows, CloneResult(
+        command="clone",
+        task=task_of(generator),
+        source=name,
+        clone=answer,
+        warnings=(*source.notices, *mixing_notices("The clone", checks.mixing)),
+        provenance=provenance_of(
+            options, resolved, {} if corpus is None else {"fit_rows": key_of(corpus.fit)}
+        ),
+    )

@@ -1,0 +1,75 @@
+"""How the result of `clone` is shown."""
+
+from matplotlib.figure import Figure
+
+from ontogeny._commands.clone.schema import CloneResult
+from ontogeny._views.charts import GREY, colour, legend_above, new_chart
+from ontogeny._views.tables import Column, Grid, Records
+from ontogeny._views.words import number, with_interval
+
+
+def sentences(result: CloneResult) -> list[str]:
+    clone = result.clone
+    bound = (
+        f"n-grams of up to {clone.order} tokens"
+        if clone.generator == "ngram"
+        else f"interactions up to order {clone.order}"
+    )
+    told = [
+        f"Made {clone.sequences:,} row{'s' * (clone.sequences > 1)} of {clone.length} tokens, with {bound}."
+    ]
+    if clone.mixing is None:
+        told.append("The rows are exact and independent draws.")
+    elif not clone.mixing.mixed:
+        told.append("The Markov chains have not mixed, so the rows may not follow the generator's law.")
+    else:
+        told.append(f"The Markov chains passed the mixing checks after {clone.mixing.sweeps:,} sweeps.")
+    return [*told, *([f"Saved to {result.saved_to}"] if result.saved_to else [])]
+
+
+def grids(result: CloneResult) -> list[Grid]:
+    clone = result.clone
+    columns = [
+        Column("Floor", "estimate"),
+        *(Column(title, "diagnostic") for title in ("Measured order", "1-, 2-, 3-point match", "Copied")),
+    ]
+    row = [
+        with_interval(clone.floor, clone.floor_interval, 3),
+        str(clone.measured_order or "too high to measure"),
+        ", ".join(number(each.clone) for each in clone.agreement) or number(None),
+        number(None) if clone.copied_share is None else f"{clone.copied_share:.1%}",
+    ]
+    return [Grid(result.source, columns, [row], [])]
+
+
+def records(result: CloneResult) -> dict[str, Records]:
+    rows = [(each.points, each.clone, each.real) for each in result.clone.agreement]
+    return {"agreement": Records({"points": int, "clone": float, "real": float}, rows)}
+
+
+def figures(result: CloneResult) -> dict[str, Figure]:
+    agreement = result.clone.agreement
+    if not agreement:
+        return {}
+    figure, axes = new_chart(2.8)
+    sides = [
+        ("Clone", colour(result.clone.order), -0.17, [each.clone for each in agreement]),
+        ("Real held-out rows", GREY, 0.17, [each.real for each in agreement]),
+    ]
+    for label, tint, shift, values in sides:
+        bars = axes.bar(
+            [each.points + shift for each in agreement],
+            [value or 0 for value in values],
+            0.32,
+            color=tint,
+            label=label,
+        )
+        axes.bar_label(bars, list(map(number, values)), padding=3)
+    axes.set_xticks(
+        [each.points for each in agreement], [f"{each.points}-point statistics" for each in agreement]
+    )
+    lowest = min(0, *(value or 0 for *_, values in sides for value in values))
+    axes.set(ylabel="Correlation with the data", ylim=(lowest - 0.15 * (lowest < 0), 1.12))
+    axes.grid(axis="x", visible=False)
+    legend_above(figure, axes)
+    return {"agreement": figure}

@@ -1,0 +1,165 @@
+"""`ontogeny.head`."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ontogeny._commands.head.schema import HeadAnswer, HeadOptions, HeadResult
+from ontogeny._commands.output import Folder, delivered, name_of, open_out, provenance_of
+from ontogeny._commands.report import Report
+from ontogeny._data.classes import Classes, measurements
+from ontogeny._data.examples import Examples
+from ontogeny._data.labelled import Labelled, read_split
+from ontogeny._data.labelled_tables import Columns
+from ontogeny._data.splits import FEWEST_ROWS, classes_for, leak_notices, split_off, units_of
+from ontogeny._errors import InputError
+from ontogeny._runtime.encodings import as_npz
+from ontogeny._runtime.keys import key_of
+from ontogeny._schema.base import Notice
+from ontogeny._stats.heads.fit import Head, fit_head
+from ontogeny._stats.heads.losses import Loss, loss_for
+from ontogeny._stats.heads.representation import measure_representation
+from ontogeny._stats.intervals import Mean
+from ontogeny._stats.sampling import stream
+
+MOST_AXES = 20_000
+
+
+def head(
+    features: Labelled,
+    *,
+    test: Labelled | None = None,
+    solver: str = "newton",
+    penalty: float | None = None,
+    trained_features: bool = False,
+    task: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    seed: int = 0,
+    out: Folder | None = None,
+) -> Report:
+    """Fit a linear head on fixed features, with nothing to tune and a certificate.
+
+        report = ontogeny.head((x_train, y_train), test=(x_test, y_test))
+        arrays = report.read("head.npz")
+        scores = x_new @ arrays["weight"].T + arrays["bias"]
+
+    Raises:
+        InputError: For bad input, with its cause and remedy.
+    """
+    options = HeadOptions.among(locals())
+    train, held_out = read_split(
+        features, test, "FEATURES", Columns(options.label_column, group=options.group_column)
+    )
+    _check(train, options, held_out is not None)
+    open_out(out)
+    rng = stream(options.seed, "head")
+    name = "classification" if classes_for(options.task, train) else "regression"
+    if held_out is None:
+        train, held_out = split_off(train, 0.25, rng, by_class=name == "classification")
+    classes = classes_for(name, train)
+    train, held_out = (replace(each, x=each.x.reshape(len(each), -1)) for each in (train, held_out))
+    loss_of, units = partial(_loss, classes), units_of(train).groups
+    if units is not None and units.max() == 0:
+        raise InputError("all fitted rows are in one group.", "Give more groups.", train.name)
+    fit = partial(
+        fit_head, train.x, loss_of(train), solver=options.solver, penalty=options.penalty, units=units
+    )
+    fitted, notices = fit(), leak_notices(train, held_out)
+    seen = options.trained_features or _too_good(fitted, held_out, loss_of(held_out))
+    if seen and not options.trained_features:
+        notices.append(_NOT_LEFT_OUT)
+    if seen and options.penalty is None:
+        held_out, chooses = split_off(held_out, 0.5, rng, by_class=classes is not None)
+        fitted = fit(validation=(chooses.x, loss_of(chooses)))
+    copies = 0 if units is None or train.groups is not None else len(units) - int(units.max()) - 1
+    if copies:
+        message = f"{copies:,} fitted rows repeat others. Each was left out together with its copies."
+        notices.append(Notice(code="duplicated_rows", message=message))
+    if repeated := int(held_out.sketches(train).copies_in(train.sketches())[1].sum()):
+        notices.append(Notice(code="leaked_rows", message=f"{repeated:,} held-out rows repeat fitted rows."))
+    tested, scores, factor = loss_of(held_out), fitted.scores(held_out.x), _factor(loss_of(train), classes)
+    test_loss = Mean.of_losses(factor * tested.values(scores), held_out.structure)
+    answer = HeadAnswer(
+        status="answered" if fitted.certified else "undecided",
+        reason=None if fitted.certified else f"{options.solver} reached its cap before the gap closed.",
+        remedy=None if fitted.certified else "Use --solver newton, or a larger --penalty.",
+        solver=options.solver,
+        classes=classes.names if classes else (),
+        features=train.x.shape[1],
+        fit_rows=len(train),
+        test_rows=len(held_out),
+        penalty=options.penalty or fitted.penalty,
+        penalty_from="given" if options.penalty else "held_out" if seen else "leave_one_out",
+        gap=fitted.gap,
+        gap_target=fitted.target,
+        certified=fitted.certified,
+        left_out_loss=None if seen else factor * float(fitted.left_out.mean()),
+        test_loss=test_loss.value,
+        test_loss_interval=test_loss.interval(),
+        test_error=Mean.of_losses(tested.errors(scores), held_out.structure).estimate() if classes else None,
+        duplicated_rows=copies,
+        path=[(at, factor * loss) for at, loss in fitted.path],
+        representation=None if seen else measure_representation(train.x, loss_of(train), fitted, units),
+    )
+    result = HeadResult(
+        command="head",
+        task=name,
+        unit="nats" if classes else "the target's, squared",
+        source=name_of(features, "on arrays"),
+        head=answer,
+        warnings=notices,
+        provenance=provenance_of(options, {"task": name}, {"rows": key_of(train.key(), held_out.key())}),
+    )
+    arrays = {
+        "weight": fitted.matrix.T,
+        "bias": fitted.intercept,
+        "classes": np.array(answer.classes, dtype=str),
+    }
+    return delivered(Report(result, {"head.npz": as_npz(arrays)}), out)
+
+
+_NOT_LEFT_OUT = Notice(
+    code="trained_features",
+    message=(
+        "Leave-one-out is far better than the held-out loss: the features were trained on the fitted rows, "
+        "or the held-out rows differ. So it is not used or shown."
+    ),
+)
+
+
+def _check(train: Examples, options: HeadOptions, has_test: bool) -> None:
+    if train.kind != "array":
+        raise InputError(
+            f"it holds {train.kind}, not features.", "Give a row of numbers for each example.", train.name
+        )
+    if len(train) < FEWEST_ROWS or min(len(train), train.x[0].size) > MOST_AXES:
+        remedy = f"Give {FEWEST_ROWS} rows or more, and at most {MOST_AXES:,} of either rows or features."
+        raise InputError(f"it has {len(train):,} rows of {train.x[0].size:,} features.", remedy, train.name)
+    if options.trained_features and not has_test:
+        raise InputError("--trained-features needs rows that did not train them.", "Give those as --test.")
+
+
+def _loss(classes: Classes | None, examples: Examples) -> Loss:
+    if classes is None:
+        return loss_for(measurements(examples), None)
+    return loss_for(classes.encode(examples), len(classes.names))
+
+
+def _factor(loss: Loss, classes: Classes | None) -> float:
+    """From half the summed squares, which is minimised, to the mean squared error, which is shown."""
+    return 1.0 if classes else 2 / loss.targets.shape[1]
+
+
+def _too_good(fitted: Head, held_out: Examples, loss: Loss) -> bool:
+    left_out, tested = (
+        Mean.of(fitted.left_out),
+        Mean.of(loss.values(fitted.scores(held_out.x)), held_out.structure),
+    )
+    gap = tested.minus(left_out)
+    return (
+        len(held_out) >= 4 * FEWEST_ROWS
+        and gap.interval(0.998)[0] > 0
+        and tested.value > 1.25 * left_out.value
+    )

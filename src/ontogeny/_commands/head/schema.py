@@ -1,0 +1,39 @@
+"""What `ontogeny head` found."""
+
+from typing import Literal
+
+from ontogeny._schema.base import Answer, Estimate, Interval, Result
+from ontogeny._schema.heads import Representation, SolverName
+from ontogeny._schema.options import LabelOptions, Positive
+
+
+class HeadAnswer(Answer):
+    solver: SolverName
+    classes: tuple[str, ...]
+    features: int
+    fit_rows: int
+    test_rows: int
+    penalty: float
+    penalty_from: Literal["leave_one_out", "held_out", "given"]
+    gap: float
+    gap_target: float
+    certified: bool
+    left_out_loss: float | None
+    test_loss: float
+    test_loss_interval: Interval
+    test_error: Estimate | None
+    duplicated_rows: int
+    path: tuple[tuple[float, float], ...]
+    """Each penalty that was tried, with the loss by which it was judged."""
+    representation: Representation | None
+
+
+class HeadResult(Result):
+    source: str
+    head: HeadAnswer
+
+
+class HeadOptions(LabelOptions):
+    solver: SolverName = "newton"
+    penalty: Positive | None = None
+    trained_features: bool = False

@@ -1,0 +1,100 @@
+"""How the result of `head` is shown."""
+
+from ontogeny._commands.head.schema import HeadAnswer, HeadResult
+from ontogeny._schema.chart import Chart, line
+from ontogeny._views.sections import Picture, Section
+from ontogeny._views.tables import Column, Grid, Records
+from ontogeny._views.words import ABSENT, counted, figures, in_percent, spanned
+
+_SOURCES = {
+    "leave_one_out": "chosen by leaving rows out",
+    "held_out": "chosen on held-out rows",
+    "given": "as given",
+}
+
+
+def sentences(result: HeadResult) -> list[str]:
+    head = result.head
+    loss = spanned(head.test_loss, head.test_loss_interval)
+    error = f" and an error rate of {in_percent(head.test_error)}" if head.test_error else ""
+    told = [
+        f"A linear head reaches a held-out {_loss_name(head)} of {loss}{error}.",
+        f"Its penalty is {figures(head.penalty)}, {_SOURCES[head.penalty_from]}.",
+    ]
+    if head.certified:
+        return [
+            *told,
+            "The result is certified: no optimiser would move that loss by a tenth of its standard error.",
+        ]
+    return [*told, f"The result is not certified. {head.reason} {head.remedy}"]
+
+
+def facts(result: HeadResult) -> str:
+    head = result.head
+    target = counted(len(head.classes), "label") if head.classes else "a measurement"
+    return (
+        f"{counted(head.features, 'feature')} predict {target}. Fitted on {counted(head.fit_rows, 'row')} by "
+        f"{head.solver}, and tested on {head.test_rows:,} others. The head is saved as head.npz."
+    )
+
+
+def grids(result: HeadResult) -> list[Grid]:
+    head = result.head
+    columns = [
+        Column("Held-out loss", "estimate"),
+        Column("Left-out loss", "diagnostic"),
+        Column("Duality gap", "certificate"),
+        Column("Gap needed", "diagnostic"),
+    ]
+    row = [
+        spanned(head.test_loss, head.test_loss_interval),
+        *map(figures, (head.left_out_loss, head.gap, head.gap_target)),
+    ]
+    shown = [Grid("The head", columns, [row], [])]
+    if (measures := head.representation) is not None:
+        margin = measures.margin_bound
+        rows = [
+            ["Leave-one-out squared error of a ridge probe", figures(measures.left_out_error)],
+            ["Generalised cross-validation", figures(measures.generalised_cv)],
+            ["Effective rank", figures(measures.effective_rank)],
+            [
+                f"Tail ranks r and R, past axis {measures.tail_start}",
+                f"{figures(measures.tail_rank)}, {figures(measures.tail_rank_squared)}",
+            ],
+            [
+                "Margin bound on the error",
+                ABSENT if margin is None else figures(margin) + " (vacuous)" * (margin >= 1),
+            ],
+        ]
+        note = "Compare feature sets by the first row. The others explain it, and can rank them wrongly."
+        shown.append(
+            Grid("The representation", [Column("Measure"), Column("Value", "diagnostic")], rows, [note])
+        )
+    return shown
+
+
+def sections(result: HeadResult) -> list[Section]:
+    head = result.head
+    chart = Chart(
+        name="path",
+        title="The penalty path",
+        caption="The walk goes from right to left, and ends once the loss rises.",
+        x_label="Penalty λ",
+        y_label=_loss_name(head).capitalize(),
+        log_x=True,
+        lines=(line("", [at for at, _ in head.path], [loss for _, loss in head.path], 2, "joined"),),
+        marks=((head.penalty, "used"),),
+    )
+    method = (
+        "The head minimises mean loss + (λ/2)|w|², with a free intercept. That is strongly convex, so the "
+        "gap |∇|²/2λ bounds the distance to the exact solution, whichever solver got there."
+    )
+    return [Section("The fit", [Picture.of(chart), *grids(result)], method)]
+
+
+def records(result: HeadResult) -> dict[str, Records]:
+    return {"path": Records({"penalty": float, "loss": float}, list(result.head.path))}
+
+
+def _loss_name(head: HeadAnswer) -> str:
+    return "log loss" if head.classes else "mean squared error"

@@ -1,0 +1,188 @@
+"""From each row's loss to the answer of `ontogeny holdout`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from ontogeny._commands.holdout.schema import (
+    HoldoutAnswer,
+    MixingDiagnostic,
+    ModelScore,
+    PairedDifference,
+    RowsNeeded,
+)
+from ontogeny._schema.held_out import Leak
+from ontogeny._stats import bounds
+from ontogeny._stats.auc import auc_values
+from ontogeny._stats.held_out import described, held_out_bounds
+from ontogeny._stats.intervals import FEWEST_ROWS, Mean
+from ontogeny._stats.sampling import pick, stream
+from ontogeny._stats.series import mixing_coefficients
+from ontogeny._stats.structure import Structure, looks_dependent
+
+_TRACE_POINTS = 60
+_MOST_GROUPS_SHOWN = 500
+_MOST_ROWS_FOR_MIXING = 1 << 19
+
+
+@dataclass(frozen=True)
+class Predictions:
+    metric: str
+    columns: dict[str, Float[np.ndarray, " rows"]]
+    """Each model's losses or, for an AUC, its scores."""
+    labels: np.ndarray | None
+    """What the rows may be sorted by. For an AUC, whether each is positive."""
+    structure: Structure
+    leaked: Bool[np.ndarray, " rows"] | None = None
+
+
+@dataclass(frozen=True)
+class Wishes:
+    weigh: Literal["rows", "groups"] = "rows"
+    width: float | None = None
+    mixing_time: float | None = None
+    loss_cap: float | None = None
+    seed: int = 0
+
+
+def answer_holdout(given: Predictions, wishes: Wishes) -> HoldoutAnswer:
+    structure = given.structure
+    scored = {name: _scored(given, column, wishes, slice(None)) for name, column in given.columns.items()}
+    values, mean = next(iter(scored.values()))
+    dependent = structure.kind == "independent" and looks_dependent(values, given.labels)
+    fields = described(mean, values, structure, *["dependent"] * dependent)
+    difference = None
+    if len(scored) == 2:
+        gaps = values - list(scored.values())[1][0]
+        paired = _mean(gaps, structure, wishes, Mean.of)
+        doubtful = set(paired.doubts) - {"constant"} or (dependent and looks_dependent(gaps, given.labels))
+        difference = PairedDifference(
+            **dict(paired.estimate()), reliable=not doubtful and bool(fields["interval"])
+        )
+    cap = wishes.loss_cap or (
+        1.0 if given.metric in ("error", "loss") and 0 <= values.min() <= values.max() <= 1 else None
+    )
+    guarantees = held_out_bounds(values, structure, cap=cap, mixing_time=wishes.mixing_time) if cap else []
+    return HoldoutAnswer(
+        **fields,
+        metric=given.metric,
+        models=[
+            ModelScore(column=name, **dict(each.estimate()))
+            for name, (_, each) in scored.items()
+            if fields["interval"]
+        ],
+        difference=difference if fields["interval"] else None,
+        weighs=wishes.weigh,
+        bounds=guarantees,
+        leaks=() if given.leaked is None else (_leak(given, given.leaked, wishes),),
+        mixing=None if structure.kind == "grouped" else _mixing(values, structure, wishes.seed),
+        rows_needed=_rows_needed(mean, structure, cap, wishes) if fields["interval"] else None,
+        trace=_trace(values, structure, wishes.seed),
+    )
+
+
+def _scored(
+    given: Predictions, column: np.ndarray, wishes: Wishes, rows: np.ndarray | slice
+) -> tuple[np.ndarray, Mean]:
+    structure = given.structure if isinstance(rows, slice) else given.structure[rows]
+    if given.metric != "auc":
+        return column[rows], _mean(column[rows], structure, wishes, Mean.of_losses)
+    assert given.labels is not None
+    positive = given.labels[rows]
+    values = auc_values(positive, column[rows])
+    if values.min() == values.max() and values[0] in (0, 1):
+        # Perfect ranking shows no spread. The rarer class's rows then count as that many successes.
+        units = np.unique(structure.units(len(values))[positive if positive.mean() < 0.5 else ~positive])
+        return values, Mean(float(values[0]), 0, 1, len(values), len(units), "share")
+    return values, Mean.of(values, structure, "share")
+
+
+def _mean(
+    values: np.ndarray, structure: Structure, wishes: Wishes, of: Callable[[np.ndarray, Structure], Mean]
+) -> Mean:
+    if wishes.weigh == "rows" or structure.groups is None:
+        return of(values, structure)
+    means = np.bincount(structure.groups, values) / np.bincount(structure.groups)
+    mean = of(means, Structure(np.arange(len(means))))
+    doubts = tuple(doubt for doubt in mean.doubts if doubt != "few_rows")
+    effective = (
+        values.var() / mean.standard_error**2
+        if mean.standard_error and mean.shape != "binary"
+        else len(means)
+    )
+    return Mean(
+        mean.value,
+        mean.standard_error,
+        mean.degrees,
+        len(values),
+        min(effective, len(values)),
+        mean.shape,
+        doubts,
+    )
+
+
+def _leak(given: Predictions, leaked: np.ndarray, wishes: Wishes) -> Leak:
+    groups, rest = given.structure.groups, None
+    assert groups is not None
+    both_classes = given.metric != "auc" or (
+        given.labels is not None and len(np.unique(given.labels[~leaked])) == 2
+    )
+    if (
+        leaked.any()
+        and (~leaked).sum() >= FEWEST_ROWS
+        and len(np.unique(groups[~leaked])) > 1
+        and both_classes
+    ):
+        rest = _scored(given, next(iter(given.columns.values())), wishes, ~leaked)[1].estimate()
+    return Leak(kind="groups", rows=int(leaked.sum()), groups=len(np.unique(groups[leaked])), without=rest)
+
+
+def _in_order(values: np.ndarray, structure: Structure) -> np.ndarray:
+    return values if structure.times is None else values[np.argsort(structure.times, kind="stable")]
+
+
+def _mixing(values: np.ndarray, structure: Structure, seed: int) -> MixingDiagnostic | None:
+    series = _in_order(values, structure)[:_MOST_ROWS_FOR_MIXING]
+    if len(series) < 100:
+        return None
+    lags = np.unique(np.geomspace(1, len(series) // 10, 16).round().astype(int)).tolist()
+    shuffled = stream(seed, "mixing").permutation(series)
+    return MixingDiagnostic(
+        lags=lags, beta=mixing_coefficients(series, lags), floor=mixing_coefficients(shuffled, lags)
+    )
+
+
+def _rows_needed(mean: Mean, structure: Structure, cap: float | None, wishes: Wishes) -> RowsNeeded:
+    """By default, for half the present width."""
+    low, high = mean.interval()
+    width, rows = wishes.width or (high - low) / 2, None
+    if cap:
+        share, time = mean.value / cap, wishes.mixing_time
+
+        def blocked(count: int) -> float:
+            lag = bounds.best_lag(count, time or 1)
+            return bounds.blocking(share, -(-count // lag), float(np.exp(-lag / (time or 1))))
+
+        def plain(count: int) -> float:
+            return bounds.held_out(share, count, binary=mean.shape == "binary" and structure.groups is None)
+
+        if structure.kind != "ordered" or time:
+            rows = bounds.rows_for(blocked if structure.kind == "ordered" else plain, share + width / cap)
+        if rows and structure.groups is not None:
+            rows = round(rows * mean.rows / (structure.groups.max() + 1))
+    # With no errors seen, the interval shrinks like 1 / n, not 1 / √n.
+    growth = ((high - low) / width) ** (2 if mean.standard_error else 1)
+    return RowsNeeded(width=width, rows=int(np.ceil(min(mean.rows * growth, 1e18))), for_guarantee=rows)
+
+
+def _trace(values: np.ndarray, structure: Structure, seed: int) -> list[tuple[float, float]]:
+    if structure.groups is not None:
+        counts = np.bincount(structure.groups)
+        shown = np.sort(pick(len(counts), _MOST_GROUPS_SHOWN, stream(seed, "groups")))
+        return list(zip(counts[shown], (np.bincount(structure.groups, values) / counts)[shown], strict=True))
+    edges = np.unique(np.linspace(0, len(values), _TRACE_POINTS + 1).astype(int))
+    means = np.add.reduceat(_in_order(values, structure), edges[:-1]) / np.diff(edges)
+    return list(zip((edges[:-1] + edges[1:]) / 2, means, strict=True))

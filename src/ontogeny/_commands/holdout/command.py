@@ -1,0 +1,199 @@
+"""`ontogeny.holdout`. Nothing that it imports needs torch."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from ontogeny._commands.holdout.answer import Predictions, Wishes, answer_holdout
+from ontogeny._commands.holdout.schema import HoldoutAnswer, HoldoutOptions, HoldoutResult
+from ontogeny._commands.output import Folder, delivered, name_of, open_out, provenance_of
+from ontogeny._commands.report import Report
+from ontogeny._data.columns import Table
+from ontogeny._data.predictions import labels_of, likely_metric, read_losses, read_truth
+from ontogeny._data.tables import LABEL_NAMES, TableSource, is_table, read_table
+from ontogeny._errors import InputError
+from ontogeny._runtime.keys import key_of
+from ontogeny._schema.base import Notice
+from ontogeny._stats.structure import Structure
+
+_UNITS = {
+    "log_loss": "nats",
+    "error": "error rate",
+    "auc": "AUC",
+    "mae": "the target's",
+    "mse": "the target's, squared",
+}
+
+
+def holdout(
+    table: TableSource,
+    *,
+    loss_column: str | Sequence[str] | None = None,
+    truth_column: str | None = None,
+    prediction_column: str | Sequence[str] | None = None,
+    metric: str | None = None,
+    group_column: str | None = None,
+    time_column: str | None = None,
+    ordered: bool = False,
+    weigh: str = "rows",
+    train: TableSource | None = None,
+    width: float | None = None,
+    mixing_time: float | None = None,
+    loss_cap: float | None = None,
+    seed: int = 0,
+    out: Folder | None = None,
+) -> Report:
+    """Give a held-out score an interval that survives ordered or grouped rows.
+
+        report = ontogeny.holdout(frame, loss_column="new,old", group_column="patient")
+        report.holdout.interval, report.holdout.difference
+
+    `table` is a path, a data frame, a dictionary of columns, or an array of losses. The keywords are the
+    options of `ontogeny holdout --help`.
+
+    Raises:
+        InputError: For bad input, with its cause and remedy.
+    """
+    if not isinstance(table, str | os.PathLike) and not is_table(table):
+        table, loss_column = {"loss": table}, "loss"
+    options = HoldoutOptions.among(locals())
+    _check(options, train)
+    rows = read_table(table, "the table")
+    open_out(out)
+    given = _read(rows, options, train)
+    wishes = Wishes(options.weigh, options.width, options.mixing_time, options.loss_cap, options.seed)
+    answer = answer_holdout(given, wishes)
+    hashes = {"rows": key_of(list(given.columns.values()), given.structure.groups, given.structure.times)}
+    result = HoldoutResult(
+        command="holdout",
+        task=None,
+        unit=_UNITS.get(given.metric, "the loss column's"),
+        source=name_of(table, "of a table"),
+        holdout=answer,
+        warnings=_notices(answer),
+        provenance=provenance_of(options, {"metric": given.metric}, hashes),
+    )
+    return delivered(Report(result), out)
+
+
+def _check(options: HoldoutOptions, train: TableSource | None) -> None:
+    from_losses, ordered = options.loss_column is not None, options.ordered or options.time_column is not None
+    for broken, cause, remedy in (
+        (
+            from_losses and options.prediction_column,
+            "--loss-column and --prediction-column exclude each other.",
+            "Give one.",
+        ),
+        (from_losses and options.metric, "--metric does not apply to --loss-column.", "Leave it out."),
+        (
+            options.weigh == "groups" and not options.group_column,
+            "--weigh groups needs groups.",
+            "Pass --group-column.",
+        ),
+        (
+            train is not None and not options.group_column,
+            "--train is checked by its groups.",
+            "Pass --group-column.",
+        ),
+        (
+            options.mixing_time and not ordered,
+            "--mixing-time needs an order.",
+            "Pass --ordered or --time-column.",
+        ),
+        (
+            options.metric == "auc" and options.weigh == "groups",
+            "An AUC cannot weigh groups.",
+            "Leave --weigh out.",
+        ),
+        (
+            options.metric == "auc" and options.loss_cap,
+            "An AUC has no loss to clip.",
+            "Leave --loss-cap out.",
+        ),
+    ):
+        if broken:
+            raise InputError(cause, remedy)
+
+
+def _read(table: Table, options: HoldoutOptions, train: TableSource | None) -> Predictions:
+    labels: np.ndarray | None
+    if options.loss_column is not None:
+        metric = "loss"
+        columns = {name: table.numbers(name) for name in _models(table, options.loss_column, "--loss-column")}
+        labels = (
+            None
+            if options.ordered or options.time_column or options.group_column
+            else _labels(table, options)
+        )
+    elif options.truth_column is not None and options.prediction_column is not None:
+        truth = table.find(options.truth_column, "--truth-column")
+        names = _models(table, options.prediction_column, "--prediction-column")
+        metric = options.metric or likely_metric(table, truth, names[0])
+        labels = read_truth(table, truth, metric)
+        columns = {name: read_losses(table, truth, labels, name, metric) for name in names}
+    else:
+        remedy = (
+            f"Pass --loss-column, or --truth-column and --prediction-column. The columns are {table.listed}."
+        )
+        raise InputError("it is not said which columns to score.", remedy, table.name)
+    if options.loss_cap:
+        if any(losses.min() < 0 for losses in columns.values()):
+            raise InputError("some losses are negative.", "--loss-cap is for losses from 0 up.", table.name)
+        columns = {name: np.minimum(losses, options.loss_cap) for name, losses in columns.items()}
+    groups = leaked = times = None
+    if options.group_column is not None:
+        groups, group_names = labels_of(table, table.find(options.group_column, "--group-column"))
+        if train is not None:
+            seen = read_table(train, "--train")
+            leaked = np.isin(
+                group_names, labels_of(seen, seen.find(options.group_column, "--group-column"))[1]
+            )[groups]
+    if options.time_column is not None:
+        times = table.times(table.find(options.time_column, "--time-column"))
+    elif options.ordered:
+        times = np.arange(table.rows)
+    return Predictions(metric, columns, labels, Structure(groups, times), leaked)
+
+
+def _models(table: Table, wanted: str | list[str], option: str) -> list[str]:
+    """A column whose own name holds a comma is one column."""
+    names = wanted if isinstance(wanted, list) else [wanted] if table.lookup(wanted) else wanted.split(",")
+    found = [table.find(name, option) for name in names]
+    if len(found) > 2 or len(set(found)) < len(found):
+        raise InputError(
+            f"{option} takes one column, or two different ones.", "Compare two models at a time."
+        )
+    return found
+
+
+def _labels(table: Table, options: HoldoutOptions) -> np.ndarray | None:
+    """Only to tell rows that are sorted by label from rows that depend on each other."""
+    column = (
+        table.find(options.truth_column, "--truth-column")
+        if options.truth_column
+        else table.lookup(*LABEL_NAMES)
+    )
+    try:
+        return (
+            None
+            if column is None
+            else table.numbers(column)
+            if table.is_numeric(column)
+            else labels_of(table, column)[0]
+        )
+    except InputError:
+        return None
+
+
+def _notices(answer: HoldoutAnswer) -> list[Notice]:
+    notices = []
+    if "dependent" in answer.doubts:
+        message = "The rows look dependent, so this interval is too narrow. Say how they hang together."
+        notices.append(Notice(code="rows_look_dependent", message=message))
+    if any(leak.rows for leak in answer.leaks):
+        message = (
+            "Held-out groups occur in training. For a score on new groups, split by group and train again."
+        )
+        notices.append(Notice(code="leaked_groups", message=message))
+    return notices

@@ -1,0 +1,1 @@
+"""The result and the view of an experiment. The experiments themselves are in `_lab`."""

@@ -1,0 +1,56 @@
+"""Where a command keeps its work."""
+
+import os
+import platform
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ontogeny._commands.report import Report
+from ontogeny._runtime.atomic import make_folder
+from ontogeny._runtime.cache import NO_CACHE, Cache
+from ontogeny._schema.base import Provenance
+from ontogeny._schema.options import Options
+
+Folder = str | os.PathLike[str]
+AnyReport = TypeVar("AnyReport", bound=Report)
+
+
+def open_out(out: Folder | None) -> None:
+    """The folder is made now, so that one that cannot be written is refused before the long work."""
+    if out is not None:
+        make_folder(Path(out).expanduser())
+
+
+def delivered(report: AnyReport, out: Folder | None) -> AnyReport:
+    if out is not None:
+        report.save(out)
+    return report
+
+
+def name_of(source: object, otherwise: str) -> str:
+    return str(source) if isinstance(source, str | os.PathLike) else otherwise
+
+
+def cache_in(out: Folder | None, cache: Folder | None) -> Cache:
+    if cache is None:
+        return NO_CACHE if out is None else Cache(Path(out, "cache").expanduser())
+    return Cache(Path(cache).expanduser())
+
+
+def open_cache(out: Folder | None, cache: Folder | None) -> Cache:
+    store = cache_in(out, cache)
+    open_out(out)
+    open_out(store.folder)
+    return store
+
+
+def provenance_of(options: Options, resolved: dict[str, Any], hashes: dict[str, str]) -> Provenance:
+    """`resolved` holds the values that the defaults came to. Nothing here depends on the clock."""
+    versions = {name: version(name) for name in ("ontogeny", "numpy", "scipy", "torch", "transformers")}
+    return Provenance(
+        versions=versions | {"python": platform.python_version()},
+        seed=options.seed,
+        settings=options.model_dump(exclude={"seed"}) | resolved,
+        hashes=hashes,
+    )

@@ -1,0 +1,110 @@
+"""A result, and the ways to show, save and load it."""
+
+import io
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic import ValidationError
+
+from ontogeny._commands.kinds import KINDS, kind_of
+from ontogeny._errors import InputError, file_errors
+from ontogeny._runtime.atomic import write_bytes, write_text
+from ontogeny._runtime.encodings import as_parquet
+from ontogeny._schema.base import FORMAT, Result
+from ontogeny._views.page import in_frame, render_page
+from ontogeny._views.terminal import print_summary
+
+
+class Report:
+    """Every key of report.json is a typed attribute: `report.runs[0].order.clones[1].learned_at`."""
+
+    def __init__(self, result: Result, files: Mapping[str, bytes] | None = None) -> None:
+        self._result = result.model_copy(update={"files": tuple(files)}) if files else result
+        self._files = dict(files or {})
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in type(self._result).model_fields:
+            raise AttributeError(f"this report has no {name!r}")
+        return getattr(self._result, name)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *type(self._result).model_fields]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Report) and self._result == other._result
+
+    def __repr__(self) -> str:
+        return " ".join(kind_of(self._result).sentences(self._result))
+
+    def _repr_html_(self) -> str:
+        return in_frame(render_page(self._result, kind_of(self._result))[0])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content of report.json."""
+        return self._result.model_dump(mode="json")
+
+    def scalars(self) -> list[tuple[int, str, float]]:
+        """(step, name, value) rows for TensorBoard or Weights & Biases, in order of step."""
+        return sorted(kind_of(self._result).scalars(self._result), key=lambda row: row[0])
+
+    def read(self, name: str) -> Any:
+        """One of `report.files`: a polars data frame for .parquet, and a dictionary of arrays for .npz."""
+        if name not in self._files:
+            raise InputError(
+                f"This report has no file {name!r}.", f"It has: {', '.join(self._files) or 'none'}."
+            )
+        content = io.BytesIO(self._files[name])
+        return dict(np.load(content)) if name.endswith(".npz") else pl.read_parquet(content)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write report.json, report.html, the tables as Parquet, and each figure as SVG and PNG."""
+        folder = Path(folder).expanduser()
+        for name, content in self._files.items():
+            write_bytes(folder / name, content)
+        write_text(folder / "report.json", as_json(self) + "\n")
+        page, figures = render_page(self._result, kind_of(self._result), with_png=True)
+        write_text(folder / "report.html", page)
+        for name, content in figures.items():
+            write_bytes(folder / "figures" / name, content)
+        for name, table in kind_of(self._result).tables(self._result).items():
+            frame = pl.DataFrame(table.rows, schema=table.schema, orient="row")
+            write_bytes(folder / f"{name}.parquet", as_parquet(frame))
+
+
+def as_json(report: Report) -> str:
+    return json.dumps(report.to_dict(), indent=1, allow_nan=False)
+
+
+def show(report: Report, page: Path) -> None:
+    print_summary(report._result, kind_of(report._result), page)
+
+
+def load(folder: str | os.PathLike[str]) -> Report:
+    """Read a saved result from its folder, or from its report.json."""
+    path = Path(folder).expanduser()
+    remedy = "Name a folder that an ontogeny command wrote, or its report.json."
+    with file_errors(path, "read a saved result here", remedy):
+        path = path / "report.json" if path.is_dir() else path
+        saved = path.read_bytes()
+    try:
+        content = json.loads(saved)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"this is not valid JSON ({error}).", remedy, path) from error
+    if not isinstance(content, dict) or not isinstance(content.get("format"), int):
+        raise InputError("this is not an Ontogeny result.", remedy, path)
+    if content["format"] > FORMAT or str(content.get("command")) not in KINDS:
+        raise InputError("it was written by a later version of Ontogeny.", "Upgrade to read it.", path)
+    try:
+        result = KINDS[content["command"]].result.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"the result is damaged at {'.'.join(map(str, first['loc']))} ({first['msg']})."
+        raise InputError(cause, "Run the command that made it again.", path) from error
+    with file_errors(path.parent, "read the result's other files", remedy):
+        beside = [path.parent / name for name in result.files]
+        return Report(result, {file.name: file.read_bytes() for file in beside if file.exists()})

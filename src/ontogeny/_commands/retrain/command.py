@@ -1,0 +1,89 @@
+"""`ontogeny.retrain`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ontogeny._commands.output import Folder, delivered, open_cache, provenance_of
+from ontogeny._commands.report import Report
+from ontogeny._commands.retrain.recipes import from_estimator
+from ontogeny._commands.retrain.schema import RetrainOptions, RetrainResult
+from ontogeny._commands.retrain.study import Study
+from ontogeny._data.labelled import Labelled, read_split
+from ontogeny._data.labelled_tables import Columns
+from ontogeny._data.splits import FEWEST_ROWS, classes_for, leak_notices, split_off
+from ontogeny._errors import InputError
+from ontogeny._models.user_code import function_key, load_function
+from ontogeny._runtime.jobs import using
+from ontogeny._runtime.progress import showing_progress
+from ontogeny._stats.sampling import stream
+
+
+def retrain(
+    recipe: Any,
+    *,
+    train: Labelled,
+    vary: str,
+    test: Labelled | None = None,
+    repeats: int | None = None,
+    noise: str | Sequence[float] | None = None,
+    sizes: str | Sequence[int] | None = None,
+    loss_cap: float | None = None,
+    task: str | None = None,
+    label_column: str | None = None,
+    text_column: str | None = None,
+    group_column: str | None = None,
+    time_column: str | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    cluster: Any = None,
+    out: Folder | None = None,
+    cache: Folder | None = None,
+    progress: bool = True,
+) -> Report:
+    """Fit a recipe many times, with flipped labels, on more and more data, or on random subsets.
+
+        report = ontogeny.retrain(KNeighborsClassifier(1), train=(x, y), vary="noise")
+        report.retrain.verdict  # "tempered"
+
+    `recipe` is FILE.py:FUNCTION, a function `fit(x, y, seed)`, or a scikit-learn estimator. The keywords are
+    the options of `ontogeny retrain --help`.
+
+    Raises:
+        InputError: For bad input, and for a recipe that raises.
+    """
+    options = RetrainOptions.among(locals())
+    fit = from_estimator(recipe) if hasattr(recipe, "get_params") else load_function(recipe, "RECIPE")
+    columns = Columns(options.label_column, options.text_column, options.group_column, options.time_column)
+    fitted, held_out = read_split(train, test, "--train", columns)
+    classes = classes_for(options.task, fitted)
+    if classes is None and options.vary != "size":
+        remedy = "For measurements use --vary size. If these are classes, pass --task classification."
+        raise InputError(f"--vary {options.vary} needs classes.", remedy, fitted.name)
+    if len(fitted) < FEWEST_ROWS:
+        raise InputError(f"it has fewer than {FEWEST_ROWS} rows.", "Give more.", fitted.name)
+    if held_out is None and options.vary != "subsets":
+        fitted, held_out = split_off(fitted, 0.25, stream(options.seed, "test"), by_class=classes is not None)
+    study = Study(
+        fit,
+        function_key(recipe if hasattr(recipe, "get_params") else fit),
+        fitted,
+        classes,
+        options,
+        open_cache(out, cache),
+    )
+    with showing_progress(progress), using(workers, cluster):
+        if options.vary == "subsets" or held_out is None:
+            answer = study.subsets()
+        else:
+            answer = study.noise(held_out) if options.vary == "noise" else study.size(held_out)
+    name = "classification" if classes else "regression"
+    result = RetrainResult(
+        command="retrain",
+        task=name,
+        unit=answer.metric,
+        source=recipe if isinstance(recipe, str) else getattr(recipe, "__name__", type(recipe).__name__),
+        retrain=answer,
+        warnings=leak_notices(fitted, held_out) if held_out and fitted.times is None else (),
+        provenance=provenance_of(options, {"task": name}, {"train": fitted.key()}),
+    )
+    return delivered(Report(result), out)

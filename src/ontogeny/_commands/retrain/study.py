@@ -1,0 +1,183 @@
+"""The fits that each `--vary` of `retrain` asks for."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ontogeny._commands.retrain.answer import answer_noise, answer_size, answer_subsets
+from ontogeny._commands.retrain.recipes import Recipe, Trial
+from ontogeny._commands.retrain.schema import RetrainAnswer, RetrainOptions
+from ontogeny._data.classes import Classes, measurements
+from ontogeny._data.examples import Examples
+from ontogeny._errors import InputError
+from ontogeny._runtime.cache import Arrays, Cache
+from ontogeny._runtime.jobs import run_cached
+from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.progress import stage
+from ontogeny._stats.sampling import stream
+
+SUBSET_SHARE = 0.7
+_WINDOW_SHARE = 0.8
+_CAP_IN_VARIANCES = 10
+
+
+@dataclass(frozen=True)
+class Study:
+    fit: Any
+    code: str
+    train: Examples
+    classes: Classes | None
+    options: RetrainOptions
+    cache: Cache
+
+    def noise(self, test: Examples) -> RetrainAnswer:
+        assert self.classes is not None
+        codes, truth, count = (
+            self.classes.encode(self.train),
+            self.classes.encode(test),
+            len(self.classes.names),
+        )
+        flips = [
+            0,
+            *sorted({max(1, round(share * len(codes))) for share in self.options.noise or (0.1, 0.2)}),
+        ]
+        given = np.tile(codes, (len(flips), self.options.repeats or 8, 1))
+        for repeat in range(given.shape[1]):
+            rng = stream(self.options.seed, "flips", repeat)
+            order, shifts = rng.permutation(len(codes)), rng.integers(1, count, len(codes))
+            for level, flipped in enumerate(flips):
+                given[level, repeat, order[:flipped]] += shifts[:flipped]
+        given %= count
+        rows, values = np.arange(len(codes)), self._values()
+        trials = [
+            Trial(rows, values[labels], self._seed(at)) for level in given for at, labels in enumerate(level)
+        ]
+        results = self._run(trials, {"test": test, "train": self.train})
+        predicted, own = (
+            np.reshape([each[name] for each in results], (*given.shape[:2], -1)) for name in ("test", "train")
+        )
+        fitted = [
+            float((own == given)[level][given[level] != codes].mean()) for level in range(1, len(flips))
+        ]
+        chance = 1 - np.bincount(truth).max() / len(truth)
+        shares = [flipped / len(codes) for flipped in flips]
+        return answer_noise((predicted != truth).astype(float), shares, fitted, count, chance, test.structure)
+
+    def size(self, test: Examples) -> RetrainAnswer:
+        """In time there is only one order, so each fit takes a random four fifths of its window."""
+        structure, count, repeats = self.train.structure, len(self.train), self.options.repeats or 20
+        by = "time" if structure.times is not None else "rows" if structure.groups is None else "groups"
+        units = np.arange(count) if by == "time" else structure.units(count)
+        sizes, y, trials = self._sizes(int(units.max()) + 1, by), self._targets(), []
+        for size in sizes:
+            for repeat in range(repeats):
+                rng = stream(self.options.seed, "order", repeat)
+                if structure.times is not None:
+                    newest = np.argsort(structure.times, kind="stable")[-size:]
+                    rows = newest[(rng.random(count) < _WINDOW_SHARE)[newest]]
+                else:
+                    rows = np.flatnonzero(self._places(units, rng)[units] < size)
+                trials.append(Trial(rows, y[rows], self._seed(repeat)))
+        predicted = np.array([each["test"] for each in self._run(trials, {"test": test})])
+        cap = None
+        if self.classes is None:
+            cap = (
+                self.options.loss_cap
+                or _CAP_IN_VARIANCES * float(measurements(self.train).var(axis=0).mean())
+                or 1.0
+            )
+            if predicted.shape[1:] != (truth := measurements(test)).shape:
+                raise InputError(
+                    f"The model predicts shape {predicted.shape[1:]} for targets of {truth.shape}.",
+                    "Mend the recipe.",
+                )
+            losses = np.fmin(((predicted - truth) ** 2).mean(axis=2), cap)
+        else:
+            losses = (predicted != self.classes.encode(test)).astype(float)
+        return answer_size(
+            losses.reshape(len(sizes), repeats, -1),
+            sizes,
+            np.reshape([len(trial.rows) for trial in trials], (len(sizes), -1)).mean(axis=1).tolist(),
+            test.structure,
+            stream(self.options.seed, "forecast"),
+            # The delete-d jackknife.
+            inflation=(repeats * _WINDOW_SHARE / (1 - _WINDOW_SHARE)) ** 0.5 if by == "time" else 1,
+            metric="error rate" if self.classes else "mean squared error",
+            grows_by=by,
+            loss_cap=cap,
+        )
+
+    def subsets(self) -> RetrainAnswer:
+        assert self.classes is not None
+        units, y = replace(self.train, times=None).structure.units(len(self.train)), self._targets()
+        count = int(units.max()) + 1
+        if count < 4:
+            raise InputError(f"it has only {count} groups.", "Give four or more, or none.", self.train.name)
+        draws = (stream(self.options.seed, "subset", repeat) for repeat in range(self.options.repeats or 100))
+        inside = np.array([rng.permutation(count)[units] < round(SUBSET_SHARE * count) for rng in draws])
+        trials = [
+            Trial(np.flatnonzero(chosen), y[chosen], self._seed(at)) for at, chosen in enumerate(inside)
+        ]
+        predicted = np.array([each["train"] for each in self._run(trials, {"train": self.train})])
+        return answer_subsets(predicted == self.classes.encode(self.train), inside, self.train.shown)
+
+    def _places(self, units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A random order of the units. Rows are dealt out by class, so that a small set has every class."""
+        if self.classes is None or self.train.groups is not None:
+            return rng.permutation(units.max() + 1)
+        codes, places = self.classes.encode(self.train), np.empty(len(units))
+        for code in np.unique(codes):
+            members = rng.permutation(np.flatnonzero(codes == code))
+            places[members] = (np.arange(len(members)) + rng.random(len(members))) / len(members)
+            places[members[0]] -= 1
+        return places.argsort().argsort()
+
+    def _sizes(self, most: int, by: str) -> list[int]:
+        fewest = max(
+            2 if by == "groups" else 10,
+            most // 16,
+            2 * len(self.classes.names) if self.classes and by != "groups" else 0,
+        )
+        sizes = sorted(
+            set(self.options.sizes or np.geomspace(min(fewest, most), most, 9).round().astype(int).tolist())
+        )
+        if sizes[-1] > most or len(sizes) < 2:
+            unit = "groups" if by == "groups" else "rows"
+            raise InputError(
+                f"it has {most:,} {unit} to train on.",
+                "Give --sizes two or more sizes up to that.",
+                self.train.name,
+            )
+        return sizes
+
+    def _values(self) -> np.ndarray:
+        """What the recipe gets for each class: the data's own numbers, or 0, 1, 2, ... for words."""
+        assert self.classes is not None
+        y = self.train.y
+        own = y.dtype != object and y.ndim == 1
+        return (
+            np.array(self.classes.names, dtype=float).astype(y.dtype if y.dtype.kind == "f" else int)
+            if own
+            else np.arange(len(self.classes.names))
+        )
+
+    def _targets(self) -> np.ndarray:
+        return self.train.y if self.classes is None else self._values()[self.classes.encode(self.train)]
+
+    def _seed(self, repeat: int) -> int:
+        return int(stream(self.options.seed, "fit", repeat).integers(2**31))
+
+    def _run(self, trials: list[Trial], asked: dict[str, Examples]) -> list[Arrays]:
+        def inputs(examples: Examples) -> np.ndarray:
+            return examples.x.astype(np.float32) if examples.columns else examples.x
+
+        labels = self._values() if self.classes else None
+        recipe = Recipe(
+            self.fit, inputs(self.train), {name: inputs(each) for name, each in asked.items()}, labels
+        )
+        data = [(name, each.key()) for name, each in {"all": self.train, **asked}.items()]
+        shared = key_of(self.code, data, labels)
+        keys = [key_of(shared, trial.rows, trial.y, trial.seed) for trial in trials]
+        with stage(f"Fitting the recipe {len(trials):,} times", len(trials)) as advance:
+            return run_cached(recipe, trials, keys, self.cache, "fits", advance)

@@ -1,0 +1,199 @@
+"""How the result of `retrain` is shown."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ontogeny._commands.retrain.schema import RetrainAnswer, RetrainResult, SizeLevel
+from ontogeny._schema.chart import Chart, LineStyle, line
+from ontogeny._views.sections import Exhibit, Picture, Section
+from ontogeny._views.tables import Column, Grid, Records
+from ontogeny._views.words import cannot_tell, counted, estimate, figures, in_percent, number, percent
+
+_NOISE = {
+    "benign": "Overfitting is benign: the recipe fits flipped labels, and its test error hardly moves",
+    "tempered": (
+        "Overfitting is tempered: the recipe fits flipped labels, and its test error grows in step with them"
+    ),
+    "catastrophic": "Overfitting is catastrophic: a few flipped labels do harm out of all proportion",
+}
+_UNITS = {"rows": "rows", "groups": "groups", "time": "newest rows"}
+_METHODS = {
+    "noise": (
+        "After Mallinar and others (2022). κ is the rise in clean test error over the rise that one "
+        "nearest neighbour would show. Intervals cover the fits and the test rows."
+    ),
+    "size": (
+        "Each shuffle is cut into nested training sets, all tested on the same rows, with losses clipped "
+        "at a cap that is fixed beforehand. Every pair of sizes is tested, with a correction for their "
+        "number."
+    ),
+    "subsets": (
+        "After Feldman and Zhang (2020). Each fit gets a random 70% of the data. Each row is tested by "
+        "Fisher's exact test, and the false discovery rate is held at 5%."
+    ),
+}
+
+
+def sentences(result: RetrainResult) -> list[str]:
+    answer = result.retrain
+    if answer.verdict is None:
+        return cannot_tell(answer)
+    if answer.vary == "noise":
+        return [
+            f"{_NOISE[answer.verdict]}.",
+            f"κ is {estimate(answer.kappa)}, where 0 is no harm and 1 is one nearest neighbour.",
+        ]
+    if answer.vary == "subsets":
+        if not answer.memorised_rows:
+            return ["No training row is clearly memorised."]
+        share = percent(answer.memorised_rows / len(answer.scores))
+        return [
+            f"The recipe memorises {counted(answer.memorised_rows, 'training row')} ({share}).",
+            "It gets them right when they are in its training data, and wrong when they are not.",
+        ]
+    change, unit = answer.change, _UNITS[answer.grows_by or "rows"]
+    assert change is not None
+    verb = {"helps": "helps", "hurts": "can hurt", "flat": "makes no clear difference"}[answer.verdict]
+    told = [
+        f"{'Older' if answer.grows_by == 'time' else 'More'} data {verb}.",
+        f"From {change.smaller:,} to {change.larger:,} {unit}, the {answer.metric} changes by "
+        f"{estimate(change)}.",
+    ]
+    if answer.verdict == "helps" and answer.last_change and answer.last_change.interval[1] >= 0:
+        told.append(f"Past {answer.last_change.smaller:,} {unit} no further gain is clear.")
+    if answer.forecast:
+        told.append(
+            f"If the trend holds, it is {estimate(answer.forecast.loss)} at {answer.forecast.size:,} {unit}."
+        )
+    return told
+
+
+def facts(result: RetrainResult) -> str:
+    cap = result.retrain.loss_cap
+    return f"{counted(result.retrain.fits, 'fit')} of the recipe." + (
+        f" Losses are clipped at {figures(cap)}." if cap else ""
+    )
+
+
+def grids(result: RetrainResult) -> list[Grid]:
+    answer = result.retrain
+    if answer.noise:
+        columns = [
+            Column("Flipped"),
+            Column("Test error", "estimate"),
+            Column("Flips fitted", "diagnostic"),
+            Column("κ", "estimate"),
+        ]
+        rows = [
+            [
+                percent(level.share, 0),
+                in_percent(level.error),
+                percent(level.flips_fitted, 0),
+                estimate(level.kappa),
+            ]
+            for level in answer.noise
+        ]
+        return [
+            Grid(
+                "",
+                columns,
+                rows,
+                [f"Always naming the commonest class errs on {percent(answer.chance_error)}."],
+            )
+        ]
+    if answer.sizes:
+        columns = [
+            Column(_UNITS[answer.grows_by or "rows"].capitalize()),
+            Column(answer.metric.capitalize(), "estimate"),
+        ]
+        return [Grid("", columns, [[f"{level.size:,}", estimate(level.loss)] for level in answer.sizes], [])]
+    return []
+
+
+def sections(result: RetrainResult) -> list[Section]:
+    answer = result.retrain
+    title, chart = {
+        "noise": ("Training on flipped labels", _noise),
+        "size": ("Training on more data", _sizes),
+        "subsets": ("Training with and without each row", _scores),
+    }[answer.vary]
+    shown = [(each, f"labelled {each.label}; score {number(each.score)}") for each in answer.memorised[:24]]
+    exhibit = Exhibit("The most memorised rows", "Such rows are rare kinds, or wrongly labelled.", shown)
+    return [Section(title, [Picture.of(chart(answer)), *grids(result), exhibit], _METHODS[answer.vary])]
+
+
+def records(result: RetrainResult) -> dict[str, Records]:
+    answer = result.retrain
+    if answer.vary == "subsets":
+        return {"memorisation": Records({"row": int, "score": float}, list(enumerate(answer.scores)))}
+    rows = [(each.share, each.error.mean, *each.error.interval) for each in answer.noise]
+    rows += [(each.size, each.loss.mean, *each.loss.interval) for each in answer.sizes]
+    return {answer.vary: Records(dict.fromkeys((answer.vary, "mean", "low", "high"), float), rows)}
+
+
+def _noise(answer: RetrainAnswer) -> Chart:
+    shares, errors = [level.share for level in answer.noise], [level.error for level in answer.noise]
+    clean = errors[0].mean
+    return Chart(
+        name="noise",
+        title="Clean test error against label noise",
+        caption="The dashed lines are the two anchors of κ.",
+        x_label="Share of training labels flipped",
+        y_label="Test error",
+        lines=(
+            line(
+                "This recipe",
+                shares,
+                [each.mean for each in errors],
+                2,
+                "joined",
+                [each.interval for each in errors],
+            ),
+            line("κ = 1", shares, [level.tempered_error for level in answer.noise], 5, "dashed"),
+            line("κ = 0", shares, [clean] * len(shares), 3, "dashed"),
+        ),
+    )
+
+
+def _sizes(answer: RetrainAnswer) -> Chart:
+    parts: list[tuple[str, Sequence[SizeLevel], int, LineStyle]] = [
+        ("Measured", answer.sizes, 2, "joined"),
+        ("Extrapolated", list(filter(None, [answer.forecast])), 1, "points"),
+    ]
+    return Chart(
+        name="size",
+        title="The learning curve",
+        caption="Differences between sizes are paired, so they are surer than the band suggests.",
+        x_label=f"Training {_UNITS[answer.grows_by or 'rows']}",
+        y_label=answer.metric.capitalize(),
+        log_x=True,
+        lines=[
+            line(
+                name,
+                [each.size for each in levels],
+                [each.loss.mean for each in levels],
+                tint,
+                style,
+                [each.loss.interval for each in levels],
+            )
+            for name, levels, tint, style in parts
+        ],
+    )
+
+
+def _scores(answer: RetrainAnswer) -> Chart:
+    scores = np.sort([score for score in answer.scores if score is not None])[::-1]
+    places = (
+        np.unique(np.geomspace(1, len(scores), 200).round().astype(int)) if len(scores) else np.zeros(0, int)
+    )
+    return Chart(
+        name="memorisation",
+        title="Memorisation, highest first",
+        caption="A row's score is its accuracy when it is trained on, minus its accuracy when it is not.",
+        x_label="Rank of the row",
+        y_label="Score",
+        log_x=True,
+        lines=(line("", places, scores[places - 1], 2),),
+        marks=((answer.memorised_rows, "clearly memorised"),) if answer.memorised_rows else (),
+    )

@@ -1,0 +1,85 @@
+"""`ontogeny.skills`."""
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from ontogeny._commands.output import Folder, delivered, name_of, open_out, provenance_of
+from ontogeny._commands.report import Report
+from ontogeny._commands.skills.answer import answer_skills
+from ontogeny._commands.skills.schema import SkillsOptions, SkillsResult
+from ontogeny._data.columns import Table, codes_of
+from ontogeny._data.predictions import truths_of
+from ontogeny._data.tables import TableSource, read_table
+from ontogeny._errors import InputError
+from ontogeny._runtime.keys import key_of
+
+MOST_TAGS = 100
+
+
+def skills(
+    table: TableSource,
+    *,
+    passed_column: str = "passed",
+    skills_column: str = "skills",
+    step_column: str | None = None,
+    seed: int = 0,
+    out: Folder | None = None,
+) -> Report:
+    """Find a model's competence on each skill and each pair of skills, from tagged test items.
+
+        report = ontogeny.skills({"passed": [1, 0, 1], "skills": ["irony;logic", "logic", "irony"]})
+        report.skills.skills[0]  # the weakest
+
+    Raises:
+        InputError: For bad input, with its cause and remedy.
+    """
+    options = SkillsOptions.among(locals())
+    items = read_table(table, "the table")
+    open_out(out)
+    passed = truths_of(items, items.find(options.passed_column, "--passed-column"), "--passed-column")
+    tags, names = _tags(items, items.find(options.skills_column, "--skills-column"))
+    by_step = (
+        items.find(options.step_column, "--step-column") if options.step_column else items.lookup("step")
+    )
+    steps = None if by_step is None else items.numbers(by_step)
+    if steps is not None and steps.min() < 0:
+        raise InputError("the step is negative.", "Count steps from 0.", items.place(int(steps.argmin())))
+    result = SkillsResult(
+        command="skills",
+        task=None,
+        unit="share of items",
+        source=name_of(table, "of a table"),
+        skills=answer_skills(passed, tags, names, steps, options.seed),
+        provenance=provenance_of(
+            options, {"step_column": by_step}, {"items": key_of(passed, tags.indices, names)}
+        ),
+    )
+    return delivered(Report(result), out)
+
+
+def _tags(table: Table, column: str) -> tuple[sparse.csr_array, list[str]]:
+    """Tags are separated by ; or |, or else by commas. A list as Python or JSON prints it serves too."""
+    cells = table.texts(column).str.strip_chars().str.replace(r"^\[(.*)\]$", "${1}")
+    separators = ";|" if cells.str.contains(r"[;|]").any() else ","
+    pairs = (
+        pl.DataFrame({"tag": cells.str.extract_all(f"[^{separators}]+")})
+        .with_row_index("item")
+        .explode("tag")
+        .with_columns(pl.col("tag").str.strip_chars(" \t\n\xa0'\""))
+        .filter(pl.col("tag") != "")
+        .unique(maintain_order=True)
+    )
+    if pairs.is_empty():
+        raise InputError(
+            f"{column!r} holds no tags.", "Give --skills-column the column of skills.", table.name
+        )
+    codes, names = codes_of(pairs["tag"])
+    tags = sparse.csr_array(
+        (np.ones(len(codes), int), (pairs["item"].to_numpy(), codes)), (len(cells), len(names))
+    )
+    if (counts := np.diff(tags.indptr)).max() > MOST_TAGS:
+        raise InputError(
+            f"the item has more than {MOST_TAGS} tags.", "Use fewer.", table.place(int(counts.argmax()))
+        )
+    return tags, names

@@ -1,0 +1,52 @@
+"""What `head`, `retrain` and `profile` do alike with labelled rows."""
+
+import numpy as np
+
+from ontogeny._data.classes import Classes, looks_measured
+from ontogeny._data.examples import Examples
+from ontogeny._errors import InputError
+from ontogeny._schema.base import Notice
+from ontogeny._stats.structure import Structure
+
+FEWEST_ROWS = 8
+
+
+def classes_for(task: str | None, examples: Examples) -> Classes | None:
+    """None for regression."""
+    regresses = task == "regression" or (task is None and looks_measured(examples))
+    return None if regresses else Classes.found_in(examples)
+
+
+def units_of(examples: Examples) -> Structure:
+    """For splitting: groups stay together, and without groups so do copies."""
+    structure = examples.structure
+    return structure if structure.kind != "independent" else Structure(examples.sketches().clusters())
+
+
+def split_off(
+    examples: Examples, share: float, rng: np.random.Generator, *, by_class: bool
+) -> tuple[Examples, Examples]:
+    """The rest, and about this share. Of rows in time it is the newest."""
+    if examples.times is not None:
+        aside = examples.times > np.quantile(examples.times, 1 - share)
+    else:
+        labels = examples.y if by_class and examples.y.ndim == 1 else None
+        aside = units_of(examples).split(len(examples), (1 - share, share), rng, labels) == 1
+    if min(aside.sum(), (~aside).sum()) < FEWEST_ROWS // 2:
+        cause = f"its {len(examples):,} rows are too few, or in too few groups, to hold some out."
+        raise InputError(cause, "Give more rows, or held-out rows as --test.", examples.name)
+    return examples[~aside], examples[aside]
+
+
+def leak_notices(train: Examples, test: Examples) -> list[Notice]:
+    if (
+        train.groups is None
+        or test.groups is None
+        or not (leaked := np.isin(test.groups, train.groups).sum())
+    ):
+        return []
+    message = (
+        f"{leaked:,} held-out rows are from groups that occur in training, so the scores are not for new "
+        "groups."
+    )
+    return [Notice(code="leaked_groups", message=message)]

@@ -1,1 +1,0 @@
-"""Where work runs, and how its progress is shown."""

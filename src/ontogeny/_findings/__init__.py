@@ -1,1 +1,0 @@
-"""Frozen result types: the schema of report.json."""

@@ -1,0 +1,105 @@
+"""`ontogeny.demo`: train a small transformer on Python's own reference text, and profile it."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from pydoc_data.topics import topics
+from typing import Any
+
+import torch
+
+from ontogeny._clones.training import train
+from ontogeny._commands.output import Folder
+from ontogeny._commands.profile.command import profile
+from ontogeny._commands.report import Report
+from ontogeny._data.tokenizer import Tokenizer
+from ontogeny._models.recorder import Recorder
+from ontogeny._runtime.atomic import write_text
+from ontogeny._runtime.device import choose_device, private_randomness
+from ontogeny._runtime.jobs import using
+from ontogeny._runtime.progress import showing_progress, stage
+from ontogeny._schema.options import Options
+
+STEPS = 1200
+LENGTH = 64
+_BATCH_ROWS = 32
+_PROFILE: dict[str, Any] = {"orders": (2, 3), "sequences": 256, "fit_tokens": 1_200_000}
+
+
+def demo(
+    *,
+    device: str | torch.device | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    cluster: Any = None,
+    out: Folder | None = None,
+    cache: Folder | None = None,
+    progress: bool = True,
+) -> Report:
+    """Train a character-level transformer, record it and profile it. Nothing is downloaded.
+
+    With `out`, the text and the checkpoints are kept in its folder `demo-run`, to try other options on.
+    """
+    seed, chosen = Options.among(locals()).seed, choose_device(device)
+    with tempfile.TemporaryDirectory() as scratch, using(workers, cluster):
+        run = Path(scratch if out is None else out).expanduser() / "demo-run"
+        for earlier in run.glob("step-*/ontogeny.json"):
+            shutil.rmtree(earlier.parent)
+        train_text, test_text = reference_text()
+        write_text(run / "train.txt", train_text)
+        write_text(run / "test.txt", test_text)
+        with showing_progress(progress), private_randomness(seed):
+            _train(run, train_text, Tokenizer.of_characters(train_text + test_text).backend, chosen)
+        return profile(
+            run,
+            train=run / "train.txt",
+            test=run / "test.txt",
+            device=chosen,
+            seed=seed,
+            out=out,
+            cache=cache,
+            progress=progress,
+            **_PROFILE,
+        )
+
+
+def reference_text() -> tuple[str, str]:
+    """Training and held-out text. The topics quote each other, so each paragraph is kept once.
+
+    Tables drawn in ASCII are left out.
+    """
+    every = (
+        " ".join(paragraph.split()) for name in sorted(topics) for paragraph in topics[name].split("\n\n")
+    )
+    paragraphs = [paragraph for paragraph in dict.fromkeys(every) if paragraph and "+--" not in paragraph]
+    held_out = paragraphs[::10]
+    del paragraphs[::10]
+    return "\n".join(paragraphs), "\n".join(held_out)
+
+
+def _train(run: Path, text: str, tokenizer: Any, device: torch.device) -> None:
+    from transformers import GPTNeoXConfig, GPTNeoXForCausalLM
+
+    config = GPTNeoXConfig(
+        vocab_size=len(tokenizer),
+        hidden_size=64,
+        intermediate_size=256,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        max_position_embeddings=LENGTH,
+        use_parallel_residual=False,
+        use_cache=False,
+    )
+    model = GPTNeoXForCausalLM(config).to(device)
+    ids = torch.tensor(tokenizer(text)["input_ids"])
+
+    def loss() -> torch.Tensor:
+        rows = ids[torch.randint(len(ids) - LENGTH, (_BATCH_ROWS, 1)) + torch.arange(LENGTH)].to(device)
+        return model(input_ids=rows, labels=rows).loss
+
+    recorder = Recorder(run, tokenizer=tokenizer)
+    groups = [{"params": list(model.parameters()), "lr": 3e-3, "weight_decay": 0.01}]
+    with stage("Training a small transformer", STEPS) as advance:
+        for step in train(groups, loss, steps=STEPS, warm_up=50):
+            recorder.record(model, step, force=step == STEPS)
+            advance(step > 0)

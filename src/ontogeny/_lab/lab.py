@@ -1,0 +1,121 @@
+"""`ontogeny.lab`: the papers' experiments, each with its claims."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, overload
+
+from ontogeny._commands.lab.schema import LabResult
+from ontogeny._commands.output import Folder, delivered, open_out, provenance_of
+from ontogeny._commands.report import Report
+from ontogeny._errors import InputError
+from ontogeny._lab.setup import LabOptions
+from ontogeny._runtime.jobs import using
+from ontogeny._runtime.progress import showing_progress
+
+if TYPE_CHECKING:
+    import torch
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """It has a module of its own name, with a function `run(setup) -> LabAnswer`."""
+
+    shows: str
+    takes: tuple[str, ...] = ()
+    """Of the options variant, data, train, model and label_column."""
+
+
+EXPERIMENTS = {
+    "many-body": Experiment(
+        "Squared layers learn 2-, 3- and 4-body terms in turn, with plateaus at exact floors."
+    ),
+    "gradient-flow": Experiment(
+        "Under gradient flow, quadratic weights move only after linear ones, if at all."
+    ),
+    "neuron-clusters": Experiment(
+        "From a small start, neurons gather in a few directions that the data fixes.",
+        ("data", "label_column"),
+    ),
+    "dominoes": Experiment(
+        "With a shortcut in the data, transfer peaks early and then falls.", ("data", "variant")
+    ),
+    "representations": Experiment("Leave-one-out ranks feature sets as a test does, given two guards."),
+    "benign-overfitting": Experiment(
+        "Attention overfits harmlessly once N·SNR² is large.", ("data", "variant")
+    ),
+    "attention-phases": Experiment(
+        "Attention turns to the signal in a benign run, and to noise in a harmful one."
+    ),
+    "double-descent": Experiment("More data hurts a ridgeless fit, and never a tuned one."),
+    "linear-systems": Experiment("One trajectory needs no mixing, and less stable systems are easier."),
+    "in-sample": Experiment("A model can be right wherever it has been, and wrong elsewhere."),
+    "bounds": Experiment(
+        "Four bounds on the test error side by side, one by Langevin sampling.",
+        ("model", "train", "label_column"),
+    ),
+    "skills": Experiment("A low failure rate limits how many skills can fail often."),
+}
+
+
+@overload
+def lab() -> dict[str, str]: ...
+
+
+@overload
+def lab(name: str, **options: Any) -> Report: ...
+
+
+def lab(  # type: ignore[misc]
+    name: str | None = None,
+    *,
+    quick: bool = False,
+    variant: str | None = None,
+    data: Any = None,
+    train: Any = None,
+    model: Any = None,
+    label_column: str | None = None,
+    device: "str | torch.device | None" = None,
+    seed: int = 0,
+    workers: int | None = None,
+    cluster: Any = None,
+    out: Folder | None = None,
+    progress: bool = True,
+) -> Report | dict[str, str]:
+    """Run an experiment and check its claims. Without a name, say what each experiment shows.
+
+    report = ontogeny.lab("gradient-flow", quick=True)
+    all(claim.holds for claim in report.lab.claims)
+    """
+    if name is None:
+        return {key: experiment.shows for key, experiment in EXPERIMENTS.items()}
+    if name not in EXPERIMENTS:
+        raise InputError(f"There is no experiment {name!r}.", f"Choose among {', '.join(EXPERIMENTS)}.")
+    given = {"variant": variant, "data": data, "train": train, "model": model, "label_column": label_column}
+    for option, value in given.items():
+        if value is not None and option not in EXPERIMENTS[name].takes:
+            takers = ", ".join(key for key, experiment in EXPERIMENTS.items() if option in experiment.takes)
+            raise InputError(
+                f"{name} takes no --{option.replace('_', '-')}.", f"That option is for {takers}."
+            )
+    from ontogeny._lab.setup import Setup
+    from ontogeny._runtime.device import choose_device
+
+    options = LabOptions.among(locals())
+    sources: Sequence[Any] = data if isinstance(data, list) else [] if data is None else [data]
+    setup = Setup(
+        options.quick,
+        options.seed,
+        choose_device(device),
+        progress,
+        variant,
+        sources,
+        train,
+        model,
+        label_column,
+    )
+    open_out(out)
+    with showing_progress(progress), using(workers, cluster):
+        answer = import_module(f"ontogeny._lab.{name.replace('-', '_')}").run(setup)
+    provenance = provenance_of(options, {"device": setup.device.type}, {})
+    return delivered(Report(LabResult(command="lab", task=None, lab=answer, provenance=provenance)), out)

@@ -1,0 +1,119 @@
+"""Calling a user's model."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+
+from ontogeny._errors import InputError
+from ontogeny._models.batches import Batch
+from ontogeny._models.loader import Loader
+from ontogeny._models.pretrained import is_pretrained
+from ontogeny._models.run import Checkpoint
+from ontogeny._models.user_code import running_user_code
+from ontogeny._tasks.base import Queries
+
+LOWEST_LOG_PROBABILITY = -100.0
+"""A model may rule a token or a class out with a logit of −∞. It is scored as this unlikely, in nats."""
+
+_CONTRACT = (
+    "A language model must take ids of shape (rows, length) and return logits of shape (rows, length, "
+    "vocabulary), and any other model must return one row of outputs for each example"
+)
+
+
+class NonFiniteError(Exception):
+    """A checkpoint gave NaN or infinity."""
+
+
+class EnoughError(BaseException):
+    """Raised by a hook, to end a language model's forward pass before its large output layer."""
+
+
+@dataclass(frozen=True)
+class Predictor:
+    model: nn.Module
+    forward: Callable[[nn.Module, Tensor], Any] | None
+    device: torch.device
+    where: str
+    readings: dict[Any, Any] = field(default_factory=dict, repr=False)
+    """What has been read from this model, by feed."""
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint, loader: Loader) -> "Predictor":
+        return cls(loader.load(checkpoint), loader.forward, loader.device, checkpoint.path)
+
+    def __call__(self, inputs: Int[np.ndarray, "rows length"]) -> Float[Tensor, "rows length vocabulary"]:
+        batch = torch.tensor(inputs)
+        logits = self.call(batch)
+        if (
+            not isinstance(logits, Tensor)
+            or logits.shape[:-1] != batch.shape
+            or not logits.is_floating_point()
+        ):
+            raise self.misshapen(logits, batch)
+        return logits
+
+    @torch.no_grad()
+    def call(self, batch: Batch) -> Any:
+        """The logits, or whatever the model returned in their place."""
+        remedy = f"{_CONTRACT}. Check the data, --length and --batch-size, or adapt the call with --forward."
+        with running_user_code(f"on a batch of shape {_shape(batch)}, the model", remedy, self.where):
+            return logits_in(self._call(batch))
+
+    def misshapen(self, output: Any, batch: Batch) -> InputError:
+        got = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else f"a {type(output).__name__}"
+        cause = f"for a batch of shape {_shape(batch)}, the model returned {got}."
+        return InputError(cause, f"{_CONTRACT}. Adapt the call with --forward FILE.py:FUNCTION.", self.where)
+
+    def _call(self, batch: Batch) -> Any:
+        named = {
+            name: each.to(self.device)
+            for name, each in (batch if isinstance(batch, dict) else {"input_ids": batch}).items()
+        }
+        inputs = named["input_ids"]
+        if inputs.is_floating_point():
+            inputs = inputs.to(
+                next(
+                    (each.dtype for each in self.model.parameters() if each.is_floating_point()),
+                    torch.float32,
+                )
+            )
+        if self.forward is not None:
+            return self.forward(self.model, inputs)
+        if not is_pretrained(self.model) or inputs.is_floating_point():
+            return self.model(inputs)
+        return self.model(**named, attention_mask=torch.ones_like(inputs), use_cache=False)
+
+
+def answer(
+    read: Callable[[np.ndarray], Float[Tensor, "rows length values"]], queries: Queries
+) -> Float[Tensor, "rows asked values"]:
+    """What `read` gives at the asked places. Rows of one length go together, so none needs a pad token."""
+    parts, groups = [], []
+    for length in np.unique(queries.lengths):
+        rows = np.flatnonzero(queries.lengths == length)
+        values = read(queries.inputs[rows, :length])
+        flat = queries.outputs[rows].clip(max=length - 1) + length * np.arange(len(rows))[:, None]
+        asked = values.flatten(0, 1).index_select(0, torch.from_numpy(flat.ravel()).to(values.device))
+        parts.append(asked.view(*flat.shape, -1))
+        groups.append(rows)
+    if len(parts) == 1:
+        return parts[0]
+    return torch.cat(parts)[torch.from_numpy(np.concatenate(groups).argsort()).to(parts[0].device)]
+
+
+def _shape(batch: Batch) -> tuple[int, ...]:
+    return tuple((batch["input_ids"] if isinstance(batch, dict) else batch).shape)
+
+
+def logits_in(output: Any) -> Any:
+    if hasattr(output, "logits"):
+        return output.logits
+    if isinstance(output, Mapping):
+        return output.get("logits", output)
+    return output[0] if isinstance(output, tuple | list) and output else output

@@ -1,0 +1,48 @@
+"""The Recorder inside Lightning."""
+
+import os
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from ontogeny._errors import needing_extra
+from ontogeny._models.recorder import Recorder
+
+with needing_extra("lightning", "LightningRecorder"):
+    # Lightning ships under two names, and each one's Trainer expects its own base class.
+    _PACKAGES = [
+        name for name in ("lightning.pytorch", "pytorch_lightning") if find_spec(name.partition(".")[0])
+    ]
+    _BASES: Any = [import_module(name).Callback for name in _PACKAGES or ["lightning.pytorch"]]
+
+
+class LightningRecorder(*_BASES):  # type: ignore[misc]
+    """Saves log-spaced checkpoints from step 0.
+
+        lightning.Trainer(callbacks=[LightningRecorder("runs/net", module="net")]).fit(system, loader)
+
+    `module` names the attribute of the LightningModule that holds the network. By default all of it is saved.
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        module: str = "",
+        per_doubling: int = 2,
+        tokenizer: Any = None,
+    ) -> None:
+        self._recorder = Recorder(folder, per_doubling=per_doubling, tokenizer=tokenizer)
+        self._module = module
+
+    def on_train_start(self, trainer: Any, system: Any) -> None:
+        self._record(trainer, system)
+
+    def on_train_batch_end(self, trainer: Any, system: Any, *batch: Any) -> None:
+        self._record(trainer, system)
+
+    def on_train_end(self, trainer: Any, system: Any) -> None:
+        self._record(trainer, system, force=True)
+
+    def _record(self, trainer: Any, system: Any, *, force: bool = False) -> None:
+        self._recorder.record(system.get_submodule(self._module), trainer.global_step, force=force)

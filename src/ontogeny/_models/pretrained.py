@@ -1,0 +1,162 @@
+"""Models of transformers, and their tasks."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from ontogeny._errors import InputError, describe
+from ontogeny._models.files import read_checkpoint, tensor_names
+from ontogeny._models.run import UnreadableError
+from ontogeny._models.state_dicts import misfit, wrong_shape
+
+_CONTEXT_FIELDS = ("max_position_embeddings", "n_positions", "block_size", "max_seq_len", "n_ctx")
+_REMEDY = "Check that config.json and the weights come from the same model."
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Silence transformers' own bars and load reports, which Ontogeny turns into messages of its own."""
+    from transformers.utils import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    hook = logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **{**options, "disable": True}))
+    try:
+        yield
+    finally:
+        logging.set_tqdm_hook(hook)
+        logging.set_verbosity(verbosity)
+
+
+def is_pretrained(model: nn.Module) -> bool:
+    return any(kind.__name__ == "PreTrainedModel" for kind in type(model).__mro__)
+
+
+def context_of(model: nn.Module) -> int | None:
+    """The longest row that the model says it can take."""
+    for holder in (getattr(model, "config", None), model):
+        for name in _CONTEXT_FIELDS:
+            value = getattr(holder, name, None)
+            if isinstance(value, int) and value > 0:
+                return value
+    return None
+
+
+def task_of(config: Any) -> str | None:
+    """The task that a model's configuration implies, if it implies one."""
+    from transformers.models.auto import modeling_auto as auto
+
+    tables = {
+        "causal": auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+        "masked": auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES,
+    }
+    for name in config.architectures or ():
+        for task, table in tables.items():
+            if name in table.values() or name.endswith(f"For{task.title()}LM"):
+                return task
+        if name.endswith("Classification"):
+            regresses = config.problem_type == "regression" or (
+                config.num_labels == 1 and not config.problem_type
+            )
+            return "regression" if regresses else "classification"
+    possible = [task for task, table in tables.items() if config.model_type in table]
+    if len(possible) == 2:
+        return "causal" if getattr(config, "is_decoder", False) else "masked"
+    return possible[0] if possible else None
+
+
+def load_pretrained(
+    folder: Path,
+    where: str,
+    *,
+    task: str | None,
+    dtype: torch.dtype,
+    allow_pickle: bool,
+    trust_remote_code: bool,
+    supplied: Callable[[str], bool] = lambda key: False,
+    **settings: Any,
+) -> nn.Module:
+    """Load through transformers, which renames keys, and refuse what it would silently leave at random.
+
+    An adapter brings the tensors that are `supplied`. `settings` override the configuration.
+    """
+    import transformers
+
+    try:
+        with quietly():
+            config = transformers.AutoConfig.from_pretrained(
+                folder, trust_remote_code=trust_remote_code, **settings
+            )
+            config.architectures = config.architectures or _architectures(tensor_names(folder))
+            task = task or task_of(config)
+            model, found = _auto_class(task, config, where).from_pretrained(
+                folder,
+                config=config,
+                dtype=dtype,
+                weights_only=not allow_pickle,
+                trust_remote_code=trust_remote_code,
+                ignore_mismatched_sizes=True,
+                output_loading_info=True,
+            )
+    except InputError:
+        raise
+    except Exception as error:  # transformers has no one exception for a damaged folder.
+        refuse_remote_code(error, where)
+        read_checkpoint(folder, allow_pickle=allow_pickle)  # This names a refused pickle or a damaged shard.
+        raise UnreadableError(describe(error)) from error
+    if misshapen := [each for each in found["mismatched_keys"] if not supplied(each[0])]:
+        raise misfit(wrong_shape(*min(misshapen)), _REMEDY, where)
+    if missing := [key for key in found["missing_keys"] if not supplied(key)]:
+        raise misfit(f"{min(missing)!r} is missing from it", _REMEDY, where)
+    model.config.architectures = [type(model).__name__]
+    if hasattr(config, "pad_token_id") and config.pad_token_id is None and task not in ("causal", "masked"):
+        # A decoder's classifier refuses batches without one. No row is padded, so any unused id serves.
+        model.config.pad_token_id = -1
+    # Heads for other tasks may be left over. Layers that the configuration lacks may not.
+    patterns = {re.sub(r"\d+", "", key) for key in model.state_dict()}
+    if surplus := [key for key in found["unexpected_keys"] if re.sub(r"\d+", "", key) in patterns]:
+        raise misfit(f"it holds {min(surplus)!r}, which the model does not have", _REMEDY, where)
+    return model
+
+
+def _architectures(names: list[str]) -> list[str] | None:
+    """For a configuration that names none, from the head among its tensors."""
+    return ["Classification"] if any(name.startswith(("classifier.", "score.")) for name in names) else None
+
+
+def _auto_class(task: str | None, config: Any, where: str) -> Any:
+    import transformers
+
+    if task is None:
+        raise InputError("its configuration does not say what the model predicts.", "Pass --task.", where)
+    classes = {"causal": transformers.AutoModelForCausalLM, "masked": transformers.AutoModelForMaskedLM}
+    if task in classes:
+        return classes[task]
+    names = "".join(config.architectures or ())
+    if "TokenClassification" in names or config.problem_type == "multi_label_classification":
+        raise InputError(
+            "it gives several labels to one example.", "Only one label a row can be profiled.", where
+        )
+    if "ImageClassification" in names or (hasattr(config, "num_channels") and "Sequence" not in names):
+        return transformers.AutoModelForImageClassification
+    return transformers.AutoModelForSequenceClassification
+
+
+def class_names_of(model: nn.Module) -> list[str] | None:
+    """The model's own names for its outputs, unless they are the placeholders LABEL_0, LABEL_1, ..."""
+    by_id = getattr(getattr(model, "config", None), "id2label", None) or {}
+    names = [str(by_id[key]) for key in sorted(by_id, key=int)] or (
+        getattr(model, "pretrained_cfg", None) or {}
+    ).get("label_names")
+    return None if not names or all(name.startswith("LABEL_") for name in names) else list(names)
+
+
+def refuse_remote_code(error: Exception, where: object) -> None:
+    if "trust_remote_code" in str(error):
+        remedy = "If you trust it, pass --trust-remote-code."
+        raise InputError("loading it would run code that came with it.", remedy, where) from error

@@ -1,0 +1,35 @@
+"""What a run is, once it has been found."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torch import nn
+
+from ontogeny._schema.base import Notice
+
+
+class UnreadableError(Exception):
+    """A damaged checkpoint. The rest of its run is still profiled."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    step: int | None
+    path: str
+    """How the report names it."""
+    source: Path | nn.Module | Callable[[], Path] = field(repr=False)
+    """A file or folder, a live model, or a function that downloads the folder."""
+
+    def resolve(self) -> Path | nn.Module:
+        return self.source if isinstance(self.source, Path | nn.Module) else self.source()
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    checkpoints: tuple[Checkpoint, ...]
+    """In order of step."""
+    homes: tuple[Path, ...] = ()
+    """The folders in which to look for its tokenizer, likeliest first."""
+    notices: tuple[Notice, ...] = ()

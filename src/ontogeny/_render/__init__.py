@@ -1,1 +1,0 @@
-"""Findings to sentences, figures, HTML and the terminal."""

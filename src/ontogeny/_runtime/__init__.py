@@ -1,0 +1,1 @@
+"""Devices, progress, workers, the cache and atomic writes."""

@@ -1,0 +1,186 @@
+"""The one map over jobs: in this process, in several, or on a Dask cluster."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Protocol, TypeVar
+
+from ontogeny._errors import InputError, describe, needing_extra
+from ontogeny._runtime.cache import Arrays, Cache
+from ontogeny._runtime.progress import Advance, ignore
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+Job = Callable[[Item, Advance], Value]
+"""Takes an item, and reports its progress in amounts that add up to 1."""
+
+MOST_WORKERS = 1024
+USER_MODULE = "_ontogeny_user_"
+_SECONDS_TO_CONNECT = 8
+_SECONDS_FOR_A_WORKER = 600
+
+
+class _Pool(Protocol):
+    def __call__(self, job: Job[Any, Any], items: dict[int, Any]) -> Iterator[tuple[int, Any]]: ...
+
+
+_pool: ContextVar[_Pool | None] = ContextVar("pool", default=None)
+
+
+@contextmanager
+def using(workers: int | None, cluster: Any) -> Iterator[None]:
+    """Where the block's jobs run. `cluster` is a scheduler's address, or a Dask client."""
+    if workers is not None and cluster is not None:
+        raise InputError("--workers and --cluster exclude each other.", "Give one.")
+    if workers is not None and not (isinstance(workers, int) and 1 <= workers <= MOST_WORKERS):
+        raise InputError(f"--workers cannot be {workers!r}.", f"Give a number from 1 to {MOST_WORKERS}.")
+    if cluster is not None:
+        with _client(cluster) as client, _choosing(lambda job, items: _on_cluster(client, job, items)):
+            yield
+    elif workers is not None and workers > 1:
+        with _choosing(lambda job, items: _in_processes(workers, job, items)):
+            yield
+    else:
+        yield
+
+
+def is_remote() -> bool:
+    return _pool.get() is not None
+
+
+def run_jobs(job: Job[Item, Value], items: Sequence[Item], advance: Advance = ignore) -> list[Value]:
+    finished = dict(_finishing(job, dict(enumerate(items)), advance))
+    return [finished[index] for index in range(len(items))]
+
+
+def run_cached(
+    job: Job[Item, Arrays],
+    items: Sequence[Item],
+    keys: Sequence[str],
+    cache: Cache,
+    kind: str,
+    advance: Advance,
+) -> list[Arrays]:
+    """Each result is stored here as soon as it arrives, so a rerun resumes and workers need no cache.
+
+    A result with the key "problem" is not stored.
+    """
+    finished = {index: found for index, key in enumerate(keys) if (found := cache.get(kind, key)) is not None}
+    advance(len(finished))
+    waiting = {index: item for index, item in enumerate(items) if index not in finished}
+    for index, arrays in _finishing(job, waiting, advance):
+        if "problem" not in arrays:
+            cache.put(kind, keys[index], arrays)
+        finished[index] = arrays
+    return [finished[index] for index in range(len(items))]
+
+
+def _finishing(
+    job: Job[Item, Value], items: dict[int, Item], advance: Advance
+) -> Iterator[tuple[int, Value]]:
+    pool = _pool.get()
+    if pool is None or not items:
+        yield from ((index, job(item, advance)) for index, item in items.items())
+        return
+    with _user_code_by_value():
+        for finished in pool(job, items):
+            advance(1)
+            yield finished
+
+
+@contextmanager
+def _choosing(pool: _Pool) -> Iterator[None]:
+    token = _pool.set(pool)
+    try:
+        yield
+    finally:
+        _pool.reset(token)
+
+
+@contextmanager
+def _user_code_by_value() -> Iterator[None]:
+    """A worker cannot import a FILE.py:FUNCTION by name, so the code itself travels."""
+    import cloudpickle
+
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith(USER_MODULE)]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _packed(job: object) -> bytes:
+    import cloudpickle
+
+    try:
+        return cloudpickle.dumps(job)
+    except Exception as error:  # An object's own __reduce__ can raise anything.
+        remedy = "Give your code as FILE.py:FUNCTION, or run without --workers and --cluster."
+        raise InputError(f"The job cannot be sent to a worker ({describe(error)}).", remedy) from error
+
+
+def _run_packed(job: bytes, item: bytes, index: int, paths: list[str]) -> tuple[int, Any]:
+    import pickle
+
+    sys.path.extend(path for path in paths if path not in sys.path)
+    return index, pickle.loads(job)(pickle.loads(item), ignore)
+
+
+def _in_processes(count: int, job: Job[Any, Any], items: dict[int, Any]) -> Iterator[tuple[int, Any]]:
+    from concurrent.futures import BrokenExecutor
+
+    from joblib import Parallel, delayed
+
+    packed = _packed(job)
+    calls = (delayed(_run_packed)(packed, _packed(item), index, sys.path) for index, item in items.items())
+    try:
+        yield from Parallel(count, batch_size=1, return_as="generator_unordered")(calls)
+    except BrokenExecutor as error:
+        remedy = "It may have run out of memory. Finished work is kept: run again, with fewer --workers."
+        raise InputError("A worker process died.", remedy) from error
+
+
+@contextmanager
+def _client(cluster: Any) -> Iterator[Any]:
+    with needing_extra("dask", "--cluster"):
+        from distributed import Client
+
+    if isinstance(cluster, Client):
+        yield cluster
+        return
+    try:
+        client = Client(cluster, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        remedy = "Check the address that `dask scheduler` printed, and that this machine can reach it."
+        raise InputError(f"no Dask scheduler answers here ({describe(error)}).", remedy, cluster) from error
+    with client:
+        yield client
+
+
+def _on_cluster(client: Any, job: Job[Any, Any], items: dict[int, Any]) -> Iterator[tuple[int, Any]]:
+    """The job is a task and not scattered data, so the scheduler can send it again if its worker dies."""
+    import warnings
+    from concurrent.futures import CancelledError
+
+    from distributed import KilledWorker, as_completed
+
+    futures = []
+    try:
+        client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            shared = client.submit(bytes, _packed(job), pure=False)
+        for index, item in items.items():
+            futures.append(client.submit(_run_packed, shared, _packed(item), index, sys.path, pure=False))
+        for future in as_completed(futures, loop=client.loop):
+            yield future.result()
+    except (KilledWorker, CancelledError, OSError) as error:
+        remedy = "Check its workers' logs and memory. Finished work is kept, so run again."
+        raise InputError(f"The cluster did not finish a job ({describe(error)}).", remedy) from error
+    finally:
+        for future in futures:
+            future.release()

@@ -1,0 +1,42 @@
+"""Keys that change whenever the content behind them does."""
+
+import hashlib
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+
+def key_of(*parts: object) -> str:
+    """A digest of arrays, bytes, and values whose repr is their content. Lists and tuples may nest."""
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray) and part.dtype == object:
+            header, body = "objects", key_of(*part.tolist()).encode()
+        elif isinstance(part, np.ndarray):
+            header, body = f"array{part.dtype.str}{part.shape}", part.tobytes()
+        elif isinstance(part, list | tuple):
+            header, body = "sequence", key_of(*part).encode()
+        elif isinstance(part, bytes):
+            header, body = "bytes", part
+        else:
+            header, body = "value", repr(part).encode()
+        digest.update(f"{header}:{len(body)}:".encode())
+        digest.update(body)
+    return digest.hexdigest()
+
+
+def files_key(paths: Iterable[Path]) -> str:
+    """A digest of what the files hold, in the given order. Their names and dates play no part."""
+    digests = []
+    for path in paths:
+        with path.open("rb") as handle:
+            digests.append(hashlib.file_digest(handle, "sha256").hexdigest())
+    return key_of(digests)
+
+
+@cache
+def code_key() -> str:
+    """A digest of Ontogeny's own source, so that an upgrade never reads stale numbers."""
+    return files_key(sorted(Path(__file__).parent.parent.rglob("*.py")))

@@ -1,0 +1,44 @@
+"""Small torch jobs side by side. One core each is faster than all cores for each in turn."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from typing import TypeVar
+
+import torch
+
+from ontogeny._runtime.progress import Advance
+
+Value = TypeVar("Value")
+
+
+def side_by_side(
+    jobs: Sequence[Callable[[Advance], Value]], advance: Advance, device: torch.device
+) -> list[Value]:
+    """Each job must bring its own random stream, and call its `Advance` often: it is stopped there."""
+    cores = torch.get_num_threads()
+    workers = min(len(jobs), cores) if device.type == "cpu" else 1
+    if workers <= 1:
+        return [job(advance) for job in jobs]
+    stopped, reporting = threading.Event(), threading.Lock()
+
+    def advance_unless_stopped(amount: float) -> None:
+        if stopped.is_set():
+            raise CancelledError
+        with reporting:
+            advance(amount)
+
+    def run(job: Callable[[Advance], Value]) -> Value:
+        torch.set_num_threads(cores // workers)
+        return job(advance_unless_stopped)
+
+    pool = ThreadPoolExecutor(workers)
+    try:
+        futures = [pool.submit(run, job) for job in jobs]
+        for future in as_completed(futures):
+            future.result()
+        return [future.result() for future in futures]
+    finally:
+        stopped.set()
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(cores)

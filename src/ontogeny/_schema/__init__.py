@@ -1,0 +1,1 @@
+"""The parts of report.json that several questions and commands share."""

@@ -1,0 +1,74 @@
+"""What all findings share."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+CONFIDENCE = 0.95
+
+Interval = tuple[float, float]
+Series = tuple[float | None, ...]
+"""One value for each checkpoint of the run, None where the checkpoint could not be scored."""
+Thumbnail = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]+$")]
+"""A PNG file in base 64."""
+RowKind = Literal["independent", "ordered", "grouped"]
+NumberKind = Literal["certificate", "estimate", "diagnostic"]
+
+
+class Finding(BaseModel):
+    """Immutable, and finite so that it is strict JSON. A field added after a release needs a default."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Estimate(Finding):
+    mean: float
+    interval: Interval
+
+
+class Answer(Finding):
+    """The answer to one question. When it is not `answered`, `reason` and `remedy` say why and what helps."""
+
+    status: Literal["answered", "undecided", "skipped"]
+    reason: str | None = None
+    remedy: str | None = None
+
+
+class Notice(Finding):
+    """A warning. Programs match on `code`; the wording of `message` may change."""
+
+    code: str
+    message: str
+
+
+class Provenance(Finding):
+    """What it takes to get the same result again."""
+
+    versions: dict[str, str]
+    seed: int
+    settings: dict[str, JsonValue]
+    hashes: dict[str, str]
+
+
+class Example(Finding):
+    """A training row, counted from 0 in the order of its file."""
+
+    row: int
+    label: str | None = None
+    text: str | None = None
+    thumbnail: Thumbnail | None = None
+
+
+FORMAT = 1
+
+
+class Result(Finding):
+    format: int = FORMAT
+    command: str
+    task: str | None
+    unit: str = "nats"
+    confidence: float = CONFIDENCE
+    warnings: tuple[Notice, ...] = ()
+    provenance: Provenance
+    files: tuple[Annotated[str, Field(pattern=r"^[a-z0-9-]+\.(parquet|npz)$")], ...] = ()
+    """Parts of the result that are too large for JSON, and lie beside it."""

@@ -1,0 +1,58 @@
+"""What is known of a generator and its samples."""
+
+from typing import Literal
+
+from ontogeny._schema.base import Finding
+
+Sampler = Literal["gibbs", "metropolis"]
+GeneratorKind = Literal["chain", "squared", "ngram"]
+
+
+class Agreement(Finding):
+    """Pearson correlation between a clone's connected statistics and the training data's."""
+
+    points: int
+    clone: float | None
+    real: float | None
+    """The same measure for real held-out rows: what a perfect clone would reach."""
+
+
+class Mixing(Finding):
+    """How far the Markov chains behind a masked clone can be trusted. Losses are conditional, per token."""
+
+    sampler: Sampler
+    sweeps: int
+    r_hat: float | None
+    unchanged_share: float
+    """Of the tokens halfway through the sweeps, those that are the same at the end."""
+    unchanged_by_chance: float
+    loss: float
+    loss_from_cold: float
+    real_loss: float
+    mixed: bool
+    drifted: bool
+    """Whether the samples are clearly more or less predictable than real rows."""
+
+
+class CloneChecks(Finding):
+    """How good a generator and its samples are."""
+
+    entropy: float | None
+    measured_order: int | None
+    mixing: Mixing | None
+    copied_share: float | None
+    real_copied_share: float | None
+    copied_span: int
+    agreement: tuple[Agreement, ...]
+    samples: tuple[str, ...]
+
+
+class Budget(Finding):
+    """What was spent on each of an order's generators."""
+
+    steps: int
+    tokens: int
+    settled: bool
+    """Whether the loss on the generator's validation rows had stopped falling."""
+    late_gain: float | None = None
+    """How far that loss still fell in the second half of the budget."""

@@ -1,1 +1,0 @@
-"""Atomic writes, keys from content, and the cache."""

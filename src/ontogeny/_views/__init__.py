@@ -1,0 +1,1 @@
+"""The page, the terminal, charts, tables and sentences. It knows no question."""

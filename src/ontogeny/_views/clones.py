@@ -1,0 +1,25 @@
+"""What `clone` and the order question of `profile` say alike."""
+
+from collections.abc import Iterator
+
+from ontogeny._schema.base import Notice
+from ontogeny._schema.clones import Mixing
+
+
+def mixing_notices(subject: str, mixing: Mixing | None, consequence: str = "") -> Iterator[Notice]:
+    if mixing is None:
+        return
+    if not mixing.mixed:
+        r_hat = "no chain moved" if mixing.r_hat is None else f"R-hat {mixing.r_hat:.2f}"
+        message = (
+            f"{subject} has not mixed in {mixing.sweeps} sweeps ({r_hat}; {mixing.unchanged_share:.0%} of "
+            f"its tokens unchanged, {mixing.unchanged_by_chance:.0%} by chance; loss {mixing.loss:.2f} from "
+            f"a hot start, {mixing.loss_from_cold:.2f} from a cold one). Raise --sweeps.{consequence}"
+        )
+        yield Notice(code="not_mixed", message=message)
+    if mixing.drifted:
+        message = (
+            f"{subject} is {'more' if mixing.loss < mixing.real_loss else 'less'} predictable than real data "
+            f"(conditional loss {mixing.loss:.2f} against {mixing.real_loss:.2f}).{consequence}"
+        )
+        yield Notice(code="drifted", message=message)

@@ -1,0 +1,31 @@
+"""Curves over a run's checkpoints."""
+
+from collections.abc import Iterable
+
+from ontogeny._schema.base import Interval, Series
+from ontogeny._schema.chart import Chart, Line, LineStyle, line
+from ontogeny._schema.result import RunResult
+from ontogeny._views.profile.order_sentences import is_snapshot
+from ontogeny._views.sections import Picture
+
+
+def curve(
+    run: RunResult,
+    label: str,
+    values: Series,
+    colour: int,
+    style: LineStyle = "joined",
+    band: Iterable[Interval | None] = (),
+) -> Line:
+    steps = [checkpoint.step or 0 for checkpoint in run.checkpoints]
+    return line(label, steps[: len(values)], values, colour, style, band)
+
+
+def timeline(
+    run: RunResult, name: str, title: str, caption: str, y_label: str, lines: list[Line], **more: object
+) -> Picture | None:
+    """None where there is no curve to see."""
+    if is_snapshot(run) or not any(each.x for each in lines):
+        return None
+    fields = {"name": name, "title": title, "caption": caption, "y_label": y_label, "lines": lines}
+    return Picture.of(Chart.model_validate(fields | more))

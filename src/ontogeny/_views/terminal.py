@@ -1,0 +1,40 @@
+"""The summary that a command prints."""
+
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ontogeny._schema.base import Result
+from ontogeny._views.sections import Kind
+from ontogeny._views.words import visible
+
+
+def print_summary(result: Result, kind: Kind, page: Path) -> None:
+    console = Console()
+    console.print()
+    console.print(_text(" ".join(kind.sentences(result)), "bold"))
+    for grid in kind.grids(result):
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+        for column in grid.columns:
+            table.add_column(_text(column.title), justify="right" if column.kind else "left", overflow="fold")
+        for row in grid.rows:
+            table.add_row(*map(_text, row))
+        console.print()
+        console.print(_text(grid.title, "italic"))
+        console.print(table)
+        for note in grid.notes:
+            console.print(_text(note, "dim"))
+    console.print(_text(f"\nReport: {page}"), soft_wrap=True)
+
+
+def print_aside(message: str) -> None:
+    """On stderr, and unwrapped, so that a path can be copied."""
+    Console(stderr=True, soft_wrap=True).print(_text(message))
+
+
+def _text(text: str, style: str = "") -> Text:
+    """Rich reads no markup in a Text."""
+    return Text(visible(text), style)

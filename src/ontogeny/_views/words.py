@@ -1,0 +1,106 @@
+"""Numbers and names as a reader sees them."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from ontogeny._schema.base import Answer, Estimate, Interval
+
+ABSENT = "–"
+
+_ORDER_NAMES = {
+    1: "token frequencies",
+    2: "pair interactions",
+    3: "three-body interactions",
+    4: "four-body interactions",
+    5: "five-body interactions",
+    6: "six-body interactions",
+}
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def order_name(order: int, generator: str) -> str:
+    if generator == "gaussian":
+        return "class means" if order == 1 else "class covariances"
+    if generator == "ngram" and order > 1:
+        return f"{order}-grams"
+    return _ORDER_NAMES.get(order, f"{order}-body interactions")
+
+
+def step(value: float | None) -> str:
+    if value is None:
+        return ABSENT
+    return f"{value:,.0f}" if value >= 9.95 else f"{value:.1f}".removesuffix(".0")
+
+
+def number(value: float | None, digits: int = 2) -> str:
+    return ABSENT if value is None else f"{value:z.{digits}f}".replace("-", "−")
+
+
+def figures(value: float | None, count: int = 3) -> str:
+    """With this many significant figures, but never fewer than all before the point."""
+    if value is None:
+        return ABSENT
+    text = f"{value:,.0f}" if 10 ** (count - 1) <= abs(value) < 1e12 else f"{value:z.{count}g}"
+    return re.sub(r"^-", "−", text)
+
+
+def spanned(value: float | None, interval: Interval | None) -> str:
+    """With as many digits as the interval's width warrants."""
+    if value is None or interval is None or not 1e-9 < interval[1] - interval[0] < 1e9:
+        return figures(value, 4)
+    return with_interval(value, interval, max(0, 1 - math.floor(math.log10(interval[1] - interval[0]))))
+
+
+def estimate(found: Estimate | None) -> str:
+    return ABSENT if found is None else spanned(found.mean, found.interval)
+
+
+def percent(share: float | None, digits: int = 1) -> str:
+    return ABSENT if share is None else f"{number(100 * share, digits)}%"
+
+
+def in_percent(found: Estimate | None, unit: str = "%") -> str:
+    if found is None:
+        return ABSENT
+    low, high = (number(100 * bound, 1) for bound in found.interval)
+    return f"{number(100 * found.mean, 1)}{unit} [{low}, {high}]"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'s' * (round(count) != 1)}"
+
+
+def shortened(text: str, most: int) -> str:
+    text = visible(" ".join(text.split()))
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def cannot_tell(answer: Answer, subject: str = "") -> list[str]:
+    return [f"Cannot tell{subject and ' '}{subject}. {answer.reason}", *filter(None, [answer.remedy])]
+
+
+def with_interval(value: float | None, interval: Interval | None, digits: int = 2) -> str:
+    if value is None or interval is None:
+        return number(value, digits)
+    return f"{number(value, digits)} [{number(interval[0], digits)}, {number(interval[1], digits)}]"
+
+
+def step_with_interval(value: float | None, interval: Interval | None) -> str:
+    """The bounds are rounded outwards."""
+    if interval is None:
+        return step(value)
+    return f"{step(value)} [{math.floor(interval[0]):,}, {math.ceil(interval[1]):,}]"
+
+
+def series(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."
+
+
+def visible(text: str) -> str:
+    """Spell out the characters that a terminal or a page would obey instead of showing."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
