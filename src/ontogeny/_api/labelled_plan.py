@@ -50,7 +50,7 @@ class LabelledPlan:
         return Rows(self.intake.feed(examples), targets)
 
     def structure(self, examples: Examples) -> Structure:
-        return (replace(examples, groups=None) if self.has_strata else examples).structure
+        return (replace(examples, documents=None) if self.has_strata else examples).structure
 
     def notices(self) -> list[Notice]:
         notices = []
@@ -88,16 +88,19 @@ def make_labelled_plan(
         # An unknown label is refused before the long work, also in a row that will not be scored.
         measurements(examples) if classes is None else classes.encode(examples)
     budget = options.sequences or affordable_rows(first, intake, train)
-    kinds = set(() if train.groups is None else train.groups)
+    kinds = set(() if train.documents is None else train.documents)
     has_strata = 0 < len(kinds) <= MOST_STRATA and (
-        test is None or kinds >= set(() if test.groups is None else test.groups)
+        test is None or kinds >= set(() if test.documents is None else test.documents)
     )
     train = train[rng.permutation(len(train))]
     fit, real = (
         (train, test)
         if test
         else split_off(
-            replace(train, groups=None if has_strata else train.groups), 0.2, rng, by_class=bool(classes)
+            replace(train, documents=None if has_strata else train.documents),
+            0.2,
+            rng,
+            by_class=bool(classes),
         )
     )
     real, sampled = real[pick(len(real), budget, rng)], test is None or len(real) > budget

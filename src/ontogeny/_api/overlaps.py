@@ -48,8 +48,8 @@ def labelled_overlap(plan: LabelledPlan, cache: Cache) -> Overlap:
     found = cache.fetch("overlaps", key_of(searched.key(), real.key()), compute)
     leaked = (
         None
-        if train.groups is None or real.groups is None or plan.has_strata
-        else np.isin(real.groups, train.groups)
+        if train.documents is None or real.documents is None or plan.has_strata
+        else np.isin(real.documents, train.documents)
     )
     return Overlap(len(train), found["exact"], found["near"], len(searched) == len(train), leaked)
 

@@ -91,9 +91,11 @@ def _probing(
     classes = classes_for(own[0].name if own and real else None, examples)
     targets = measurements(examples) if classes is None else classes.encode(examples)
     strata = (
-        examples.groups if examples.groups is not None and len(set(examples.groups)) <= MOST_STRATA else None
+        examples.documents
+        if examples.documents is not None and len(set(examples.documents)) <= MOST_STRATA
+        else None
     )
-    apart = examples if strata is None else replace(examples, groups=None)
+    apart = examples if strata is None else replace(examples, documents=None)
     cells = None if classes is None or strata is None else ranks(ranks(strata) * len(classes.names) + targets)
     units, rng = units_of(apart), stream(options.seed, "probe")
     by = None if classes is None else targets if cells is None else cells

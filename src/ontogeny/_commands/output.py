@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from ontogeny._commands.report import Report
 from ontogeny._runtime.atomic import make_folder
 from ontogeny._runtime.cache import NO_CACHE, Cache
-from ontogeny._schema.base import Provenance
+from ontogeny._runtime.notes import noted
+from ontogeny._schema.base import Assumption, Notice, Provenance
 from ontogeny._schema.options import Options
 
 Folder = str | os.PathLike[str]
@@ -23,6 +24,9 @@ def open_out(out: Folder | None) -> None:
 
 
 def delivered(report: AnyReport, out: Folder | None) -> AnyReport:
+    """With the notes that were taken on the way, and saved if there is an `out`."""
+    notes = {"warnings": (*noted(Notice), *report.warnings), "assumptions": noted(Assumption)}
+    report._result = report._result.model_copy(update=notes)
     if out is not None:
         report.save(out)
     return report

@@ -1,11 +1,12 @@
-"""Labelled examples, whatever they were read from."""
+"""Examples, whatever their task and whatever they were read from."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from ontogeny._data.images import as_image, is_image, thumbnail
 from ontogeny._runtime.keys import files_key, key_of
@@ -20,32 +21,48 @@ _SKETCH_WIDTH = 96
 _VALUES_SHOWN = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Examples:
+    """Every array has one entry for each row."""
+
     name: str
-    kind: Literal["array", "text", "files"]
+    kind: Literal["array", "text", "files", "tokens"]
     x: np.ndarray
-    """Numbers, or an array of strings: texts, or the paths of images."""
+    """Numbers, token ids, or an array of strings: texts, or the paths of images."""
     y: np.ndarray
-    """Numbers, or labels as strings."""
+    """Numbers, token ids, or labels as strings."""
     rows: Int[np.ndarray, " rows"]
     """Where each stands in its file."""
-    groups: np.ndarray | None = None
+    documents: np.ndarray | None = None
+    """Rows of one document, or of one patient, hang together. By default each row is its own."""
     times: Int[np.ndarray, " rows"] | None = None
     columns: tuple[str, ...] = ()
+    """The names of a table's inputs."""
+    lengths: Int[np.ndarray, " rows"] | None = None
+    """How much of each row of `x` is its own, where rows of tokens differ in length."""
+    mask: Bool[np.ndarray, "rows length"] | None = None
+    """Which tokens of `y` are targets. By default all are."""
+    ids: np.ndarray | None = None
+    """The user's name for each row."""
+    other: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """The user's columns that are no input, label or id, as text."""
+
+    @classmethod
+    def of_tokens(cls, name: str, ids: np.ndarray, rows: np.ndarray | None = None, **more: Any) -> "Examples":
+        return cls(name, "tokens", ids, ids, np.arange(len(ids)) if rows is None else rows, **more)
 
     def __len__(self) -> int:
         return len(self.x)
 
     def __getitem__(self, chosen: np.ndarray | slice) -> "Examples":
-        groups, times = (None if each is None else each[chosen] for each in (self.groups, self.times))
-        return replace(
-            self, x=self.x[chosen], y=self.y[chosen], rows=self.rows[chosen], groups=groups, times=times
-        )
+        arrays: dict[str, Any] = {
+            name: each[chosen] for name, each in vars(self).items() if isinstance(each, np.ndarray)
+        }
+        return replace(self, **arrays, other={name: each[chosen] for name, each in self.other.items()})
 
     @property
     def structure(self) -> Structure:
-        return Structure(*(None if each is None else ranks(each) for each in (self.groups, self.times)))
+        return Structure(*(None if each is None else ranks(each) for each in (self.documents, self.times)))
 
     @property
     def are_images(self) -> bool:

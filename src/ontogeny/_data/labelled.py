@@ -55,7 +55,7 @@ def read_whole(data: Labelled, role: str, columns: Columns) -> Examples:
         None
         if getattr(first, name) is None
         else np.concatenate([getattr(each, name) for each in (first, *more)])
-        for name in ("x", "y", "groups")
+        for name in ("x", "y", "documents")
     )
     assert x is not None and y is not None
     return Examples(first.name, first.kind, x, y, np.arange(len(x)), groups)

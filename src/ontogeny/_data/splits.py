@@ -40,9 +40,9 @@ def split_off(
 
 def leak_notices(train: Examples, test: Examples) -> list[Notice]:
     if (
-        train.groups is None
-        or test.groups is None
-        or not (leaked := np.isin(test.groups, train.groups).sum())
+        train.documents is None
+        or test.documents is None
+        or not (leaked := np.isin(test.documents, train.documents).sum())
     ):
         return []
     message = (

@@ -41,6 +41,14 @@ class Notice(Finding):
     message: str
 
 
+class Assumption(Finding):
+    """A guess about a file or a model, and how to overrule it."""
+
+    about: str
+    assumed: str
+    remedy: str
+
+
 class Provenance(Finding):
     """What it takes to get the same result again."""
 
@@ -69,6 +77,7 @@ class Result(Finding):
     unit: str = "nats"
     confidence: float = CONFIDENCE
     warnings: tuple[Notice, ...] = ()
+    assumptions: tuple[Assumption, ...] = ()
     provenance: Provenance
     files: tuple[Annotated[str, Field(pattern=r"^[a-z0-9-]+\.(parquet|npz)$")], ...] = ()
     """Parts of the result that are too large for JSON, and lie beside it."""

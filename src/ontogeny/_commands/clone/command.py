@@ -20,6 +20,7 @@ from ontogeny._runtime.atomic import make_folder, write_bytes
 from ontogeny._runtime.device import choose_device
 from ontogeny._runtime.jobs import using
 from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.notes import taking_notes
 from ontogeny._runtime.progress import showing_progress, stage
 from ontogeny._views.clones import mixing_notices
 
@@ -36,6 +37,7 @@ class CloneReport(Report):
         """Strings for text and alignments, and an array of rows for token ids."""
 
 
+@taking_notes
 def clone(
     data: Data,
     *,

@@ -16,6 +16,7 @@ from ontogeny._data.splits import FEWEST_ROWS, classes_for, leak_notices, split_
 from ontogeny._errors import InputError
 from ontogeny._runtime.encodings import as_npz
 from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.notes import taking_notes
 from ontogeny._schema.base import Notice
 from ontogeny._stats.heads.fit import Head, fit_head
 from ontogeny._stats.heads.losses import Loss, loss_for
@@ -26,6 +27,7 @@ from ontogeny._stats.sampling import stream
 MOST_AXES = 20_000
 
 
+@taking_notes
 def head(
     features: Labelled,
     *,
@@ -73,7 +75,7 @@ def head(
     if seen and options.penalty is None:
         held_out, chooses = split_off(held_out, 0.5, rng, by_class=classes is not None)
         fitted = fit(validation=(chooses.x, loss_of(chooses)))
-    copies = 0 if units is None or train.groups is not None else len(units) - int(units.max()) - 1
+    copies = 0 if units is None or train.documents is not None else len(units) - int(units.max()) - 1
     if copies:
         message = f"{copies:,} fitted rows repeat others. Each was left out together with its copies."
         notices.append(Notice(code="duplicated_rows", message=message))

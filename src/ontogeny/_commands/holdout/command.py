@@ -14,6 +14,7 @@ from ontogeny._data.predictions import labels_of, likely_metric, read_losses, re
 from ontogeny._data.tables import LABEL_NAMES, TableSource, is_table, read_table
 from ontogeny._errors import InputError
 from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.notes import taking_notes
 from ontogeny._schema.base import Notice
 from ontogeny._stats.structure import Structure
 
@@ -26,6 +27,7 @@ _UNITS = {
 }
 
 
+@taking_notes
 def holdout(
     table: TableSource,
     *,

@@ -32,6 +32,7 @@ from ontogeny._runtime.device import choose_device, private_randomness
 from ontogeny._runtime.encodings import as_npz, as_parquet
 from ontogeny._runtime.jobs import using
 from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.notes import taking_notes
 from ontogeny._runtime.progress import showing_progress
 from ontogeny._schema.base import Notice
 from ontogeny._schema.options import ProfileOptions
@@ -45,6 +46,7 @@ _DEPENDENT = Notice(
 )
 
 
+@taking_notes
 def profile(
     run: RunSource | Sequence[RunSource],
     *more_runs: RunSource,

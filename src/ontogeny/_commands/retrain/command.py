@@ -14,10 +14,12 @@ from ontogeny._data.splits import FEWEST_ROWS, classes_for, leak_notices, split_
 from ontogeny._errors import InputError
 from ontogeny._models.user_code import function_key, load_function
 from ontogeny._runtime.jobs import using
+from ontogeny._runtime.notes import taking_notes
 from ontogeny._runtime.progress import showing_progress
 from ontogeny._stats.sampling import stream
 
 
+@taking_notes
 def retrain(
     recipe: Any,
     *,

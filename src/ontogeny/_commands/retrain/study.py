@@ -124,7 +124,7 @@ class Study:
 
     def _places(self, units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A random order of the units. Rows are dealt out by class, so that a small set has every class."""
-        if self.classes is None or self.train.groups is not None:
+        if self.classes is None or self.train.documents is not None:
             return rng.permutation(units.max() + 1)
         codes, places = self.classes.encode(self.train), np.empty(len(units))
         for code in np.unique(codes):

@@ -13,10 +13,12 @@ from ontogeny._data.predictions import truths_of
 from ontogeny._data.tables import TableSource, read_table
 from ontogeny._errors import InputError
 from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.notes import taking_notes
 
 MOST_TAGS = 100
 
 
+@taking_notes
 def skills(
     table: TableSource,
     *,
