@@ -5,7 +5,11 @@ from contextlib import contextmanager
 
 
 class InputError(ValueError):
-    """Bad input, or a failure outside Ontogeny. The message gives the place, the cause and the remedy."""
+    """Bad input, or a failure outside Ontogeny. The message gives the place, the cause and the remedy.
+
+    Args:
+        cause, remedy, where: What is wrong, what to do about it, and the file or place.
+    """
 
     def __init__(self, cause: str, remedy: str = "", where: object = None) -> None:
         self.cause = cause

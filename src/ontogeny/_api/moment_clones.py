@@ -135,7 +135,7 @@ def _fitted(fit: Rows, real: Rows, labels: np.ndarray, classes: int, seed: int, 
         own = gaussian.moments(points[half::2], fit.targets[half::2], classes)
         twins.append(gaussian.classifiers(own, points[others], fit.targets[others]))
     laws = [gaussian.softened(np.tile(np.log(whole.priors), (len(tested), 1)))]
-    laws += [twin[order].laws(tested) for order in (0, 1) for twin in twins]
+    laws += [twin[order].probabilities(tested) for order in (0, 1) for twin in twins]
     stored = {
         clone_name(order): gaussian.sample(whole, space, order, labels, stream(seed, "clone", order))
         for order in (1, 2)

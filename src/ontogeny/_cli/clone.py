@@ -1,24 +1,7 @@
 from typing import Annotated
 
-from ontogeny._cli.common import (
-    CacheFolder,
-    Cluster,
-    Device,
-    FitTokens,
-    Generator,
-    Json,
-    Length,
-    Out,
-    Sampler,
-    Seed,
-    Sweeps,
-    TextColumn,
-    TrustRemoteCode,
-    Workers,
-    argument,
-    option,
-    run_command,
-)
+from ontogeny._cli import common
+from ontogeny._cli.common import argument, option, run_command
 
 
 def clone(
@@ -27,23 +10,23 @@ def clone(
     task: Annotated[
         str | None, option("causal|masked", "Each token's context. [default: causal; masked for squared]")
     ] = None,
-    generator: Generator = None,
+    generator: common.Generator = None,
     sequences: Annotated[int | None, option("N", "Rows to make. [default: 1000; fewer if masked]")] = None,
     save: Annotated[str | None, option("FILE", "Where the clones go. [default: inside --out]")] = None,
-    length: Length = None,
-    fit_tokens: FitTokens = None,
-    sampler: Sampler = None,
-    sweeps: Sweeps = None,
+    length: common.Length = None,
+    fit_tokens: common.FitTokens = None,
+    sampler: common.Sampler = None,
+    sweeps: common.Sweeps = None,
     tokenizer: Annotated[str | None, option("PATH", "A folder, file or name. [default: characters]")] = None,
-    text_column: TextColumn = None,
-    trust_remote_code: TrustRemoteCode = False,
-    out: Out = None,
-    seed: Seed = 0,
-    as_json: Json = False,
-    device: Device = None,
-    workers: Workers = None,
-    cluster: Cluster = None,
-    cache: CacheFolder = None,
+    text_column: common.TextColumn = None,
+    trust_remote_code: common.TrustRemoteCode = False,
+    out: common.Out = None,
+    seed: common.Seed = 0,
+    as_json: common.Json = False,
+    device: common.Device = None,
+    workers: common.Workers = None,
+    cluster: common.Cluster = None,
+    cache: common.CacheFolder = None,
 ) -> None:
     """Make synthetic data with interactions up to one order, and none above.
 

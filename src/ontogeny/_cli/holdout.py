@@ -2,17 +2,8 @@ from typing import Annotated
 
 import typer
 
-from ontogeny._cli.common import (
-    GroupColumn,
-    Json,
-    LossCap,
-    Out,
-    Seed,
-    TimeColumn,
-    argument,
-    option,
-    run_command,
-)
+from ontogeny._cli import common
+from ontogeny._cli.common import argument, option, run_command
 
 
 def holdout(
@@ -25,8 +16,8 @@ def holdout(
     metric: Annotated[
         str | None, option("NAME", "mae, mse, error, log_loss or auc. [default: inferred]")
     ] = None,
-    group_column: GroupColumn = None,
-    time_column: TimeColumn = None,
+    group_column: common.GroupColumn = None,
+    time_column: common.TimeColumn = None,
     ordered: Annotated[bool, typer.Option("--ordered", help="The rows are in order of time.")] = False,
     weigh: Annotated[str, option("rows|groups", "What weighs the same in the mean.")] = "rows",
     train: Annotated[
@@ -36,10 +27,10 @@ def holdout(
     mixing_time: Annotated[
         float | None, option("T", "For the blocking guarantee: β(a) ≤ exp(-a/T) for rows a apart.")
     ] = None,
-    loss_cap: LossCap = None,
-    out: Out = None,
-    seed: Seed = 0,
-    as_json: Json = False,
+    loss_cap: common.LossCap = None,
+    out: common.Out = None,
+    seed: common.Seed = 0,
+    as_json: common.Json = False,
 ) -> None:
     """Give a held-out score an interval that survives ordered or grouped rows.
 

@@ -4,18 +4,8 @@ from typing import Annotated
 import typer
 
 import ontogeny
-from ontogeny._cli.common import (
-    Cluster,
-    Device,
-    Json,
-    LabelColumn,
-    Out,
-    Seed,
-    Workers,
-    argument,
-    option,
-    run_command,
-)
+from ontogeny._cli import common
+from ontogeny._cli.common import argument, option, run_command
 
 
 def lab(
@@ -31,13 +21,13 @@ def lab(
         str | None, option("FILE.py:FUNCTION", "For bounds: returns an untrained classifier.")
     ] = None,
     train: Annotated[str | None, option("FILE", "For bounds: its labelled data.")] = None,
-    label_column: LabelColumn = None,
-    out: Out = None,
-    seed: Seed = 0,
-    as_json: Json = False,
-    device: Device = None,
-    workers: Workers = None,
-    cluster: Cluster = None,
+    label_column: common.LabelColumn = None,
+    out: common.Out = None,
+    seed: common.Seed = 0,
+    as_json: common.Json = False,
+    device: common.Device = None,
+    workers: common.Workers = None,
+    cluster: common.Cluster = None,
 ) -> None:
     """Run a paper's experiment, and check its claims.
 

@@ -1,4 +1,4 @@
-"""From a corpus to the instrument: fit the twins, sample them, and probe them on real rows."""
+"""From a corpus to its clones: fit the twins, sample them, and probe them on real rows."""
 
 from collections.abc import Sequence
 from functools import partial

@@ -73,10 +73,8 @@ class Cloner:
     def _agreement(self, rows: Tokens, corpus: Corpus, points: int) -> Agreement:
         length, encode = rows.shape[1], self.alphabet.encode
         part = slice(max(1, _REFERENCE_TOKENS // length))
-        reference, weights = (
-            encode(corpus.fit[part]),
-            None if corpus.weights is None else corpus.weights[part],
-        )
+        reference = encode(corpus.fit[part])
+        weights = None if corpus.weights is None else corpus.weights[part]
         by_position = corpus.layout == "alignment" and length * self.alphabet.size <= MOST_COUPLED
         clone, real = (
             aligned_agreement(side, reference, points, weights)

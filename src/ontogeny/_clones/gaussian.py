@@ -72,15 +72,17 @@ class Gaussians:
     covariances: Float[np.ndarray, "classes axes axes"] | None = None
     scale: float = 1.0
 
-    def laws(self, points: Points) -> Float[np.ndarray, "rows classes"]:
+    def probabilities(self, points: Points) -> Float[np.ndarray, "rows classes"]:
         return softened(self.scale * self._log_densities(points) + np.log(self.priors))
 
     def calibrated(self, points: Points, labels: Labels) -> tuple[float, "Gaussians"]:
         """The loss on these rows, and the classifier with the temperature that suits them."""
         densities, offsets = self._log_densities(points), np.log(self.priors)
         scale = fitted_scale(densities, labels, lowest=1e-4, offsets=offsets)
-        laws = softened(scale * densities + offsets)
-        return float(-np.log(laws[np.arange(len(labels)), labels]).mean()), replace(self, scale=scale)
+        probabilities = softened(scale * densities + offsets)
+        return float(-np.log(probabilities[np.arange(len(labels)), labels]).mean()), replace(
+            self, scale=scale
+        )
 
     def _log_densities(self, points: Points) -> Float[np.ndarray, "rows classes"]:
         if self.covariances is None:
@@ -116,10 +118,8 @@ def moments(points: Points, labels: Labels, classes: int) -> Gaussians:
 def classifiers(own: Gaussians, points: Points, labels: Labels) -> tuple[Gaussians, Gaussians]:
     """Of orders 1 and 2. Other rows than those behind `own` choose the shrinkage and the temperature."""
     assert own.covariances is not None
-    pooled, round_ = (
-        np.einsum("c,cij->ij", own.priors, own.covariances),
-        own.variance * np.eye(points.shape[1]),
-    )
+    pooled = np.einsum("c,cij->ij", own.priors, own.covariances)
+    round_ = own.variance * np.eye(points.shape[1])
     candidates = (
         replace(
             own,

@@ -45,12 +45,10 @@ class Generator(nn.Module, ABC):
     def __init__(self, design: Design, base: Float[Tensor, "positions symbols"]) -> None:
         """`base` holds the logits that no context moves: one line for each position, or one for all."""
         super().__init__()
-        self.design, self.order, self.length, self.symbols = (
-            design,
-            design.order,
-            design.length,
-            base.shape[1],
-        )
+        self.design = design
+        self.order = design.order
+        self.length = design.length
+        self.symbols = base.shape[1]
         self.register_buffer("base", base, persistent=False)
 
     @abstractmethod

@@ -15,9 +15,9 @@ class Independent(Generator):
         return self.base_at(sites).expand(*sites.shape, -1)
 
     def sample(self, count: int, rng: torch.Generator) -> Rows:
-        laws = self.base.cpu().softmax(-1).expand(self.length, -1)
+        probabilities = self.base.cpu().softmax(-1).expand(self.length, -1)
         return (
-            torch.multinomial(laws, count, replacement=True, generator=rng)
+            torch.multinomial(probabilities, count, replacement=True, generator=rng)
             .T.contiguous()
             .to(self.base.device)
         )
@@ -40,12 +40,15 @@ def log_frequencies(
     """Aligned rows get them by position, if that clearly helps on `validation`."""
     by_token = None if weights is None else np.repeat(weights, fit.shape[1])
     pooled = np.bincount(fit.ravel(), by_token, symbols).clip(min=1e-3)
-    laws = pooled[None] / pooled.sum()
+    probabilities = pooled[None] / pooled.sum()
     if aligned:
         counts = np.stack([np.bincount(column, weights, symbols) for column in fit.T])
-        ratios, rows = counts[np.arange(fit.shape[1]), validation] / laws[0, validation], counts[0].sum()
+        ratios, rows = (
+            counts[np.arange(fit.shape[1]), validation] / probabilities[0, validation],
+            counts[0].sum(),
+        )
         gains = [np.log((ratios + prior) / (rows + prior)).mean(axis=1) for prior in _PRIOR_ROWS]
         best = int(np.argmax([gain.mean() for gain in gains]))
         if Mean.of(gains[best]).interval()[0] > 0:
-            laws = (counts + _PRIOR_ROWS[best] * laws) / (rows + _PRIOR_ROWS[best])
-    return torch.from_numpy(np.log(laws)).float()
+            probabilities = (counts + _PRIOR_ROWS[best] * probabilities) / (rows + _PRIOR_ROWS[best])
+    return torch.from_numpy(np.log(probabilities)).float()

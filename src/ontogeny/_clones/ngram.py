@@ -94,10 +94,8 @@ class Ngram(Generator):
         self, contexts: Int[Tensor, "*#shape depth"], targets: Int[Tensor, "*#shape"]
     ) -> Tensor:
         probability = self.base.softmax(-1).mean(0)[targets]
-        places, known = (
-            torch.zeros_like(contexts[..., 0]),
-            torch.ones_like(contexts[..., 0], dtype=torch.bool),
-        )
+        places = torch.zeros_like(contexts[..., 0])
+        known = torch.ones_like(contexts[..., 0], dtype=torch.bool)
         for level, symbol in zip(self.levels, contexts.unbind(-1), strict=False):
             places, found = _find(level.contexts, places * (self.symbols + 1) + symbol)
             known = known & found

@@ -21,7 +21,11 @@ from ontogeny._views.terminal import print_summary
 
 
 class Report:
-    """Every key of report.json is a typed attribute: `report.runs[0].order.clones[1].learned_at`."""
+    """Every key of report.json is a typed attribute: `report.runs[0].order.clones[1].learned_at`.
+
+    Args:
+        result, files: What a command found, and the files that lie beside report.json, by name.
+    """
 
     def __init__(self, result: Result, files: Mapping[str, bytes] | None = None) -> None:
         self._result = result.model_copy(update={"files": tuple(files)}) if files else result
@@ -85,7 +89,11 @@ def show(report: Report, page: Path) -> None:
 
 
 def load(folder: str | os.PathLike[str]) -> Report:
-    """Read a saved result from its folder, or from its report.json."""
+    """Read a saved result.
+
+    Args:
+        folder: What a command wrote, or its report.json.
+    """
     path = Path(folder).expanduser()
     remedy = "Name a folder that an ontogeny command wrote, or its report.json."
     with file_errors(path, "read a saved result here", remedy):

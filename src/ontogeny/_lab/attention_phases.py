@@ -49,15 +49,11 @@ class Course:
 
     @classmethod
     def of(cls, sweep: Sweep) -> "Course":
-        simulator, states = (
-            sweep.simulator(torch.float64 if sweep.device.type != "mps" else torch.float32),
-            [],
-        )
+        simulator = sweep.simulator(torch.float64 if sweep.device.type != "mps" else torch.float32)
+        states = []
         outcome = simulator.train(STEPS, watch=lambda products, margins: states.append((products, margins)))
-        products, labels = (
-            [torch.cat(each) for each in zip(*(state for state, _ in states), strict=True)],
-            simulator.labels,
-        )
+        products = [torch.cat(each) for each in zip(*(state for state, _ in states), strict=True)]
+        labels = simulator.labels
         assert isinstance(sweep.network, Attention)
         attention = (
             sweep.network.attention(products, sweep.rows).view(STEPS + 1, -1, _PATCHES.count).mean(dim=1)
@@ -176,6 +172,4 @@ def run(setup: Setup) -> LabAnswer:
         )
     )
     setting = f"Two-layer attention on 4 patches of width 2,048, for {STEPS} steps of gradient descent."
-    return LabAnswer(
-        status="answered", name="attention-phases", setting=setting, claims=claims, charts=charts
-    )
+    return setup.answer(setting, claims, charts)

@@ -138,21 +138,14 @@ def _diagram(setup: Setup) -> LabAnswer:
         for size, mu, product in zip(SIZES, needed, products, strict=True)
         if np.isfinite(mu)
     ]
-    return LabAnswer(
-        status="answered",
-        name=NAME,
-        setting=(
-            "Two-layer attention on 16 patches of width 1,024, trained to a loss of "
-            f"{FITTED}. Each cell is a mean of {len(seeds)} seeds."
-        ),
-        claims=claims,
-        charts=charts,
-        sheets=[
-            Sheet(
-                title=f"The contour of loss {CONTOUR}", columns=("N", "Signal length μ", "N·SNR²"), rows=rows
-            )
-        ],
+    sheet = Sheet(
+        title=f"The contour of loss {CONTOUR}", columns=("N", "Signal length μ", "N·SNR²"), rows=rows
     )
+    setting = (
+        "Two-layer attention on 16 patches of width 1,024, trained to a loss of "
+        f"{FITTED}. Each cell is a mean of {len(seeds)} seeds."
+    )
+    return setup.answer(setting, claims, charts, [sheet])
 
 
 def _beside(setup: Setup, others: dict[str, tuple[Network, Patches]]) -> LabAnswer:
@@ -227,14 +220,9 @@ def _beside(setup: Setup, others: dict[str, tuple[Network, Patches]]) -> LabAnsw
         f"The last three are at μ = 60, after at most {most:,} steps. A dash means that μ from "
         f"{strengths[0]} to {strengths[-1]} holds no such crossing."
     )
-    return LabAnswer(
-        status="answered",
-        name=NAME,
-        setting=(
-            f"The paper's data and network beside {len(others)} other setting{'s' * (len(others) > 1)}, "
-            f"at N = {size}, over {len(seeds)} seed{'s' * (len(seeds) > 1)}."
-        ),
-        claims=claims,
-        charts=charts,
-        sheets=[Sheet(title="Where the boundary lies", columns=columns, rows=rows, note=note)],
+    sheet = Sheet(title="Where the boundary lies", columns=columns, rows=rows, note=note)
+    setting = (
+        f"The paper's data and network beside {len(others)} other setting{'s' * (len(others) > 1)}, "
+        f"at N = {size}, over {len(seeds)} seed{'s' * (len(seeds) > 1)}."
     )
+    return setup.answer(setting, claims, charts, [sheet])

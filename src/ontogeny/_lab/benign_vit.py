@@ -136,15 +136,10 @@ def run(setup: Setup) -> LabAnswer:
         f"and {clean[1]:.0%} at {_SNRS[-1]}: LayerNorm scales a faint patch up again."
     )
     columns = ("N", f"SNR for {level:.0%} error", f"Error at SNR {_SNRS[0]}", f"Error at SNR {_SNRS[-1]:g}")
-    return LabAnswer(
-        status="answered",
-        name="benign-overfitting",
-        setting=(
-            "A ViT of 2 layers and width 32, trained with Adam on the first two classes of "
-            f"{images.name}, each image under noise and in a frame of twelve noise patches. "
-            f"Each cell is a mean of {seeds} seeds."
-        ),
-        claims=claims,
-        charts=charts,
-        sheets=[Sheet(title="Where the boundary lies", columns=columns, rows=rows, note=note)],
+    sheet = Sheet(title="Where the boundary lies", columns=columns, rows=rows, note=note)
+    setting = (
+        "A ViT of 2 layers and width 32, trained with Adam on the first two classes of "
+        f"{images.name}, each image under noise and in a frame of twelve noise patches. "
+        f"Each cell is a mean of {seeds} seeds."
     )
+    return setup.answer(setting, claims, charts, [sheet])

@@ -67,8 +67,11 @@ class _Network:
         }
         with running_user_code("Sampling its weights, the model", _REMEDY):
             found = torch.vmap(lambda own: logits_in(torch.func.functional_call(self.model, own, x)))(weights)
-        found = found.view(len(states), len(x), -1)
-        return found if found.shape[2] > 1 else nn.functional.pad(found, (1, 0))
+        return _for_each_class(found.view(len(states), len(x), -1))
+
+
+def _for_each_class(logits: Tensor) -> Tensor:
+    return logits if logits.shape[-1] > 1 else nn.functional.pad(logits, (1, 0))
 
 
 def _given(setup: Setup, rng: np.random.Generator) -> tuple[Callable[[], nn.Module], Rows, Rows]:
@@ -100,10 +103,8 @@ def _sampled(
 ) -> Float[np.ndarray, "3 labellings levels"]:
     """Mean training loss, training error and test error, on the true and on shuffled labels."""
     x, y, test_x, test_y = (torch.tensor(each, device=setup.device) for each in (*fit, *test))
-    rng, steps = (
-        torch.Generator().manual_seed(derived_seed(setup.seed, "langevin")),
-        4000 if setup.quick else 20_000,
-    )
+    rng = torch.Generator().manual_seed(derived_seed(setup.seed, "langevin"))
+    steps = 4000 if setup.quick else 20_000
     labels = torch.stack([y, y[torch.randperm(len(y), generator=rng)]]).repeat_interleave(len(_LADDER), dim=0)
     betas, kept = torch.tensor(np.tile(_LADDER * len(y), 2), dtype=torch.float32, device=setup.device), []
     if network.logits(torch.zeros(1, network.size, device=setup.device), x[:2]).shape[2] <= y.max():
@@ -133,19 +134,12 @@ def _trained(
     x, y = (torch.tensor(each, device=setup.device) for each in fit)
 
     def loss() -> Tensor:
-        logits = logits_in(network.model(x)).view(len(x), -1)
-        return nn.functional.cross_entropy(
-            logits if logits.shape[1] > 1 else nn.functional.pad(logits, (1, 0)), y
-        )
+        return nn.functional.cross_entropy(_for_each_class(logits_in(network.model(x)).view(len(x), -1)), y)
 
+    groups = [{"params": list(network.model.parameters()), "lr": 0.01, "weight_decay": 0}]
     with tempfile.TemporaryDirectory() as scratch:
         recorder = Recorder(scratch)
-        for step in train(
-            [{"params": list(network.model.parameters()), "lr": 0.01, "weight_decay": 0}],
-            loss,
-            steps=200,
-            warm_up=10,
-        ):
+        for step in train(groups, loss, steps=200, warm_up=10):
             if step in (0, 200):
                 recorder.record(network.model, step, force=True)
         options = {
@@ -171,10 +165,8 @@ def run(setup: Setup) -> LabAnswer:
         )
     losses, errors, tested = _sampled(network, fit, test, setup)
     rows, chance = len(fit[1]), 1 - np.bincount(fit[1]).max() / len(fit[1])
-    betas, ratio = (
-        _LADDER * rows,
-        bounds.gibbs_ratio(_LADDER * rows, losses[1], errors[1], rows, chance=chance),
-    )
+    betas = _LADDER * rows
+    ratio = bounds.gibbs_ratio(_LADDER * rows, losses[1], errors[1], rows, chance=chance)
     theorem, on_random = (bounds.gibbs(betas, losses[at], errors[at], rows) for at in (0, 1))
     calibrated = bounds.gibbs(betas, losses[0], errors[0], rows, 1 if ratio is None else ratio)
     trust = _trained(build, network, fit, test, setup)
@@ -236,21 +228,14 @@ def run(setup: Setup) -> LabAnswer:
         "A bound of 1 or more is vacuous. The Gibbs bounds rest on the chains having mixed, and the "
         "calibrated one is an estimate."
     )
-    return LabAnswer(
-        status="answered",
-        name="bounds",
-        setting=(
-            f"{'Your model' if setup.model else 'A network for odd against even digits'}, with "
-            f"{network.size:,} parameters, on {rows:,} training rows."
-        ),
-        claims=claims,
-        charts=(chart,),
-        sheets=[
-            Sheet(
-                title="Side by side",
-                columns=("Bound", "Network", "At most", "Test error"),
-                rows=table,
-                note=note,
-            )
-        ],
+    sheet = Sheet(
+        title="Side by side",
+        columns=("Bound", "Network", "At most", "Test error"),
+        rows=table,
+        note=note,
     )
+    setting = (
+        f"{'Your model' if setup.model else 'A network for odd against even digits'}, with "
+        f"{network.size:,} parameters, on {rows:,} training rows."
+    )
+    return setup.answer(setting, claims, (chart,), [sheet])

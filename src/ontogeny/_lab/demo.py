@@ -38,7 +38,13 @@ def demo(
 ) -> Report:
     """Train a character-level transformer, record it and profile it. Nothing is downloaded.
 
-    With `out`, the text and the checkpoints are kept in its folder `demo-run`, to try other options on.
+    Args:
+        device: A torch device. By default CUDA if it is present, else the CPU.
+        seed: One seed gives one report.
+        out: Where to save it. The text and the checkpoints are kept in its folder `demo-run`.
+        workers, cluster: Run jobs in this many processes, or on this Dask scheduler.
+        cache: Where to keep finished work. By default, inside `out`.
+        progress: Whether to show progress bars.
     """
     seed, chosen = Options.among(locals()).seed, choose_device(device)
     with tempfile.TemporaryDirectory() as scratch, using(workers, cluster):

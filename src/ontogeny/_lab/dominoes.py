@@ -12,15 +12,7 @@ from torch import nn
 from ontogeny._commands.lab.schema import LabAnswer, Sheet
 from ontogeny._commands.profile.command import profile
 from ontogeny._errors import InputError
-from ontogeny._lab.domino_training import (
-    Recipe,
-    Top,
-    dominoes,
-    patterns,
-    perceptron,
-    pictures,
-    resnet18,
-)
+from ontogeny._lab.domino_training import Recipe, Top, dominoes, patterns, perceptron, pictures, resnet18
 from ontogeny._lab.images import Images, digits, read_images
 from ontogeny._lab.setup import Setup, between, verdict_is
 from ontogeny._runtime.progress import stage
@@ -34,7 +26,7 @@ _FILES = "Give none, or the simple images and then the complex ones. The paper's
 
 
 @dataclass(frozen=True)
-class _Stage:
+class _Setting:
     description: str
     build: Callable[[], nn.Module]
     tops: tuple[Top, Top]
@@ -45,7 +37,7 @@ class _Stage:
     nulls: tuple[str, ...]
 
 
-def _on_digits(rng: np.random.Generator) -> _Stage:
+def _on_digits(rng: np.random.Generator) -> _Setting:
     images, recipe = digits(rng), Recipe(1000, 64, 0.02)
     images = replace(images, x=images.x / images.x.std())  # As the patterns have deviation 1.
     top = patterns(10, images.x.shape[1:], rng)
@@ -56,7 +48,7 @@ def _on_digits(rng: np.random.Generator) -> _Stage:
         _NO_SHORTCUT: recipe,
     }
     description = "A fixed pattern for each class over 700 digits of 8 × 8, and one hidden layer of 32"
-    return _Stage(
+    return _Setting(
         description,
         partial(perceptron, 128, 10, 1, normalised=False),
         (top, top),
@@ -67,7 +59,7 @@ def _on_digits(rng: np.random.Generator) -> _Stage:
     )
 
 
-def _on_files(setup: Setup, rng: np.random.Generator) -> _Stage:
+def _on_files(setup: Setup, rng: np.random.Generator) -> _Setting:
     paper = setup.variant == "paper"
     simple, hard = (read_images(source, 32 if paper else 14, rng, colour=paper) for source in setup.data)
     classes, halves = int(hard.y.max()) + 1, [simple[: len(simple) // 2], simple[len(simple) // 2 :]]
@@ -80,23 +72,17 @@ def _on_files(setup: Setup, rng: np.random.Generator) -> _Stage:
     count = min(len(hard) * 2 // 3, 50_000 if paper else 16_000)
     if paper:
         steps = 16 if setup.quick else 256 * count // 128
-        build, recipe, model = (
-            partial(resnet18, classes),
-            Recipe(steps, 128, 5e-4, 0.125, 2**-5),
-            "a ResNet-18",
-        )
+        build = partial(resnet18, classes)
+        recipe = Recipe(steps, 128, 5e-4, 0.125, 2**-5)
+        model = "a ResNet-18"
     else:
-        build, recipe, model = (
-            partial(perceptron, 392, classes, 3, normalised=True),
-            Recipe(2000, 128, 0.03),
-            "three layers of 32 with BatchNorm",
-        )
+        build = partial(perceptron, 392, classes, 3, normalised=True)
+        recipe = Recipe(2000, 128, 0.03)
+        model = "three layers of 32 with BatchNorm"
     recipes = {_MAIN: recipe} if paper else {_MAIN: recipe, _NO_SHORTCUT: recipe}
-    tops, target = (
-        (pictures(halves[0]), pictures(halves[1])),
-        hard[count:][: 400 if paper and setup.quick else _TARGET_ROWS],
-    )
-    return _Stage(
+    tops = (pictures(halves[0]), pictures(halves[1]))
+    target = hard[count:][: 400 if paper and setup.quick else _TARGET_ROWS]
+    return _Setting(
         f"{simple.name} over {count:,} of {hard.name}, and {model}",
         build,
         tops,
@@ -109,7 +95,7 @@ def _on_files(setup: Setup, rng: np.random.Generator) -> _Stage:
 
 def run(setup: Setup) -> LabAnswer:
     setup.check(["paper"], (2,) if setup.variant else (0, 2), _FILES)
-    rng = stream(setup.seed, "dominoes")
+    rng, seed = stream(setup.seed, "dominoes"), derived_seed(setup.seed, "dominoes")
     given = _on_files(setup, rng) if setup.data else _on_digits(rng)
     # The few digits each get several tops. They are grouped, so that the intervals stay honest.
     sources = np.tile(np.arange(len(given.target)), 1 if setup.data else 4)
@@ -122,21 +108,11 @@ def run(setup: Setup) -> LabAnswer:
         )
         with tempfile.TemporaryDirectory() as scratch:
             with stage(f"Training: {name.lower()}", 1) as advance:
-                recipe.record(
-                    given.build,
-                    train,
-                    Path(scratch),
-                    derived_seed(setup.seed, "dominoes"),
-                    setup.device,
-                    advance,
-                )
+                recipe.record(given.build, train, Path(scratch), seed, setup.device, advance)
+            seen_x, seen_y = (each[:2000] for each in train)
             runs[name] = profile(
                 scratch,
-                train={
-                    "x": train[0][:2000],
-                    "y": train[1][:2000],
-                    "image": -1 - np.arange(len(train[1][:2000])),
-                },
+                train={"x": seen_x, "y": seen_y, "image": -1 - np.arange(len(seen_y))},
                 test={"x": test[0], "y": test[1], "image": np.arange(len(test[1]))},
                 transfer={"x": x, "y": y, "image": sources},
                 group_column="image",
@@ -148,10 +124,10 @@ def run(setup: Setup) -> LabAnswer:
                 seed=setup.seed,
                 progress=setup.progress,
             ).runs[0]
-    return _answer(given, runs)
+    return _answer(setup, given, runs)
 
 
-def _answer(given: _Stage, runs: dict[str, RunResult]) -> LabAnswer:
+def _answer(setup: Setup, given: _Setting, runs: dict[str, RunResult]) -> LabAnswer:
     main, steps = runs[_MAIN].features, [each.step or 0 for each in runs[_MAIN].checkpoints]
     claims = [
         verdict_is("With the shortcut, profile finds that transfer peaks", main.verdict, "peak"),
@@ -192,27 +168,11 @@ def _answer(given: _Stage, runs: dict[str, RunResult]) -> LabAnswer:
     rows = []
     for name, run in runs.items():
         found, best = run.features, steps.index(run.features.best_step or 0)
-        rows.append(
-            (
-                name,
-                found.verdict or "undecided",
-                found.best_step,
-                found.score[0],
-                found.score[best],
-                found.score[-1],
-                found.standardised_score[-1],
-            )
-        )
+        scores = (found.score[0], found.score[best], found.score[-1], found.standardised_score[-1])
+        rows.append((name, found.verdict or "undecided", found.best_step, *scores))
     sheet = Sheet(
         title="Accuracy of the probe",
         columns=("Setting", "Verdict", "Picked step", "First", "Picked", "Last", "Last, standardised"),
         rows=rows,
     )
-    return LabAnswer(
-        status="answered",
-        name="dominoes",
-        setting=f"{given.description}.",
-        claims=claims,
-        charts=charts,
-        sheets=(sheet,),
-    )
+    return setup.answer(f"{given.description}.", claims, charts, (sheet,))

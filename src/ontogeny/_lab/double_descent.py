@@ -11,7 +11,7 @@ from ontogeny._commands.lab.schema import LabAnswer
 from ontogeny._commands.retrain.command import retrain
 from ontogeny._lab.setup import Setup, between, near, verdict_is
 from ontogeny._runtime.progress import stage
-from ontogeny._schema.chart import Chart, line
+from ontogeny._schema.chart import Chart, banded, line
 from ontogeny._stats.sampling import stream
 
 WIDTH, NOISE = 50, 0.25
@@ -103,14 +103,7 @@ def run(setup: Setup) -> LabAnswer:
         y_label="Held-out squared error",
         log_x=True,
         lines=[
-            line(
-                name,
-                [each.size for each in answer.sizes],
-                [each.loss.mean for each in answer.sizes],
-                tint,
-                "joined",
-                [each.loss.interval for each in answer.sizes],
-            )
+            banded(name, [(each.size, each.loss) for each in answer.sizes], tint)
             for name, answer, tint in zip(("Ridgeless", "Tuned ridge"), answers, (5, 2), strict=True)
         ],
     )
@@ -118,6 +111,4 @@ def run(setup: Setup) -> LabAnswer:
         f"Linear regression on {WIDTH} Gaussian inputs, with a signal of length 1 and noise of variance "
         f"{NOISE}."
     )
-    return LabAnswer(
-        status="answered", name="double-descent", setting=setting, claims=claims, charts=(theory, measured)
-    )
+    return setup.answer(setting, claims, (theory, measured))

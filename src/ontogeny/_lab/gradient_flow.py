@@ -13,7 +13,7 @@ from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 
 from ontogeny._commands.lab.schema import Claim, LabAnswer
-from ontogeny._lab.setup import Setup, increasing
+from ontogeny._lab.setup import Setup, below, rising
 from ontogeny._schema.chart import Chart, line
 from ontogeny._stats.sampling import stream
 
@@ -75,10 +75,8 @@ def run(setup: Setup) -> LabAnswer:
 
     covariance, best = gaussian.linear_solution()
     predicted = np.array([best + expm(-covariance * time) @ (start[:_TOKENS] - best) for time in _TIMES])
-    deviation, b_growth = (
-        float(np.abs(plain[:, :_TOKENS] - predicted).max()),
-        float(plain_b.max() / plain_b[0]),
-    )
+    deviation = float(np.abs(plain[:, :_TOKENS] - predicted).max())
+    b_growth = float(plain_b.max() / plain_b[0])
     growing = (excited_b > 300 * excited_b[0]) & (excited_b < 0.03)
     rate = float(np.polyfit(_TIMES[growing], np.log(excited_b[growing]), 1)[0]) if growing.sum() > 2 else None
     halfway = tuple(float(_TIMES[np.argmax(norm > norm[-1] / 2)]) for norm in (excited_a, excited_b))
@@ -87,36 +85,21 @@ def run(setup: Setup) -> LabAnswer:
         [task.loss_and_gradient(w)[0] for w in path] for task, path in ((gaussian, plain), (skewed, excited))
     ]
     claims = (
-        Claim(
-            claim="On Gaussian data, a tends exponentially to C⁻¹h (largest deviation from the formula)",
-            expected="below 1e-06",
-            measured=deviation,
-            holds=deviation < 1e-6,
+        below(
+            "On Gaussian data, a tends exponentially to C⁻¹h (largest deviation from the formula)",
+            deviation,
+            1e-6,
+            "g",
         ),
-        Claim(
-            claim="On Gaussian data, B stays at its start (largest norm over the first)",
-            expected="below 1.01",
-            measured=b_growth,
-            holds=b_growth < 1.01,
-        ),
+        below("On Gaussian data, B stays at its start (largest norm over the first)", b_growth, 1.01, "g"),
         Claim(
             claim="With third moments, B grows at the rate that linearising at B = 0 predicts",
             expected=f"{skewed.growth_rate():.3f} ± 10%",
             measured=rate,
             holds=rate is not None and abs(rate / skewed.growth_rate() - 1) < 0.1,
         ),
-        Claim(
-            claim="B moves after a (times at which each is halfway)",
-            expected="increasing",
-            measured=halfway,
-            holds=increasing(halfway),
-        ),
-        Claim(
-            claim="The loss then falls below the best linear predictor's",
-            expected=f"below {0.9 * linear_floor:.3f}",
-            measured=losses[1][-1],
-            holds=losses[1][-1] < 0.9 * linear_floor,
-        ),
+        rising("B moves after a (times at which each is halfway)", halfway),
+        below("The loss then falls below the best linear predictor's", losses[1][-1], 0.9 * linear_floor),
     )
     weights = Chart(
         name="weights",
@@ -149,6 +132,4 @@ def run(setup: Setup) -> LabAnswer:
         f"y = Σ a·x + Σ a·(Bx)² predicts one real-valued token from {_TOKENS} others, on {rows:,} rows, "
         f"by gradient flow from weights of size {_START:g}."
     )
-    return LabAnswer(
-        status="answered", name="gradient-flow", setting=setting, claims=claims, charts=(weights, loss)
-    )
+    return setup.answer(setting, claims, (weights, loss))

@@ -18,19 +18,17 @@ def errors(switch: float, runs: int, rng: np.random.Generator) -> Float[np.ndarr
     states, each = 2 * _CLUSTER, np.arange(runs)
     within = rng.dirichlet(np.full(_CLUSTER, 2.0), (runs, states, 2))
     own = np.arange(states)[:, None] // _CLUSTER == np.arange(2)
-    laws = (within * np.where(own, 1 - switch, switch)[..., None]).reshape(runs, states, states)
-    counts, state, cumulative = (
-        np.zeros_like(laws),
-        rng.integers(states, size=runs),
-        laws.cumsum(axis=2)[..., :-1],
-    )
+    transitions = (within * np.where(own, 1 - switch, switch)[..., None]).reshape(runs, states, states)
+    counts = np.zeros_like(transitions)
+    state = rng.integers(states, size=runs)
+    cumulative = transitions.cumsum(axis=2)[..., :-1]
     for chance in rng.random((_LENGTH, runs, 1)):
         following = (cumulative[each, state] < chance).sum(axis=1)
         counts[each, state, following] += 1
         state = following
     fitted = (counts + 0.5) / (counts + 0.5).sum(axis=2, keepdims=True)
-    divergences = special.rel_entr(laws, fitted).sum(axis=2)
-    stationary = np.linalg.matrix_power(laws, 1 << 30)[:, 0]
+    divergences = special.rel_entr(transitions, fitted).sum(axis=2)
+    stationary = np.linalg.matrix_power(transitions, 1 << 30)[:, 0]
     inside, outside = (
         (weights * divergences).sum(axis=1) / weights.sum(axis=1)
         for weights in (counts.sum(axis=2), stationary)
@@ -75,4 +73,4 @@ def run(setup: Setup) -> LabAnswer:
         f"A Markov chain of ten states in two clusters, seen for {_LENGTH:,} steps. Medians of {runs:,} "
         "random chains."
     )
-    return LabAnswer(status="answered", name="in-sample", setting=setting, claims=claims, charts=(chart,))
+    return setup.answer(setting, claims, (chart,))

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
+
+import torch
 
 from ontogeny._commands.lab.schema import LabResult
 from ontogeny._commands.output import Folder, delivered, open_out, provenance_of
 from ontogeny._commands.report import Report
 from ontogeny._errors import InputError
-from ontogeny._lab.setup import LabOptions
+from ontogeny._lab.setup import LabOptions, Setup
+from ontogeny._runtime.device import choose_device
 from ontogeny._runtime.jobs import using
 from ontogeny._runtime.progress import showing_progress
-
-if TYPE_CHECKING:
-    import torch
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def lab(  # type: ignore[misc]
     train: Any = None,
     model: Any = None,
     label_column: str | None = None,
-    device: "str | torch.device | None" = None,
+    device: str | torch.device | None = None,
     seed: int = 0,
     workers: int | None = None,
     cluster: Any = None,
@@ -84,8 +84,19 @@ def lab(  # type: ignore[misc]
 ) -> Report | dict[str, str]:
     """Run an experiment and check its claims. Without a name, say what each experiment shows.
 
-    report = ontogeny.lab("gradient-flow", quick=True)
-    all(claim.holds for claim in report.lab.claims)
+        report = ontogeny.lab("gradient-flow", quick=True)
+        all(claim.holds for claim in report.lab.claims)
+
+    Args:
+        name, variant: The experiment, and another setting of it. A wrong one lists the choices.
+        quick: A smaller form, of a few minutes at most.
+        data: Your data in place of the built-in. "dominoes" takes a list of two.
+        model, train: For "bounds", a function that returns an untrained classifier, and its data.
+        label_column: The labels' column in a table.
+        device: A torch device. By default CUDA if it is present, else the CPU.
+        seed, out: One seed gives one report, which is saved in the folder `out` if that is given.
+        workers, cluster: Run jobs in this many processes, or on this Dask scheduler.
+        progress: Whether to show progress bars.
     """
     if name is None:
         return {key: experiment.shows for key, experiment in EXPERIMENTS.items()}
@@ -98,22 +109,9 @@ def lab(  # type: ignore[misc]
             raise InputError(
                 f"{name} takes no --{option.replace('_', '-')}.", f"That option is for {takers}."
             )
-    from ontogeny._lab.setup import Setup
-    from ontogeny._runtime.device import choose_device
-
     options = LabOptions.among(locals())
     sources: Sequence[Any] = data if isinstance(data, list) else [] if data is None else [data]
-    setup = Setup(
-        options.quick,
-        options.seed,
-        choose_device(device),
-        progress,
-        variant,
-        sources,
-        train,
-        model,
-        label_column,
-    )
+    setup = Setup(name, choose_device(device), progress, sources, train, model, **dict(options))
     open_out(out)
     with showing_progress(progress), using(workers, cluster):
         answer = import_module(f"ontogeny._lab.{name.replace('-', '_')}").run(setup)

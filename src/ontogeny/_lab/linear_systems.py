@@ -83,6 +83,4 @@ def run(setup: Setup) -> LabAnswer:
         lines=lines,
     )
     setting = f"x′ = a·x + noise from x = 0, with {runs:,} trajectories for each a."
-    return LabAnswer(
-        status="answered", name="linear-systems", setting=setting, claims=claims, charts=(chart,)
-    )
+    return setup.answer(setting, claims, (chart,))

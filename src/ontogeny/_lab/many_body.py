@@ -22,7 +22,7 @@ from ontogeny._lab.many_body_training import (
     Training,
     Transformer,
 )
-from ontogeny._lab.setup import Setup, increasing
+from ontogeny._lab.setup import Setup, below, increasing, rising
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.progress import stage
 from ontogeny._runtime.threads import side_by_side
@@ -71,7 +71,7 @@ def run(setup: Setup) -> LabAnswer:
         *_timing_claims(histories["3 layers"], floors, squared, transformer),
     )
     charts = draw_charts(histories, floors, squared, transformer)
-    return LabAnswer(status="answered", name="many-body", setting=setting, claims=claims, charts=charts)
+    return setup.answer(setting, claims, charts)
 
 
 def _model_for(state: Mapping[str, Any]) -> nn.Module:
@@ -143,12 +143,7 @@ def _plateau_claims(histories: dict[str, History], floors: dict[int, float]) -> 
             f"Three layers pause at the floor of order {order}", order, _plateau(deep, floors, order)
         )
     midway = (floors[3] + floors[4]) / 2
-    yield Claim(
-        claim="Three layers end nearer the floor of order 4 than that of order 3",
-        expected=f"below {midway:.3f}",
-        measured=deep.losses[-1],
-        holds=deep.losses[-1] < midway,
-    )
+    yield below("Three layers end nearer the floor of order 4 than that of order 3", deep.losses[-1], midway)
 
 
 def _timing_claims(
@@ -156,12 +151,7 @@ def _timing_claims(
 ) -> Iterator[Claim]:
     moved = np.array(deep.displacements).T[::-1] > _MOVED
     starts = tuple(float(deep.steps[layer.argmax()]) if layer.any() else None for layer in moved)
-    yield Claim(
-        claim="The last layer moves first, then the middle one, then the first (steps)",
-        expected="increasing",
-        measured=starts,
-        holds=increasing(starts),
-    )
+    yield rising("The last layer moves first, then the middle one, then the first (steps)", starts)
     for clone in squared.order.clones[1:]:
         drop = _drop(deep, floors, clone.order)
         span = drop and (deep.steps[drop[0]], deep.steps[drop[1]])

@@ -23,15 +23,11 @@ def draw_charts(
         for name, look in _LOOKS.items()
         if name in histories
     ]
-    moves, moves_caption = (
-        _moves(histories["3 layers"], "solid"),
-        "Mean square displacement of A plus that of V.",
-    )
+    moves = _moves(histories["3 layers"], "solid")
+    moves_caption = "Mean square displacement of A plus that of V."
     if equal_start := histories.get("3 layers, equal start"):
-        moves, moves_caption = (
-            moves + _moves(equal_start, "dashed"),
-            f"{moves_caption} Dashed lines are the equal start.",
-        )
+        moves = moves + _moves(equal_start, "dashed")
+        moves_caption = f"{moves_caption} Dashed lines are the equal start."
     return (
         Chart(
             name="loss",
@@ -65,15 +61,10 @@ def draw_charts(
 
 def _moves(history: History, style: LineStyle) -> tuple[Line, ...]:
     """Each layer has the colour of the order that it brings."""
-    layers = zip(
-        ("Last", "Middle", "First"),
-        reversed(list(zip(*history.displacements, strict=True))),
-        (2, 3, 4),
-        strict=True,
-    )
+    last_first = list(zip(*history.displacements, strict=True))[::-1]
     return tuple(
         line(f"{name} layer" if style == "solid" else "", history.steps, moved, order, style)
-        for name, moved, order in layers
+        for name, moved, order in zip(("Last", "Middle", "First"), last_first, (2, 3, 4), strict=True)
     )
 
 

@@ -82,11 +82,9 @@ class Training:
         past_the_drop = (exact_floor(order - 1) + 2 * exact_floor(order)) / 3
         start = [parameter.detach().clone() for parameter in model.parameters()]
         optimiser = torch.optim.SGD(model.parameters(), lr=self.rate, momentum=0.9)
-        rng, recorder, history = (
-            torch.Generator().manual_seed(self.seed),
-            Recorder(folder, per_doubling=8),
-            History(),
-        )
+        rng = torch.Generator().manual_seed(self.seed)
+        recorder = Recorder(folder, per_doubling=8)
+        history = History()
         step, end = 0, round(4000 / self.rate)
         while step <= end:
             if self._record(model, step, recorder, history, force=step == end):
@@ -109,11 +107,9 @@ class Training:
         return history
 
     def of_transformer(self, model: Transformer, steps: int, folder: Path, advance: Advance) -> History:
-        rng, recorder, history = (
-            torch.Generator().manual_seed(self.seed),
-            Recorder(folder, per_doubling=3),
-            History(),
-        )
+        rng = torch.Generator().manual_seed(self.seed)
+        recorder = Recorder(folder, per_doubling=3)
+        history = History()
         groups = [{"params": list(model.parameters()), "lr": 0.01, "weight_decay": 0.01}]
         for step in train(groups, lambda: self._batch_loss(model, rng), steps=steps, warm_up=50):
             self._record(model, step, recorder, history, force=step == steps)

@@ -132,14 +132,7 @@ def run(setup: Setup) -> LabAnswer:
         "A two-layer ReLU network under gradient flow on the logistic loss, from balanced weights of size "
         f"{START:g}."
     )
-    return LabAnswer(
-        status="answered",
-        name="neuron-clusters",
-        setting=setting,
-        claims=claims,
-        charts=charts,
-        sheets=sheets,
-    )
+    return setup.answer(setting, claims, charts, sheets)
 
 
 def _claims(name: str, courses: list[Course], plateau: float) -> list[Claim]:
@@ -193,10 +186,8 @@ def _sheet(name: str, predicted: list[Direction]) -> Sheet:
         return ", ".join(f"{vector[at]:+.2f}·x{at}" for at in np.argsort(-np.abs(vector))[:3])
 
     # Kinks split one hill into many close maxima. Each is counted with the fastest one within 10°.
-    vectors, signs = (
-        np.array([each.vector for each in predicted]),
-        np.array([each.sign for each in predicted]),
-    )
+    vectors = np.array([each.vector for each in predicted])
+    signs = np.array([each.sign for each in predicted])
     leaders = ((degrees_between(vectors, vectors) < 10) & (signs[:, None] == signs)).argmax(axis=1)
     basins = np.bincount(leaders, [each.basin for each in predicted])
     rows = [

@@ -2,6 +2,8 @@
 
 import numpy as np
 from scipy import stats
+from sklearn.metrics import mean_squared_error
+from sklearn.neural_network import MLPClassifier
 
 from ontogeny._commands.head.command import head
 from ontogeny._commands.head.schema import HeadAnswer
@@ -32,18 +34,17 @@ def _feature_sets(pixels: np.ndarray, rng: np.random.Generator) -> dict[str, np.
 def _ridge_error(x: np.ndarray, y: np.ndarray, rows: np.ndarray, measures: Representation) -> float:
     """On the rows past the fitted ones, at the penalty that leave-one-out chose."""
     probe = fit_head(x[rows], loss_for(2.0 * y[rows] - 1, None), penalty=measures.ridge_penalty)
-    return float(((probe.scores(x[_FITTED:])[:, 0] - (2 * y[_FITTED:] - 1)) ** 2).mean())
+    return mean_squared_error(2 * y[_FITTED:] - 1, probe.scores(x[_FITTED:]))
 
 
-def _unguarded(x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
+def _unguarded(x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> tuple[Representation, float]:
+    """The measures, and the test error that they stand for."""
     loss = loss_for(y[rows], 2)
     measures = measure_representation(x[rows], loss, fit_head(x[rows], loss), None)
-    return measures.left_out_error, _ridge_error(x, y, rows, measures)
+    return measures, _ridge_error(x, y, rows, measures)
 
 
 def _trained_features(pixels: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
-    from sklearn.neural_network import MLPClassifier
-
     network = MLPClassifier((64,), learning_rate_init=0.01, max_iter=2000, random_state=seed % 2**32).fit(
         pixels[:_FITTED], y[:_FITTED]
     )
@@ -60,26 +61,23 @@ def run(setup: Setup) -> LabAnswer:
 
     sets, rows = _feature_sets(pixels, rng), []
     for name, x in sets.items():
-        loss = loss_for(y[fitted], 2)
-        measures = measure_representation(x[fitted], loss, fit_head(x[fitted], loss), None)
+        found, error = _unguarded(x, y, fitted)
         rows.append(
             (
                 name,
-                measures.left_out_error,
-                _ridge_error(x, y, fitted, measures),
-                measures.generalised_cv,
-                measures.effective_rank,
-                measures.margin_bound,
+                found.left_out_error,
+                error,
+                found.generalised_cv,
+                found.effective_rank,
+                found.margin_bound,
             )
         )
     left_out, tested, *_, margins = np.array([row[1:] for row in rows], dtype=float).T
 
     noisy = np.where(rng.random(len(y)) < 0.3, 1 - y, y)
-    trained, wide, doubled = (
-        _trained_features(pixels, noisy, setup.seed),
-        sets["1,024 random ReLUs"],
-        np.tile(fitted[: _FITTED // 2], 2),
-    )
+    trained = _trained_features(pixels, noisy, setup.seed)
+    wide = sets["1,024 random ReLUs"]
+    doubled = np.tile(fitted[: _FITTED // 2], 2)
     lies = {
         "Features trained on the fitted rows": _unguarded(trained, noisy, fitted),
         "Every row twice": _unguarded(wide, noisy, doubled),
@@ -98,7 +96,7 @@ def run(setup: Setup) -> LabAnswer:
         ),
         between(
             "Unguarded, it is far too low on trained features and on copies (ratios)",
-            [said / true for said, true in lies.values()],
+            [said.left_out_error / true for said, true in lies.values()],
             high=0.6,
         ),
         between(
@@ -123,20 +121,15 @@ def run(setup: Setup) -> LabAnswer:
             line("Equal", (0, 1), (0, 1), -1, "dashed"),
             line("Four feature sets", left_out, tested, 2, "points"),
             *(
-                line(f"{name}, unguarded", [said], [true], tint, "points")
+                line(f"{name}, unguarded", [said.left_out_error], [true], tint, "points")
                 for (name, (said, true)), tint in zip(lies.items(), (5, 4), strict=True)
             ),
         ),
     )
     columns = ("Features", "Leave-one-out", "Test", "Generalised CV", "Effective rank", "Margin bound")
-    return LabAnswer(
-        status="answered",
-        name="representations",
-        setting=(
-            f"Ridge probes for “5 or more” on {_FITTED} digits. For the guards, 30% of the labels are "
-            "flipped."
-        ),
-        claims=claims,
-        charts=(chart,),
-        sheets=[Sheet(title="Four representations", columns=columns, rows=rows)],
+    return setup.answer(
+        (f"Ridge probes for “5 or more” on {_FITTED} digits. For the guards, 30% of the labels are flipped."),
+        claims,
+        (chart,),
+        [Sheet(title="Four representations", columns=columns, rows=rows)],
     )

@@ -9,22 +9,37 @@ from typing import Any
 import numpy as np
 import torch
 
-from ontogeny._commands.lab.schema import Claim
+from ontogeny._commands.lab.schema import Claim, LabAnswer, Sheet
 from ontogeny._errors import InputError
+from ontogeny._schema.chart import Chart
 from ontogeny._schema.options import Options
+
+
+class LabOptions(Options):
+    quick: bool = False
+    variant: str | None = None
+    label_column: str | None = None
 
 
 @dataclass(frozen=True)
 class Setup:
-    quick: bool
-    seed: int
+    name: str
     device: torch.device
     progress: bool
-    variant: str | None = None
-    data: Sequence[Any] = ()
-    train: Any = None
-    model: Any = None
-    label_column: str | None = None
+    data: Sequence[Any]
+    train: Any
+    model: Any
+    seed: int
+    quick: bool
+    variant: str | None
+    label_column: str | None
+
+    def answer(
+        self, setting: str, claims: Sequence[Claim], charts: Sequence[Chart], sheets: Sequence[Sheet] = ()
+    ) -> LabAnswer:
+        return LabAnswer(
+            status="answered", name=self.name, setting=setting, claims=claims, charts=charts, sheets=sheets
+        )
 
     def check(self, variants: Collection[str] = (), files: Collection[int] = (0,), remedy: str = "") -> None:
         """`files` are the counts of --data that the experiment can take."""
@@ -32,12 +47,6 @@ class Setup:
             raise InputError(f"There is no variant {self.variant!r}.", f"Choose among {', '.join(variants)}.")
         if len(self.data) not in files:
             raise InputError(f"--data was given {len(self.data)} times.", remedy or "Leave it out.")
-
-
-def increasing(values: Sequence[float | None]) -> bool:
-    return all(
-        first is not None and second is not None and first < second for first, second in pairwise(values)
-    )
 
 
 def finite(value: float | None) -> float | None:
@@ -85,6 +94,18 @@ def near(
     )
 
 
+def below(claim: str, measured: float, limit: float, digits: str = ".3f") -> Claim:
+    return Claim(claim=claim, expected=f"below {limit:{digits}}", measured=measured, holds=measured < limit)
+
+
+def increasing(values: Sequence[float | None]) -> bool:
+    return all(first is not None and then is not None and first < then for first, then in pairwise(values))
+
+
+def rising(claim: str, measured: tuple[float | None, ...]) -> Claim:
+    return Claim(claim=claim, expected="increasing", measured=measured, holds=increasing(measured))
+
+
 def verdict_is(claim: str, verdict: str | None, expected: str, *, wanted: bool = True) -> Claim:
     return Claim(
         claim=claim,
@@ -92,9 +113,3 @@ def verdict_is(claim: str, verdict: str | None, expected: str, *, wanted: bool =
         measured=verdict or "undecided",
         holds=(verdict == expected) == wanted,
     )
-
-
-class LabOptions(Options):
-    quick: bool = False
-    variant: str | None = None
-    label_column: str | None = None

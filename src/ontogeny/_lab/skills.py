@@ -78,4 +78,4 @@ def run(setup: Setup) -> LabAnswer:
         ),
     )
     setting = f"{items:,} items, each with {_PER_ITEM} of {_SKILLS} skills, put through the skills command."
-    return LabAnswer(status="answered", name="skills", setting=setting, claims=claims, charts=(chart,))
+    return setup.answer(setting, claims, (chart,))

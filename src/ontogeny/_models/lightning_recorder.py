@@ -21,7 +21,9 @@ class LightningRecorder(*_BASES):  # type: ignore[misc]
 
         lightning.Trainer(callbacks=[LightningRecorder("runs/net", module="net")]).fit(system, loader)
 
-    `module` names the attribute of the LightningModule that holds the network. By default all of it is saved.
+    Args:
+        module: The attribute of the LightningModule that holds the network. By default all of it is saved.
+        folder, per_doubling, tokenizer: As for `Recorder`.
     """
 
     def __init__(

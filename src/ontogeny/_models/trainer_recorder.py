@@ -15,6 +15,9 @@ class TrainerRecorder(TrainerCallback):
 
     It writes a folder of its own, because the Trainer saves nothing at step 0 and `save_total_limit` deletes
     the early checkpoints.
+
+    Args:
+        folder, per_doubling, tokenizer: As for `Recorder`.
     """
 
     def __init__(

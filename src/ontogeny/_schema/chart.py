@@ -1,12 +1,12 @@
 """A figure as data, so that a saved result can be drawn again."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from pydantic import Field
 
-from ontogeny._schema.base import Finding, Interval
+from ontogeny._schema.base import Estimate, Finding, Interval
 
 LineStyle = Literal["solid", "dashed", "dotted", "points", "joined"]
 
@@ -68,3 +68,11 @@ def line(
         style=style,
         band=tuple(filter(None, band)),
     )
+
+
+def banded(
+    label: str, points: Sequence[tuple[float, Estimate]], colour: int, style: LineStyle = "joined"
+) -> Line:
+    """Estimates along x, with their intervals as a band."""
+    means, band = [each.mean for _, each in points], [each.interval for _, each in points]
+    return line(label, [at for at, _ in points], means, colour, style, band)

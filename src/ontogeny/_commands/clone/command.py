@@ -66,8 +66,21 @@ def clone(
         report = ontogeny.clone("family.fasta", order=2, sequences=5000)
         report.samples[0], report.clone.floor
 
-    `data` is text, token ids or an alignment, or the generator.safetensors that an earlier call left in
-    its `out`. The keywords are the options of `ontogeny clone --help`.
+    Args:
+        data: Text, token ids, an alignment, or the generator.safetensors of an earlier call.
+        order: How many tokens may act together.
+        task: "causal" or "masked": each token's context. By default causal, and masked for "squared".
+        generator, fit_tokens: "chain", "squared" or "ngram", and its budget in tokens with repeats.
+        sequences, length: How many rows to make, and of how many tokens.
+        save: The file for the clones. By default, one inside `out`.
+        sampler, sweeps: For masked clones, "gibbs" or "metropolis", and the sweeps of each chain.
+        tokenizer, trust_remote_code: What cuts text into tokens, and whether its own code may run.
+        text_column: The text's column or field.
+        device: A torch device. By default CUDA if it is present, else the CPU.
+        seed, out: One seed gives one report, which is saved in the folder `out` if that is given.
+        workers, cluster: Run jobs in this many processes, or on this Dask scheduler.
+        cache: Where to keep finished work. By default, inside `out`.
+        progress: Whether to show progress bars.
 
     Raises:
         InputError: For bad input, with its cause and remedy.

@@ -4,11 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ontogeny._schema.base import (
-    Answer,
-    Interval,
-    Result,
-)
+from ontogeny._schema.base import Answer, Interval, Result
 from ontogeny._schema.clones import Budget, CloneChecks, GeneratorKind
 from ontogeny._schema.options import GeneratorOptions, Order
 

@@ -29,7 +29,6 @@ from ontogeny._stats.intervals import Mean
 from ontogeny._stats.sampling import stream
 
 _MOST_VOCABULARY = 1 << 24
-_FIXED_BY_THE_FIT = ("order", "task", "generator", "length", "fit_tokens")
 
 
 @dataclass(frozen=True)
@@ -83,14 +82,9 @@ def read_data(
 def reopen(path: Path, options: CloneOptions, device: torch.device) -> Source:
     saved = saving.load_generator(path, device)
     design = saved.generator.design
-    own = {
-        "order": design.order,
-        "task": task_of(saved.generator),
-        "generator": design.kind,
-        "length": design.length,
-    }
-    for name in _FIXED_BY_THE_FIT:
-        if name in options.model_fields_set and getattr(options, name) != own.get(name):
+    fixed = {"order": design.order, "task": task_of(saved.generator), "generator": design.kind}
+    for name, value in (fixed | {"length": design.length, "fit_tokens": None}).items():
+        if name in options.model_fields_set and getattr(options, name) != value:
             cause = f"--{name.replace('_', '-')} was settled when this generator was fitted."
             raise InputError(cause, "Leave the option out, or clone the data again.", path)
     return Source(saved.alphabet, saved.spelling, saved.suffix, design.length, saved=saved)

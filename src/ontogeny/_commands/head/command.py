@@ -47,6 +47,16 @@ def head(
         arrays = report.read("head.npz")
         scores = x_new @ arrays["weight"].T + arrays["bias"]
 
+    Args:
+        features: An .npz, a table with a label column, or a pair of arrays.
+        test: Held-out rows. By default the file's x_test, or else a quarter.
+        solver: "newton", "lbfgs" or "svrg". The result does not depend on it.
+        penalty: λ in mean loss + (λ/2)|w|². By default, leave-one-out chooses it.
+        trained_features: Whether the features were trained on the fitted rows.
+        task: "classification" or "regression". By default, what the labels suggest.
+        label_column, group_column: The labels, and the column whose values tie rows together.
+        seed, out: One seed gives one report, which is saved in the folder `out` if that is given.
+
     Raises:
         InputError: For bad input, with its cause and remedy.
     """
@@ -155,10 +165,8 @@ def _factor(loss: Loss, classes: Classes | None) -> float:
 
 
 def _too_good(fitted: Head, held_out: Examples, loss: Loss) -> bool:
-    left_out, tested = (
-        Mean.of(fitted.left_out),
-        Mean.of(loss.values(fitted.scores(held_out.x)), held_out.structure),
-    )
+    left_out = Mean.of(fitted.left_out)
+    tested = Mean.of(loss.values(fitted.scores(held_out.x)), held_out.structure)
     gap = tested.minus(left_out)
     return (
         len(held_out) >= 4 * FEWEST_ROWS

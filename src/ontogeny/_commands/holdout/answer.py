@@ -1,14 +1,14 @@
 """From each row's loss to the answer of `ontogeny holdout`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Bool, Float
 
 from ontogeny._commands.holdout.schema import (
     HoldoutAnswer,
+    HoldoutOptions,
     MixingDiagnostic,
     ModelScore,
     PairedDifference,
@@ -39,33 +39,24 @@ class Predictions:
     leaked: Bool[np.ndarray, " rows"] | None = None
 
 
-@dataclass(frozen=True)
-class Wishes:
-    weigh: Literal["rows", "groups"] = "rows"
-    width: float | None = None
-    mixing_time: float | None = None
-    loss_cap: float | None = None
-    seed: int = 0
-
-
-def answer_holdout(given: Predictions, wishes: Wishes) -> HoldoutAnswer:
+def answer_holdout(given: Predictions, options: HoldoutOptions) -> HoldoutAnswer:
     structure = given.structure
-    scored = {name: _scored(given, column, wishes, slice(None)) for name, column in given.columns.items()}
+    scored = {name: _scored(given, column, options, slice(None)) for name, column in given.columns.items()}
     values, mean = next(iter(scored.values()))
     dependent = structure.kind == "independent" and looks_dependent(values, given.labels)
     fields = described(mean, values, structure, *["dependent"] * dependent)
     difference = None
     if len(scored) == 2:
         gaps = values - list(scored.values())[1][0]
-        paired = _mean(gaps, structure, wishes, Mean.of)
+        paired = _mean(gaps, structure, options, Mean.of)
         doubtful = set(paired.doubts) - {"constant"} or (dependent and looks_dependent(gaps, given.labels))
         difference = PairedDifference(
             **dict(paired.estimate()), reliable=not doubtful and bool(fields["interval"])
         )
-    cap = wishes.loss_cap or (
+    cap = options.loss_cap or (
         1.0 if given.metric in ("error", "loss") and 0 <= values.min() <= values.max() <= 1 else None
     )
-    guarantees = held_out_bounds(values, structure, cap=cap, mixing_time=wishes.mixing_time) if cap else []
+    guarantees = held_out_bounds(values, structure, cap=cap, mixing_time=options.mixing_time) if cap else []
     return HoldoutAnswer(
         **fields,
         metric=given.metric,
@@ -75,21 +66,21 @@ def answer_holdout(given: Predictions, wishes: Wishes) -> HoldoutAnswer:
             if fields["interval"]
         ],
         difference=difference if fields["interval"] else None,
-        weighs=wishes.weigh,
+        weighs=options.weigh,
         bounds=guarantees,
-        leaks=() if given.leaked is None else (_leak(given, given.leaked, wishes),),
-        mixing=None if structure.kind == "grouped" else _mixing(values, structure, wishes.seed),
-        rows_needed=_rows_needed(mean, structure, cap, wishes) if fields["interval"] else None,
-        trace=_trace(values, structure, wishes.seed),
+        leaks=() if given.leaked is None else (_leak(given, given.leaked, options),),
+        mixing=None if structure.kind == "grouped" else _mixing(values, structure, options.seed),
+        rows_needed=_rows_needed(mean, structure, cap, options) if fields["interval"] else None,
+        trace=_trace(values, structure, options.seed),
     )
 
 
 def _scored(
-    given: Predictions, column: np.ndarray, wishes: Wishes, rows: np.ndarray | slice
+    given: Predictions, column: np.ndarray, options: HoldoutOptions, rows: np.ndarray | slice
 ) -> tuple[np.ndarray, Mean]:
     structure = given.structure if isinstance(rows, slice) else given.structure[rows]
     if given.metric != "auc":
-        return column[rows], _mean(column[rows], structure, wishes, Mean.of_losses)
+        return column[rows], _mean(column[rows], structure, options, Mean.of_losses)
     assert given.labels is not None
     positive = given.labels[rows]
     values = auc_values(positive, column[rows])
@@ -101,42 +92,28 @@ def _scored(
 
 
 def _mean(
-    values: np.ndarray, structure: Structure, wishes: Wishes, of: Callable[[np.ndarray, Structure], Mean]
+    values: np.ndarray,
+    structure: Structure,
+    options: HoldoutOptions,
+    of: Callable[[np.ndarray, Structure], Mean],
 ) -> Mean:
-    if wishes.weigh == "rows" or structure.groups is None:
+    if options.weigh == "rows" or structure.groups is None:
         return of(values, structure)
     means = np.bincount(structure.groups, values) / np.bincount(structure.groups)
     mean = of(means, Structure(np.arange(len(means))))
     doubts = tuple(doubt for doubt in mean.doubts if doubt != "few_rows")
-    effective = (
-        values.var() / mean.standard_error**2
-        if mean.standard_error and mean.shape != "binary"
-        else len(means)
-    )
-    return Mean(
-        mean.value,
-        mean.standard_error,
-        mean.degrees,
-        len(values),
-        min(effective, len(values)),
-        mean.shape,
-        doubts,
-    )
+    effective: float = len(means)
+    if mean.standard_error and mean.shape != "binary":
+        effective = values.var() / mean.standard_error**2
+    return replace(mean, rows=len(values), effective_rows=min(effective, len(values)), doubts=doubts)
 
 
-def _leak(given: Predictions, leaked: np.ndarray, wishes: Wishes) -> Leak:
+def _leak(given: Predictions, leaked: np.ndarray, options: HoldoutOptions) -> Leak:
     groups, rest = given.structure.groups, None
     assert groups is not None
-    both_classes = given.metric != "auc" or (
-        given.labels is not None and len(np.unique(given.labels[~leaked])) == 2
-    )
-    if (
-        leaked.any()
-        and (~leaked).sum() >= FEWEST_ROWS
-        and len(np.unique(groups[~leaked])) > 1
-        and both_classes
-    ):
-        rest = _scored(given, next(iter(given.columns.values())), wishes, ~leaked)[1].estimate()
+    both_classes = given.metric != "auc" or len(np.unique(np.asarray(given.labels)[~leaked])) == 2
+    if leaked.any() and (~leaked).sum() >= FEWEST_ROWS and np.ptp(groups[~leaked]) and both_classes:
+        rest = _scored(given, next(iter(given.columns.values())), options, ~leaked)[1].estimate()
     return Leak(kind="groups", rows=int(leaked.sum()), groups=len(np.unique(groups[leaked])), without=rest)
 
 
@@ -155,12 +132,12 @@ def _mixing(values: np.ndarray, structure: Structure, seed: int) -> MixingDiagno
     )
 
 
-def _rows_needed(mean: Mean, structure: Structure, cap: float | None, wishes: Wishes) -> RowsNeeded:
+def _rows_needed(mean: Mean, structure: Structure, cap: float | None, options: HoldoutOptions) -> RowsNeeded:
     """By default, for half the present width."""
     low, high = mean.interval()
-    width, rows = wishes.width or (high - low) / 2, None
+    width, rows = options.width or (high - low) / 2, None
     if cap:
-        share, time = mean.value / cap, wishes.mixing_time
+        share, time = mean.value / cap, options.mixing_time
 
         def blocked(count: int) -> float:
             lag = bounds.best_lag(count, time or 1)

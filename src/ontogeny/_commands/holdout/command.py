@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ontogeny._commands.holdout.answer import Predictions, Wishes, answer_holdout
+from ontogeny._commands.holdout.answer import Predictions, answer_holdout
 from ontogeny._commands.holdout.schema import HoldoutAnswer, HoldoutOptions, HoldoutResult
 from ontogeny._commands.output import Folder, delivered, name_of, open_out, provenance_of
 from ontogeny._commands.report import Report
@@ -51,8 +51,19 @@ def holdout(
         report = ontogeny.holdout(frame, loss_column="new,old", group_column="patient")
         report.holdout.interval, report.holdout.difference
 
-    `table` is a path, a data frame, a dictionary of columns, or an array of losses. The keywords are the
-    options of `ontogeny holdout --help`.
+    Args:
+        table: A path, a data frame, a dictionary of columns, or an array of losses.
+        loss_column: Each row's loss, of one model or two.
+        truth_column, prediction_column: Or each row's target, and the predictions of one model or two.
+        metric: "mae", "mse", "error", "log_loss" or "auc". By default it is inferred.
+        group_column: Rows with one value here belong together, as a patient's do.
+        time_column, ordered: Numbers or dates that put the rows in order of time, or that they are in it.
+        weigh: Whether "rows" or "groups" weigh the same in the mean.
+        train: What the model was trained on, to check its groups for leaks.
+        width: Give the rows needed for an interval this wide.
+        mixing_time: For the blocking guarantee, a T with β(a) ≤ exp(−a/T) for rows a apart.
+        loss_cap: Clip each loss at this. Choose it before you see the losses.
+        seed, out: One seed gives one report, which is saved in the folder `out` if that is given.
 
     Raises:
         InputError: For bad input, with its cause and remedy.
@@ -64,8 +75,7 @@ def holdout(
     rows = read_table(table, "the table")
     open_out(out)
     given = _read(rows, options, train)
-    wishes = Wishes(options.weigh, options.width, options.mixing_time, options.loss_cap, options.seed)
-    answer = answer_holdout(given, wishes)
+    answer = answer_holdout(given, options)
     hashes = {"rows": key_of(list(given.columns.values()), given.structure.groups, given.structure.times)}
     result = HoldoutResult(
         command="holdout",
@@ -81,41 +91,20 @@ def holdout(
 
 def _check(options: HoldoutOptions, train: TableSource | None) -> None:
     from_losses, ordered = options.loss_column is not None, options.ordered or options.time_column is not None
-    for broken, cause, remedy in (
-        (
-            from_losses and options.prediction_column,
-            "--loss-column and --prediction-column exclude each other.",
-            "Give one.",
-        ),
-        (from_losses and options.metric, "--metric does not apply to --loss-column.", "Leave it out."),
-        (
-            options.weigh == "groups" and not options.group_column,
-            "--weigh groups needs groups.",
-            "Pass --group-column.",
-        ),
-        (
-            train is not None and not options.group_column,
-            "--train is checked by its groups.",
-            "Pass --group-column.",
-        ),
-        (
-            options.mixing_time and not ordered,
-            "--mixing-time needs an order.",
-            "Pass --ordered or --time-column.",
-        ),
-        (
-            options.metric == "auc" and options.weigh == "groups",
-            "An AUC cannot weigh groups.",
-            "Leave --weigh out.",
-        ),
-        (
-            options.metric == "auc" and options.loss_cap,
-            "An AUC has no loss to clip.",
-            "Leave --loss-cap out.",
-        ),
-    ):
-        if broken:
-            raise InputError(cause, remedy)
+    if from_losses and options.prediction_column:
+        raise InputError("--loss-column and --prediction-column exclude each other.", "Give one.")
+    if from_losses and options.metric:
+        raise InputError("--metric does not apply to --loss-column.", "Leave it out.")
+    if options.weigh == "groups" and not options.group_column:
+        raise InputError("--weigh groups needs groups.", "Pass --group-column.")
+    if train is not None and not options.group_column:
+        raise InputError("--train is checked by its groups.", "Pass --group-column.")
+    if options.mixing_time and not ordered:
+        raise InputError("--mixing-time needs an order.", "Pass --ordered or --time-column.")
+    if options.metric == "auc" and options.weigh == "groups":
+        raise InputError("An AUC cannot weigh groups.", "Leave --weigh out.")
+    if options.metric == "auc" and options.loss_cap:
+        raise InputError("An AUC has no loss to clip.", "Leave --loss-cap out.")
 
 
 def _read(table: Table, options: HoldoutOptions, train: TableSource | None) -> Predictions:
@@ -123,11 +112,8 @@ def _read(table: Table, options: HoldoutOptions, train: TableSource | None) -> P
     if options.loss_column is not None:
         metric = "loss"
         columns = {name: table.numbers(name) for name in _models(table, options.loss_column, "--loss-column")}
-        labels = (
-            None
-            if options.ordered or options.time_column or options.group_column
-            else _labels(table, options)
-        )
+        told = options.ordered or options.time_column or options.group_column
+        labels = None if told else _labels(table, options)
     elif options.truth_column is not None and options.prediction_column is not None:
         truth = table.find(options.truth_column, "--truth-column")
         names = _models(table, options.prediction_column, "--prediction-column")
@@ -171,19 +157,11 @@ def _models(table: Table, wanted: str | list[str], option: str) -> list[str]:
 
 def _labels(table: Table, options: HoldoutOptions) -> np.ndarray | None:
     """Only to tell rows that are sorted by label from rows that depend on each other."""
-    column = (
-        table.find(options.truth_column, "--truth-column")
-        if options.truth_column
-        else table.lookup(*LABEL_NAMES)
-    )
+    named = options.truth_column
+    if (column := table.find(named, "--truth-column") if named else table.lookup(*LABEL_NAMES)) is None:
+        return None
     try:
-        return (
-            None
-            if column is None
-            else table.numbers(column)
-            if table.is_numeric(column)
-            else labels_of(table, column)[0]
-        )
+        return table.numbers(column) if table.is_numeric(column) else labels_of(table, column)[0]
     except InputError:
         return None
 

@@ -5,11 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from ontogeny._schema.base import (
-    Estimate,
-    Finding,
-    Result,
-)
+from ontogeny._schema.base import Estimate, Finding, Result
 from ontogeny._schema.held_out import HeldOutScore
 from ontogeny._schema.options import Options, Positive
 

@@ -109,25 +109,20 @@ def _trace(answer: HoldoutAnswer) -> Picture:
     if grouped and len(set(places)) == 1:
         places, means, label = tuple(range(1, len(means) + 1)), tuple(sorted(means)), "Group, from the lowest"
     ends, band = (min(places), max(places)), [answer.interval] * 2
-    return Picture.of(
-        Chart(
-            name="rows",
-            title="Each group's mean" if grouped else "The mean along the rows",
-            caption="The further these stray from the overall mean, the less each further row says.",
-            x_label=label,
-            y_label=_axis(answer),
-            lines=(
-                line(
-                    "Group" if grouped else "Stretch of rows",
-                    places,
-                    means,
-                    2,
-                    "points" if grouped else "joined",
-                ),
-                line("All rows", ends, [answer.mean] * 2, 0, "dashed", band),
-            ),
-        )
+    parts = (
+        line("Group", places, means, 2, "points")
+        if grouped
+        else line("Stretch of rows", places, means, 2, "joined")
     )
+    chart = Chart(
+        name="rows",
+        title="Each group's mean" if grouped else "The mean along the rows",
+        caption="The further these stray from the overall mean, the less each further row says.",
+        x_label=label,
+        y_label=_axis(answer),
+        lines=(parts, line("All rows", ends, [answer.mean] * 2, 0, "dashed", band)),
+    )
+    return Picture.of(chart)
 
 
 def _mixing(answer: HoldoutAnswer) -> Picture | None:

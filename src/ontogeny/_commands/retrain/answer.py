@@ -126,10 +126,8 @@ def answer_size(
     least = 1e-3 * float(losses.mean())
     worst, best = max(pairs, key=lambda pair: bounds[pair][0]), min(pairs, key=lambda pair: bounds[pair][1])
     verdict = "hurts" if bounds[worst][0] > least else "helps" if bounds[best][1] < -least else "flat"
-    whole, last = (
-        (0, len(sizes) - 1),
-        (int(np.abs(np.log(np.array(sizes[:-1]) * 2 / sizes[-1])).argmin()), len(sizes) - 1),
-    )
+    whole = (0, len(sizes) - 1)
+    last = (int(np.abs(np.log(np.array(sizes[:-1]) * 2 / sizes[-1])).argmin()), len(sizes) - 1)
     vague = verdict == "flat" and changes[whole].half_width() > 0.25 * losses[-1].mean() + 1e-12
 
     def change(pair: tuple[int, int]) -> SizeChange:
@@ -183,12 +181,10 @@ def answer_subsets(
     inside: Bool[np.ndarray, "fits rows"],
     show: Callable[[int], Example],
 ) -> RetrainAnswer:
-    fits, times_in, hits_in, hits = (
-        len(right),
-        inside.sum(axis=0),
-        (right & inside).sum(axis=0),
-        right.sum(axis=0),
-    )
+    fits = len(right)
+    times_in = inside.sum(axis=0)
+    hits_in = (right & inside).sum(axis=0)
+    hits = right.sum(axis=0)
     with np.errstate(invalid="ignore", divide="ignore"):
         scores = hits_in / times_in - (hits - hits_in) / (fits - times_in)
     p_values = stats.hypergeom.sf(hits_in - 1, fits, hits, times_in).clip(0, 1)

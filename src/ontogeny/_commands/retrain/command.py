@@ -47,14 +47,27 @@ def retrain(
         report = ontogeny.retrain(KNeighborsClassifier(1), train=(x, y), vary="noise")
         report.retrain.verdict  # "tempered"
 
-    `recipe` is FILE.py:FUNCTION, a function `fit(x, y, seed)`, or a scikit-learn estimator. The keywords are
-    the options of `ontogeny retrain --help`.
+    Args:
+        recipe: FILE.py:FUNCTION, a function `fit(x, y, seed)`, or a scikit-learn estimator.
+        train, test: Labelled rows. By default `test` is the file's x_test, or else a quarter.
+        vary: "noise" flips labels, "size" adds data, and "subsets" leaves rows out.
+        repeats: Fits of each setting. By default 8 for noise, 20 for size and 100 for subsets.
+        noise, sizes: The shares of labels to flip, and the counts of rows or groups to train on.
+        loss_cap: Clip each squared error at this. By default, ten times the target's variance.
+        task: "classification" or "regression". By default, what the labels suggest.
+        label_column, text_column: A table's labels and its text.
+        group_column, time_column: The columns that tie rows together, and put them in order of time.
+        seed, out: One seed gives one report, which is saved in the folder `out` if that is given.
+        workers, cluster: Run jobs in this many processes, or on this Dask scheduler.
+        cache: Where to keep finished work. By default, inside `out`.
+        progress: Whether to show progress bars.
 
     Raises:
         InputError: For bad input, and for a recipe that raises.
     """
     options = RetrainOptions.among(locals())
-    fit = from_estimator(recipe) if hasattr(recipe, "get_params") else load_function(recipe, "RECIPE")
+    is_estimator = hasattr(recipe, "get_params")
+    fit = from_estimator(recipe) if is_estimator else load_function(recipe, "RECIPE")
     columns = Columns(options.label_column, options.text_column, options.group_column, options.time_column)
     fitted, held_out = read_split(train, test, "--train", columns)
     classes = classes_for(options.task, fitted)
@@ -66,12 +79,7 @@ def retrain(
     if held_out is None and options.vary != "subsets":
         fitted, held_out = split_off(fitted, 0.25, stream(options.seed, "test"), by_class=classes is not None)
     study = Study(
-        fit,
-        function_key(recipe if hasattr(recipe, "get_params") else fit),
-        fitted,
-        classes,
-        options,
-        open_cache(out, cache),
+        fit, function_key(recipe if is_estimator else fit), fitted, classes, options, open_cache(out, cache)
     )
     with showing_progress(progress), using(workers, cluster):
         if options.vary == "subsets" or held_out is None:

@@ -48,10 +48,8 @@ class Recipe:
     def _predict(self, model: Any, x: np.ndarray) -> np.ndarray:
         values = self.labels
         if values is not None and hasattr(model, "predict_proba"):
-            output, values = (
-                np.asarray(model.predict_proba(_given(x))),
-                np.asarray(getattr(model, "classes_", values)),
-            )
+            output = np.asarray(model.predict_proba(_given(x)))
+            values = np.asarray(getattr(model, "classes_", values))
             scored = output.ndim == 2 and output.shape[1] == len(values)
             threshold = 0.5
         elif hasattr(model, "predict"):

@@ -33,11 +33,9 @@ class Study:
 
     def noise(self, test: Examples) -> RetrainAnswer:
         assert self.classes is not None
-        codes, truth, count = (
-            self.classes.encode(self.train),
-            self.classes.encode(test),
-            len(self.classes.names),
-        )
+        codes = self.classes.encode(self.train)
+        truth = self.classes.encode(test)
+        count = len(self.classes.names)
         flips = [
             0,
             *sorted({max(1, round(share * len(codes))) for share in self.options.noise or (0.1, 0.2)}),
@@ -155,12 +153,9 @@ class Study:
         """What the recipe gets for each class: the data's own numbers, or 0, 1, 2, ... for words."""
         assert self.classes is not None
         y = self.train.y
-        own = y.dtype != object and y.ndim == 1
-        return (
-            np.array(self.classes.names, dtype=float).astype(y.dtype if y.dtype.kind == "f" else int)
-            if own
-            else np.arange(len(self.classes.names))
-        )
+        if y.dtype == object or y.ndim != 1:
+            return np.arange(len(self.classes.names))
+        return np.array(self.classes.names, dtype=float).astype(y.dtype if y.dtype.kind == "f" else int)
 
     def _targets(self) -> np.ndarray:
         return self.train.y if self.classes is None else self._values()[self.classes.encode(self.train)]

@@ -1,11 +1,9 @@
 """How the result of `retrain` is shown."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from ontogeny._commands.retrain.schema import RetrainAnswer, RetrainResult, SizeLevel
-from ontogeny._schema.chart import Chart, LineStyle, line
+from ontogeny._commands.retrain.schema import RetrainAnswer, RetrainResult
+from ontogeny._schema.chart import Chart, banded, line
 from ontogeny._views.sections import Exhibit, Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
 from ontogeny._views.words import cannot_tell, counted, estimate, figures, in_percent, number, percent
@@ -94,14 +92,8 @@ def grids(result: RetrainResult) -> list[Grid]:
             ]
             for level in answer.noise
         ]
-        return [
-            Grid(
-                "",
-                columns,
-                rows,
-                [f"Always naming the commonest class errs on {percent(answer.chance_error)}."],
-            )
-        ]
+        note = f"Always naming the commonest class errs on {percent(answer.chance_error)}."
+        return [Grid("", columns, rows, [note])]
     if answer.sizes:
         columns = [
             Column(_UNITS[answer.grows_by or "rows"].capitalize()),
@@ -133,8 +125,7 @@ def records(result: RetrainResult) -> dict[str, Records]:
 
 
 def _noise(answer: RetrainAnswer) -> Chart:
-    shares, errors = [level.share for level in answer.noise], [level.error for level in answer.noise]
-    clean = errors[0].mean
+    shares, clean = [level.share for level in answer.noise], answer.noise[0].error.mean
     return Chart(
         name="noise",
         title="Clean test error against label noise",
@@ -142,14 +133,7 @@ def _noise(answer: RetrainAnswer) -> Chart:
         x_label="Share of training labels flipped",
         y_label="Test error",
         lines=(
-            line(
-                "This recipe",
-                shares,
-                [each.mean for each in errors],
-                2,
-                "joined",
-                [each.interval for each in errors],
-            ),
+            banded("This recipe", [(level.share, level.error) for level in answer.noise], 2),
             line("κ = 1", shares, [level.tempered_error for level in answer.noise], 5, "dashed"),
             line("κ = 0", shares, [clean] * len(shares), 3, "dashed"),
         ),
@@ -157,10 +141,6 @@ def _noise(answer: RetrainAnswer) -> Chart:
 
 
 def _sizes(answer: RetrainAnswer) -> Chart:
-    parts: list[tuple[str, Sequence[SizeLevel], int, LineStyle]] = [
-        ("Measured", answer.sizes, 2, "joined"),
-        ("Extrapolated", list(filter(None, [answer.forecast])), 1, "points"),
-    ]
     return Chart(
         name="size",
         title="The learning curve",
@@ -168,17 +148,12 @@ def _sizes(answer: RetrainAnswer) -> Chart:
         x_label=f"Training {_UNITS[answer.grows_by or 'rows']}",
         y_label=answer.metric.capitalize(),
         log_x=True,
-        lines=[
-            line(
-                name,
-                [each.size for each in levels],
-                [each.loss.mean for each in levels],
-                tint,
-                style,
-                [each.loss.interval for each in levels],
-            )
-            for name, levels, tint, style in parts
-        ],
+        lines=(
+            banded("Measured", [(each.size, each.loss) for each in answer.sizes], 2),
+            banded(
+                "Extrapolated", [(each.size, each.loss) for each in [answer.forecast] if each], 1, "points"
+            ),
+        ),
     )
 
 

@@ -33,6 +33,13 @@ def skills(
         report = ontogeny.skills({"passed": [1, 0, 1], "skills": ["irony;logic", "logic", "irony"]})
         report.skills.skills[0]  # the weakest
 
+    Args:
+        table: A row for each test item: a path, a data frame or a dictionary of columns.
+        passed_column: Whether the model passed the item.
+        skills_column: The item's skills, as a list or separated by ; , or |.
+        step_column: The checkpoint's step. By default `step`, if there is such a column.
+        seed, out: One seed gives one report, which is saved in the folder `out` if that is given.
+
     Raises:
         InputError: For bad input, with its cause and remedy.
     """

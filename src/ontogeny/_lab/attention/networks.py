@@ -123,10 +123,8 @@ class Attention(Network):
         return (mixed * slopes).reshape(len(products[2]), rows, -1).sum(-1), attention, mixed, slopes
 
     def step(self, products: Products, gram: Array, labels: Array, head: Array) -> tuple[Array, Products]:
-        (queries, keys, values), (outputs, attention, mixed, slopes) = (
-            products,
-            self._forward(products, len(labels), head),
-        )
+        (queries, keys, values) = products
+        (outputs, attention, mixed, slopes) = self._forward(products, len(labels), head)
         margins = outputs * labels
         by_mixed = self._pull(margins, labels).reshape(-1, 1, 1) * slopes
         by_logit = attention * (

@@ -63,10 +63,8 @@ class Simulator:
         factors = self._by_token(len(self.labels))
         products: Products
         gram: Array
-        products, gram = (
-            [factors * each for each in self._start[0]],
-            factors * (self._tokens @ self._tokens.T) * factors.mT,
-        )
+        products = [factors * each for each in self._start[0]]
+        gram = factors * (self._tokens @ self._tokens.T) * factors.mT
         running = torch.arange(len(gram), device=gram.device)
         outcome = Outcome(
             list(map(torch.empty_like, products)), torch.zeros_like(running), gram.new_zeros(len(gram))

@@ -44,9 +44,6 @@ class Loss(ABC):
         curvatures = self.curvatures(predictions)
         return lambda change: curvatures * change
 
-    def at(self, rows: np.ndarray) -> "Loss":
-        return type(self)(self.targets[rows])
-
 
 class Squared(Loss):
     def values(self, scores: Scores) -> np.ndarray:
