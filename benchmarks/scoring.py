@@ -20,9 +20,10 @@ import torch
 import torch.nn.functional as F
 import transformers
 
-from ontogeny._measure.tokens import TokenGauge
+from ontogeny._data.examples import Examples
 from ontogeny._models.forward import Predictor
 from ontogeny._runtime.progress import ignore
+from ontogeny._tasks.base import Pass
 from ontogeny._tasks.causal import Causal
 
 MODEL, ROWS, LENGTH, TURNS = "EleutherAI/pythia-14m", 1024, 64, 3
@@ -45,8 +46,13 @@ def plain(model, rows, batch_size):
 
 
 def ours(model, rows):
-    gauge = TokenGauge({"rows": Causal().queries(rows)}, Causal(), model.config.vocab_size, None)
-    return gauge.measure(Predictor(model, None, torch.device("cpu"), MODEL), ignore)["loss.rows"]
+    task, predictor = (
+        Causal(vocabulary=model.config.vocab_size),
+        Predictor(model, None, torch.device("cpu"), MODEL),
+    )
+    examples = Examples.of_tokens(MODEL, rows)
+    task.check(predictor, examples)
+    return task.run(predictor, Pass(task, examples), {}, ignore)["loss"]
 
 
 def multiply_rates():

@@ -4,32 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ontogeny._commands.clone.command import clone
-    from ontogeny._commands.head.command import head
-    from ontogeny._commands.holdout.command import holdout
-    from ontogeny._commands.profile.command import profile
-    from ontogeny._commands.report import Report, load
-    from ontogeny._commands.retrain.command import retrain
-    from ontogeny._commands.skills.command import skills
-    from ontogeny._errors import InputError
-    from ontogeny._lab.demo import demo
-    from ontogeny._lab.lab import lab
-    from ontogeny._models.recorder import Recorder
-
-__all__ = [
-    "InputError",
-    "Recorder",
-    "Report",
-    "clone",
-    "demo",
-    "head",
-    "holdout",
-    "lab",
-    "load",
-    "profile",
-    "retrain",
-    "skills",
-]
+    from ontogeny._commands.clone.command import clone as clone
+    from ontogeny._commands.head.command import head as head
+    from ontogeny._commands.holdout.command import holdout as holdout
+    from ontogeny._commands.profile.command import profile as profile
+    from ontogeny._commands.report import Report as Report
+    from ontogeny._commands.report import load as load
+    from ontogeny._commands.retrain.command import retrain as retrain
+    from ontogeny._commands.skills.command import skills as skills
+    from ontogeny._errors import InputError as InputError
+    from ontogeny._lab.demo import demo as demo
+    from ontogeny._lab.lab import lab as lab
+    from ontogeny._models.recorder import Recorder as Recorder
 
 # Imported on first use, so that `import ontogeny` does not import torch.
 _HOMES = {
@@ -46,6 +32,7 @@ _HOMES = {
     "retrain": "_commands.retrain.command",
     "skills": "_commands.skills.command",
 }
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

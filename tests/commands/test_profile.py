@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import ontogeny
-from ontogeny._measure.scoring import Scorer
+from ontogeny._models.loader import Loader
 from tests import tiny
 from tests.planted import Planted
 
@@ -63,17 +63,19 @@ def test_one_seed_gives_one_report(plain_run, tmp_path):
 
 
 def test_only_what_changed_is_measured_again(plain_run, tmp_path, monkeypatch):
-    measured, measure = [], Scorer._measure
+    measured, load = [], Loader.load
 
-    def counting(scorer, checkpoint, advance):
+    def counting(loader, checkpoint):
         measured.append(Path(checkpoint.path).name)
-        return measure(scorer, checkpoint, advance)
+        return load(loader, checkpoint)
 
     def profile():
         measured.clear()
-        return ontogeny.profile(**plain_run, cache=tmp_path / "cache")
+        report = ontogeny.profile(**plain_run, cache=tmp_path / "cache")
+        assert measured.pop(0) == "step-00000000", "the first is looked at before any is scored"
+        return report
 
-    monkeypatch.setattr(Scorer, "_measure", counting)
+    monkeypatch.setattr(Loader, "load", counting)
     first = profile()
     assert len(measured) == 5
     assert profile() == first and not measured

@@ -38,8 +38,8 @@ def files(tmp_path_factory):
 
 @pytest.fixture
 def quickly(monkeypatch):
-    for module in ("language", "clone_source"):
-        monkeypatch.setattr(f"ontogeny._api.{module}.steps_for", lambda tokens, layout: 4)
+    for module in ("_questions.order.measure", "_commands.clone.source"):
+        monkeypatch.setattr(f"ontogeny.{module}.steps_for", lambda tokens, layout: 4)
     monkeypatch.setattr("ontogeny._clones.sampling.Sampling.sweeps_for", lambda sampling, generator: 8)
     monkeypatch.setattr("ontogeny._clones.contrast._SCOUTING_SWEEPS", 1)
     monkeypatch.setattr("ontogeny._commands.retrain.command.using", lambda workers, cluster: nullcontext())

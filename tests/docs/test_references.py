@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import ontogeny
-from ontogeny._commands.kinds import KINDS
+from ontogeny._commands.kinds import RESULTS
 from tests.docs import commands_page
 
 ROOT = Path(__file__).parents[2]
@@ -39,7 +39,7 @@ def test_every_keyword_is_an_option_or_on_the_python_page():
 
 
 def test_the_formats_page_has_every_key_of_a_result():
-    schemas = [kind.result.model_json_schema() for kind in KINDS.values()]
+    schemas = [kind.model_json_schema() for kind in RESULTS.values()]
     models = [model for schema in schemas for model in (schema, *schema["$defs"].values())]
     assert {key for model in models for key in model.get("properties", ())} <= words_in("formats.md")
 

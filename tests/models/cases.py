@@ -3,6 +3,7 @@ from torch import nn
 
 from ontogeny._models.find import find_run
 from ontogeny._models.loader import Loader
+from ontogeny._tasks.registry import TASKS
 
 
 class Tied(nn.Module):
@@ -17,7 +18,7 @@ class Tied(nn.Module):
 
 
 def load(path, **options):
-    return Loader(torch.device("cpu"), **options).load(find_run(path).checkpoints[0])
+    return Loader(torch.device("cpu"), tasks=TASKS, **options).load(find_run(path).checkpoints[0])
 
 
 def assert_same_weights(first, second):

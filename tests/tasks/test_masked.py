@@ -8,7 +8,7 @@ from scipy.special import softmax
 from torch import nn
 
 import ontogeny
-from ontogeny._models.forward import answer
+from ontogeny._tasks.token_scores import TokenScorer
 from tests.families import family, write_fasta
 from tests.planted import record_switching_on
 
@@ -92,10 +92,9 @@ def protein_model(tmp_path):
 @pytest.mark.parametrize("gaps", [None, "keep"])
 def test_an_alignment_is_scored_as_transformers_scores_its_rows(tmp_path, monkeypatch, protein_model, gaps):
     model, tokenizer = protein_model
-    asked = []
+    asked, run = [], TokenScorer.run
     monkeypatch.setattr(
-        "ontogeny._measure.tokens.answer",
-        lambda read, queries: asked.append(queries) or answer(read, queries),
+        TokenScorer, "run", lambda self, *more: asked.append(self.queries) or run(self, *more)
     )
     test = family(12, seed=1)
     files = {

@@ -2,7 +2,7 @@ from html.parser import HTMLParser
 
 import ontogeny
 from ontogeny._commands.report import show
-from ontogeny._schema.result import ProfileResult
+from ontogeny._profiler.schema import ProfileResult
 from tests.test_formats import FORMATS
 
 MARKUP = "<script>alert(1)</script> [bold red]$x_$[/] \x1b[2J"

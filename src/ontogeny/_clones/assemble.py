@@ -18,12 +18,13 @@ from ontogeny._runtime.progress import Advance, scaled, stage
 from ontogeny._runtime.threads import side_by_side
 from ontogeny._schema.clones import CloneChecks
 from ontogeny._stats.sampling import stream
-from ontogeny._tasks.base import Queries, Task
+from ontogeny._tasks.language import TokenTask
+from ontogeny._tasks.queries import Queries
 
 _MOST_PROBED_CONTEXTS = 1 << 17
 
 
-def assemble(fitter: Fitter, cloner: Cloner, task: Task, orders: Sequence[int]) -> Clones:
+def assemble(fitter: Fitter, cloner: Cloner, task: TokenTask, orders: Sequence[int]) -> Clones:
     """`orders` are the fitted ones, from 2 up."""
     with stage(f"Fitting {2 * len(orders)} generators", 2 * len(orders)) as advance:
         families = [fitter.fit(order, 2, advance) for order in (1, *orders)]

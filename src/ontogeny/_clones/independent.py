@@ -43,10 +43,8 @@ def log_frequencies(
     probabilities = pooled[None] / pooled.sum()
     if aligned:
         counts = np.stack([np.bincount(column, weights, symbols) for column in fit.T])
-        ratios, rows = (
-            counts[np.arange(fit.shape[1]), validation] / probabilities[0, validation],
-            counts[0].sum(),
-        )
+        ratios = counts[np.arange(fit.shape[1]), validation] / probabilities[0, validation]
+        rows = counts[0].sum()
         gains = [np.log((ratios + prior) / (rows + prior)).mean(axis=1) for prior in _PRIOR_ROWS]
         best = int(np.argmax([gain.mean() for gain in gains]))
         if Mean.of(gains[best]).interval()[0] > 0:

@@ -1,44 +1,28 @@
-"""What each kind of result supplies to the page, the terminal and the saved folder."""
+"""The result of each command, and how it is shown."""
 
-from ontogeny._commands.clone import view as clone
+from importlib import import_module
+from typing import cast
+
 from ontogeny._commands.clone.schema import CloneResult
-from ontogeny._commands.head import view as head
 from ontogeny._commands.head.schema import HeadResult
-from ontogeny._commands.holdout import view as holdout
 from ontogeny._commands.holdout.schema import HoldoutResult
-from ontogeny._commands.lab import view as lab
 from ontogeny._commands.lab.schema import LabResult
-from ontogeny._commands.retrain import view as retrain
 from ontogeny._commands.retrain.schema import RetrainResult
-from ontogeny._commands.skills import view as skills
 from ontogeny._commands.skills.schema import SkillsResult
+from ontogeny._profiler.schema import ProfileResult
 from ontogeny._schema.base import Result
-from ontogeny._schema.result import ProfileResult
-from ontogeny._views.profile import order_figures, overview, records
-from ontogeny._views.sections import Kind
+from ontogeny._views.sections import View
 
-KINDS = {
-    "profile": Kind(
-        ProfileResult,
-        "profile.html",
-        overview.sentences,
-        overview.grids,
-        records.records,
-        overview.facts,
-        overview.sections,
-        order_figures.draw,
-        records.scalars,
-    ),
-    "clone": Kind(
-        CloneResult, "clone.html", clone.sentences, clone.grids, clone.records, figures=clone.figures
-    ),
-    "lab": Kind.of(LabResult, lab),
-    "holdout": Kind.of(HoldoutResult, holdout),
-    "head": Kind.of(HeadResult, head),
-    "skills": Kind.of(SkillsResult, skills),
-    "retrain": Kind.of(RetrainResult, retrain),
+RESULTS: dict[str, type[Result]] = {
+    "profile": ProfileResult,
+    "clone": CloneResult,
+    "lab": LabResult,
+    "holdout": HoldoutResult,
+    "head": HeadResult,
+    "skills": SkillsResult,
+    "retrain": RetrainResult,
 }
 
 
-def kind_of(result: Result) -> Kind:
-    return KINDS[result.command]
+def view_of(result: Result) -> View:
+    return cast(View, import_module(f"ontogeny._commands.{result.command}.view"))

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from pydantic import ValidationError
 
-from ontogeny._commands.kinds import KINDS, kind_of
+from ontogeny._commands.kinds import RESULTS, view_of
 from ontogeny._errors import InputError, file_errors
 from ontogeny._runtime.atomic import write_bytes, write_text
 from ontogeny._runtime.encodings import as_parquet
@@ -43,10 +43,10 @@ class Report:
         return isinstance(other, Report) and self._result == other._result
 
     def __repr__(self) -> str:
-        return " ".join(kind_of(self._result).sentences(self._result))
+        return " ".join(view_of(self._result).sentences(self._result))
 
     def _repr_html_(self) -> str:
-        return in_frame(render_page(self._result, kind_of(self._result))[0])
+        return in_frame(render_page(self._result, view_of(self._result))[0])
 
     def to_dict(self) -> dict[str, Any]:
         """The content of report.json."""
@@ -54,7 +54,9 @@ class Report:
 
     def scalars(self) -> list[tuple[int, str, float]]:
         """(step, name, value) rows for TensorBoard or Weights & Biases, in order of step."""
-        return sorted(kind_of(self._result).scalars(self._result), key=lambda row: row[0])
+        return sorted(
+            getattr(view_of(self._result), "scalars", lambda _: ())(self._result), key=lambda row: row[0]
+        )
 
     def read(self, name: str) -> Any:
         """One of `report.files`: a polars data frame for .parquet, and a dictionary of arrays for .npz."""
@@ -71,11 +73,11 @@ class Report:
         for name, content in self._files.items():
             write_bytes(folder / name, content)
         write_text(folder / "report.json", as_json(self) + "\n")
-        page, figures = render_page(self._result, kind_of(self._result), with_png=True)
+        page, figures = render_page(self._result, view_of(self._result), with_png=True)
         write_text(folder / "report.html", page)
         for name, content in figures.items():
             write_bytes(folder / "figures" / name, content)
-        for name, table in kind_of(self._result).tables(self._result).items():
+        for name, table in view_of(self._result).records(self._result).items():
             frame = pl.DataFrame(table.rows, schema=table.schema, orient="row")
             write_bytes(folder / f"{name}.parquet", as_parquet(frame))
 
@@ -85,7 +87,7 @@ def as_json(report: Report) -> str:
 
 
 def show(report: Report, page: Path) -> None:
-    print_summary(report._result, kind_of(report._result), page)
+    print_summary(report._result, view_of(report._result), page)
 
 
 def load(folder: str | os.PathLike[str]) -> Report:
@@ -105,10 +107,10 @@ def load(folder: str | os.PathLike[str]) -> Report:
         raise InputError(f"this is not valid JSON ({error}).", remedy, path) from error
     if not isinstance(content, dict) or not isinstance(content.get("format"), int):
         raise InputError("this is not an Ontogeny result.", remedy, path)
-    if content["format"] > FORMAT or str(content.get("command")) not in KINDS:
+    if content["format"] > FORMAT or str(content.get("command")) not in RESULTS:
         raise InputError("it was written by a later version of Ontogeny.", "Upgrade to read it.", path)
     try:
-        result = KINDS[content["command"]].result.model_validate(content)
+        result = RESULTS[content["command"]].model_validate(content)
     except ValidationError as error:
         first = error.errors()[0]
         cause = f"the result is damaged at {'.'.join(map(str, first['loc']))} ({first['msg']})."

@@ -9,7 +9,6 @@ from jaxtyping import Float, Int
 
 from ontogeny._data.tokens import Tokens
 from ontogeny._errors import InputError
-from ontogeny._schema.options import LONGEST_ROW
 from ontogeny._stats.identity import IDENTITY, weights_and_clusters
 from ontogeny._stats.sampling import pick
 
@@ -157,21 +156,3 @@ def _gathered(rows: Rows, indices: Int[np.ndarray, " taken"], backing: object) -
         taken[part] = rows[indices[part]]
         backing.madvise(mmap.MADV_DONTNEED)
     return taken
-
-
-DEFAULT_LENGTH = 64
-
-
-def row_length(
-    asked: int | None, given: list[Tokens], special_tokens: int = 0, context: int | None = None
-) -> int:
-    """The length of a row with its special tokens. Data that comes in rows keeps its own."""
-    own = [tokens.ids.shape[1] + special_tokens for tokens in given if tokens.ids.ndim == 2]
-    length = asked or (own[-1] if own else min(DEFAULT_LENGTH, context or DEFAULT_LENGTH))
-    if context is not None and length > context:
-        cause = f"Rows of {length:,} tokens are beyond the model's context of {context:,}."
-        raise InputError(cause, f"Use --length {context} or less.")
-    if not special_tokens + 2 <= length <= LONGEST_ROW:
-        remedy = f"Use rows, or a --length, from {special_tokens + 2} to {LONGEST_ROW} tokens."
-        raise InputError(f"Rows of length {length:,} cannot be used.", remedy)
-    return length

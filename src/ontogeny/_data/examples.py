@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -62,14 +63,20 @@ class Examples:
 
     @property
     def structure(self) -> Structure:
-        return Structure(*(None if each is None else ranks(each) for each in (self.documents, self.times)))
+        groups, times = (None if each is None else ranks(each) for each in (self.documents, self.times))
+        return Structure(groups, times, None if self.mask is None else self.mask.sum(axis=1))
 
     @property
     def are_images(self) -> bool:
         return self.kind == "files" or (self.kind == "array" and is_image(self.x.shape[1:]))
 
     def key(self) -> str:
-        return key_of(files_key(map(Path, self.x)) if self.kind == "files" else self.x, self.y)
+        return self._key
+
+    @cached_property
+    def _key(self) -> str:
+        ragged = [each for each in (self.lengths, self.mask) if each is not None]
+        return key_of(files_key(map(Path, self.x)) if self.kind == "files" else self.x, self.y, *ragged)
 
     def shown(self, index: int, label: str | None = None, *, with_picture: bool = True) -> Example:
         x, y = self.x[index], self.y[index]
@@ -93,6 +100,15 @@ class Examples:
             text=text,
             thumbnail=thumbnail(x) if with_picture and self.are_images else None,
         )
+
+    @property
+    def searched(self) -> "Examples":
+        """As many rows as a search for copies can afford."""
+        return self[: 20_000 if self.kind == "files" else 200_000]
+
+    def copies_in(self, other: "Examples") -> tuple[np.ndarray, np.ndarray]:
+        """Whether each row has an exact copy among the other's searched rows, and whether a near one."""
+        return self.sketches(other.searched).copies_in(other.searched.sketches())
 
     def sketches(self, like: "Examples | None" = None) -> Sketches:
         """Short vectors that are close for near copies. Columns are scaled as those of `like`."""

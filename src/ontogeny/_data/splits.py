@@ -6,6 +6,7 @@ from ontogeny._data.classes import Classes, looks_measured
 from ontogeny._data.examples import Examples
 from ontogeny._errors import InputError
 from ontogeny._schema.base import Notice
+from ontogeny._stats.sampling import stream
 from ontogeny._stats.structure import Structure
 
 FEWEST_ROWS = 8
@@ -21,6 +22,12 @@ def units_of(examples: Examples) -> Structure:
     """For splitting: groups stay together, and without groups so do copies."""
     structure = examples.structure
     return structure if structure.kind != "independent" else Structure(examples.sketches().clusters())
+
+
+def halves(count: int, structure: Structure, seed: int, labels: np.ndarray | None = None) -> np.ndarray:
+    """Whether each row is in the first half."""
+    first = structure.split(count, (0.5, 0.5), stream(seed, "halves"), labels) == 0
+    return first if 0 < first.sum() < count else np.arange(count) % 2 == 0
 
 
 def split_off(

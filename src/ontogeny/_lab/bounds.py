@@ -23,10 +23,10 @@ from ontogeny._lab.setup import Setup, between
 from ontogeny._models.forward import logits_in
 from ontogeny._models.recorder import Recorder
 from ontogeny._models.user_code import load_function, running_user_code
+from ontogeny._questions.trust.schema import TrustAnswer
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.progress import stage
 from ontogeny._schema.chart import Chart, line
-from ontogeny._schema.trust import TrustAnswer
 from ontogeny._stats import bounds
 from ontogeny._stats.sampling import derived_seed, pick, stream
 

@@ -17,7 +17,7 @@ from ontogeny._lab.images import Images, digits, read_images
 from ontogeny._lab.setup import Setup, between, verdict_is
 from ontogeny._runtime.progress import stage
 from ontogeny._schema.chart import Chart, Line, line
-from ontogeny._schema.result import RunResult
+from ontogeny._schema.profile import RunResult
 from ontogeny._stats.sampling import derived_seed, stream
 
 _MAIN, _NO_SHORTCUT = "With the shortcut", "No shortcut"

@@ -26,7 +26,7 @@ from ontogeny._lab.setup import Setup, below, increasing, rising
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.progress import stage
 from ontogeny._runtime.threads import side_by_side
-from ontogeny._schema.result import RunResult
+from ontogeny._schema.profile import RunResult
 from ontogeny._stats.sampling import derived_seed, stream
 
 _ORDERS = (2, 3, 4)

@@ -2,7 +2,7 @@
 
 from ontogeny._lab.many_body_training import History
 from ontogeny._schema.chart import Chart, Line, LineStyle, line
-from ontogeny._schema.result import RunResult
+from ontogeny._schema.profile import RunResult
 
 _FIRST_STEP_SHOWN = 32
 _LOOKS: dict[str, tuple[int, LineStyle]] = {

@@ -1,15 +1,16 @@
 """Examples on their way to a model, a batch at a time."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Int
+from jaxtyping import Int
 from torch import Tensor
 
 from ontogeny._data.examples import PAIR
+from ontogeny._runtime.keys import key_of
 
 Batch: TypeAlias = Tensor | dict[str, Tensor]
 Batches = Iterator[tuple[Int[np.ndarray, " batch"], Batch]]
@@ -20,59 +21,53 @@ _TOKENS_AT_ONCE = 1 << 11
 
 
 @dataclass(frozen=True, eq=False)
-class Feed:
+class Preprocessing:
     """Inputs stay as they are stored until a batch is needed, so large images cost little memory."""
 
-    x: np.ndarray
-    convert: Callable[[np.ndarray], Tensor]
+    convert: Callable[[np.ndarray], Any] = field(compare=False)
+    digest: str = ""
+    """Of all that decides what `convert` does."""
+    description: str = ""
     batch_size: int | None = None
 
-    def __len__(self) -> int:
-        return len(self.x)
-
-    def __getitem__(self, rows: np.ndarray | slice) -> "Feed":
-        return type(self)(self.x[rows], self.convert, self.batch_size)
-
-    def batches(self) -> Batches:
-        size = self.batch_size or int(
-            np.clip(_VALUES_AT_ONCE // self.convert(self.x[:1]).numel(), 8, _MOST_ROWS_AT_ONCE)
-        )
-        for start in range(0, len(self), size):
-            yield np.arange(start, min(start + size, len(self))), self.convert(self.x[start : start + size])
-
-    def shuffled(self, block: Bool[np.ndarray, "*shape"], donors: Int[np.ndarray, " rows"]) -> "Feed":
-        """With this block of each row taken from its donor."""
-
-        def convert(rows: np.ndarray) -> Tensor:
-            return torch.where(
-                torch.from_numpy(block), self.convert(self.x[donors[rows]]), self.convert(self.x[rows])
-            )
-
-        return Feed(np.arange(len(self)), convert, self.batch_size)
-
-
-class TextFeed(Feed):
-    """`convert` is a Tokenising. Texts of one length go together, so no model needs a pad token."""
-
-    def batches(self) -> Batches:
-        encoded: Any = self.convert(self.x)
-        lengths = np.array([len(ids) for ids in encoded["input_ids"]])
-        for length in np.unique(lengths).tolist():
-            same, size = (
-                np.flatnonzero(lengths == length),
-                self.batch_size or max(1, _TOKENS_AT_ONCE // length),
-            )
-            for rows in np.split(same, range(size, len(same), size)):
+    def batches(self, x: np.ndarray) -> Batches:
+        if isinstance(self.convert, Tokenising):
+            encoded = self.convert(x)
+            for rows in by_length(
+                np.array([len(ids) for ids in encoded["input_ids"]]), _TOKENS_AT_ONCE, self.batch_size
+            ):
                 yield (
                     rows,
                     {name: torch.tensor([column[row] for row in rows]) for name, column in encoded.items()},
                 )
+            return
+        size = self.batch_size or int(
+            np.clip(_VALUES_AT_ONCE // self.convert(x[:1]).numel(), 8, _MOST_ROWS_AT_ONCE)
+        )
+        for start in range(0, len(x), size):
+            yield np.arange(start, min(start + size, len(x))), self.convert(x[start : start + size])
+
+    def first_batch(self, x: np.ndarray) -> Batch:
+        return next(self.batches(x))[1]
+
+
+def by_length(lengths: Int[np.ndarray, " rows"], tokens: int, size: int | None) -> Iterator[np.ndarray]:
+    """Batches of about so many tokens, or of `size` rows. Each has one length, so no row is padded."""
+    for length in np.unique(lengths).tolist():
+        same, count = np.flatnonzero(lengths == length), size or max(1, tokens // length)
+        yield from np.split(same, range(count, len(same), count))
 
 
 @dataclass(frozen=True)
 class Tokenising:
     backend: Any
     length: int
+
+    def key(self) -> str:
+        whole = getattr(self.backend, "backend_tokenizer", None)
+        return key_of(
+            self.length, whole.to_str() if whole else repr(sorted(self.backend.get_vocab().items()))
+        )
 
     def __call__(self, texts: np.ndarray) -> Any:
         sides = [list(side) for side in zip(*(text.partition(PAIR)[::2] for text in texts), strict=True)]

@@ -15,7 +15,6 @@ from ontogeny._models.loader import Loader
 from ontogeny._models.pretrained import is_pretrained
 from ontogeny._models.run import Checkpoint
 from ontogeny._models.user_code import running_user_code
-from ontogeny._tasks.base import Queries
 
 LOWEST_LOG_PROBABILITY = -100.0
 """A model may rule a token or a class out with a logit of −∞. It is scored as this unlikely, in nats."""
@@ -40,12 +39,16 @@ class Predictor:
     forward: Callable[[nn.Module, Tensor], Any] | None
     device: torch.device
     where: str
-    readings: dict[Any, Any] = field(default_factory=dict, repr=False)
-    """What has been read from this model, by feed."""
+    found: dict[str, Any] = field(default_factory=dict, repr=False)
+    """What has been found out about this model, so that it is not tested for it again."""
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, loader: Loader) -> "Predictor":
         return cls(loader.load(checkpoint), loader.forward, loader.device, checkpoint.path)
+
+    @property
+    def parameters(self) -> int:
+        return sum(parameter.numel() for parameter in self.model.parameters())
 
     def __call__(self, inputs: Int[np.ndarray, "rows length"]) -> Float[Tensor, "rows length vocabulary"]:
         batch = torch.tensor(inputs)
@@ -88,23 +91,6 @@ class Predictor:
         if not is_pretrained(self.model) or inputs.is_floating_point():
             return self.model(inputs)
         return self.model(**named, attention_mask=torch.ones_like(inputs), use_cache=False)
-
-
-def answer(
-    read: Callable[[np.ndarray], Float[Tensor, "rows length values"]], queries: Queries
-) -> Float[Tensor, "rows asked values"]:
-    """What `read` gives at the asked places. Rows of one length go together, so none needs a pad token."""
-    parts, groups = [], []
-    for length in np.unique(queries.lengths):
-        rows = np.flatnonzero(queries.lengths == length)
-        values = read(queries.inputs[rows, :length])
-        flat = queries.outputs[rows].clip(max=length - 1) + length * np.arange(len(rows))[:, None]
-        asked = values.flatten(0, 1).index_select(0, torch.from_numpy(flat.ravel()).to(values.device))
-        parts.append(asked.view(*flat.shape, -1))
-        groups.append(rows)
-    if len(parts) == 1:
-        return parts[0]
-    return torch.cat(parts)[torch.from_numpy(np.concatenate(groups).argsort()).to(parts[0].device)]
 
 
 def _shape(batch: Batch) -> tuple[int, ...]:

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from torch import nn
 
 from ontogeny._errors import InputError, describe
 from ontogeny._models.adapters import base_folder, base_key, load_adapted
+from ontogeny._models.architectures import Claimant
 from ontogeny._models.files import read_checkpoint, weight_files
 from ontogeny._models.pretrained import load_pretrained
 from ontogeny._models.run import Checkpoint, UnreadableError
@@ -31,6 +32,8 @@ class Loader:
     forward: Callable[..., Any] | None = None
     """The user's function that takes the model and a batch, in place of the model's own call."""
     task: str | None = None
+    tasks: Sequence[type[Claimant]] = ()
+    """Those that may claim a model of transformers."""
     allow_pickle: bool = False
     trust_remote_code: bool = False
 
@@ -52,6 +55,7 @@ class Loader:
     def _load_pretrained(self, source: Path, where: str) -> nn.Module:
         folder = source.parent if source.is_file() and weight_files(source.parent) == [source] else source
         options: dict[str, Any] = {
+            "tasks": self.tasks,
             "dtype": self.dtype,
             "allow_pickle": self.allow_pickle,
             "trust_remote_code": self.trust_remote_code,

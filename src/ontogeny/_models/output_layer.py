@@ -48,6 +48,10 @@ class OutputLayer:
         found = cls(predictor, linear)
         return found if fits and found._has_the_last_word(inputs) else None
 
+    @property
+    def name(self) -> str:
+        return next(name for name, module in self.predictor.model.named_modules() if module is self.linear)
+
     def _has_the_last_word(self, inputs: np.ndarray) -> bool:
         """A cap does not show on the small logits of an early checkpoint, so large ones are planted."""
         planted: list[Tensor] = []

@@ -1,7 +1,7 @@
 """Models of transformers, and their tasks."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from ontogeny._errors import InputError, describe
+from ontogeny._models.architectures import Claimant, auto_class
 from ontogeny._models.files import read_checkpoint, tensor_names
 from ontogeny._models.run import UnreadableError
 from ontogeny._models.state_dicts import misfit, wrong_shape
@@ -47,34 +48,12 @@ def context_of(model: nn.Module) -> int | None:
     return None
 
 
-def task_of(config: Any) -> str | None:
-    """The task that a model's configuration implies, if it implies one."""
-    from transformers.models.auto import modeling_auto as auto
-
-    tables = {
-        "causal": auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
-        "masked": auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES,
-    }
-    for name in config.architectures or ():
-        for task, table in tables.items():
-            if name in table.values() or name.endswith(f"For{task.title()}LM"):
-                return task
-        if name.endswith("Classification"):
-            regresses = config.problem_type == "regression" or (
-                config.num_labels == 1 and not config.problem_type
-            )
-            return "regression" if regresses else "classification"
-    possible = [task for task, table in tables.items() if config.model_type in table]
-    if len(possible) == 2:
-        return "causal" if getattr(config, "is_decoder", False) else "masked"
-    return possible[0] if possible else None
-
-
 def load_pretrained(
     folder: Path,
     where: str,
     *,
     task: str | None,
+    tasks: Sequence[type[Claimant]],
     dtype: torch.dtype,
     allow_pickle: bool,
     trust_remote_code: bool,
@@ -93,8 +72,7 @@ def load_pretrained(
                 folder, trust_remote_code=trust_remote_code, **settings
             )
             config.architectures = config.architectures or _architectures(tensor_names(folder))
-            task = task or task_of(config)
-            model, found = _auto_class(task, config, where).from_pretrained(
+            model, found = auto_class(task, config, tasks, where).from_pretrained(
                 folder,
                 config=config,
                 dtype=dtype,
@@ -114,7 +92,11 @@ def load_pretrained(
     if missing := [key for key in found["missing_keys"] if not supplied(key)]:
         raise misfit(f"{min(missing)!r} is missing from it", _REMEDY, where)
     model.config.architectures = [type(model).__name__]
-    if hasattr(config, "pad_token_id") and config.pad_token_id is None and task not in ("causal", "masked"):
+    if (
+        hasattr(config, "pad_token_id")
+        and config.pad_token_id is None
+        and "Classification" in type(model).__name__
+    ):
         # A decoder's classifier refuses batches without one. No row is padded, so any unused id serves.
         model.config.pad_token_id = -1
     # Heads for other tasks may be left over. Layers that the configuration lacks may not.
@@ -127,24 +109,6 @@ def load_pretrained(
 def _architectures(names: list[str]) -> list[str] | None:
     """For a configuration that names none, from the head among its tensors."""
     return ["Classification"] if any(name.startswith(("classifier.", "score.")) for name in names) else None
-
-
-def _auto_class(task: str | None, config: Any, where: str) -> Any:
-    import transformers
-
-    if task is None:
-        raise InputError("its configuration does not say what the model predicts.", "Pass --task.", where)
-    classes = {"causal": transformers.AutoModelForCausalLM, "masked": transformers.AutoModelForMaskedLM}
-    if task in classes:
-        return classes[task]
-    names = "".join(config.architectures or ())
-    if "TokenClassification" in names or config.problem_type == "multi_label_classification":
-        raise InputError(
-            "it gives several labels to one example.", "Only one label a row can be profiled.", where
-        )
-    if "ImageClassification" in names or (hasattr(config, "num_channels") and "Sequence" not in names):
-        return transformers.AutoModelForImageClassification
-    return transformers.AutoModelForSequenceClassification
 
 
 def class_names_of(model: nn.Module) -> list[str] | None:

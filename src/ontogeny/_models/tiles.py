@@ -25,8 +25,8 @@ _NEGLIGIBLE_POWER = -115.0
 
 
 @dataclass(frozen=True)
-class Laws:
-    """What is kept of each context's law p."""
+class Reduced:
+    """What is kept of each context's distribution p."""
 
     hits: Float[np.ndarray, " contexts"]
     """log p of the target."""
@@ -45,7 +45,7 @@ def reduce_logits(
     targets: Int[Tensor, " contexts"],
     probed: Int[Tensor, "first_contexts slots"] | None = None,
     scales: Sequence[float] = (),
-) -> Laws:
+) -> Reduced:
     """The logits are `layer` of `values` or, without a layer, the values themselves."""
     on_cpu, dtype = values.device.type == "cpu", torch.promote_types(values.dtype, torch.float32)
     vocabulary = values.shape[1] if layer is None else layer.out_features
@@ -73,7 +73,7 @@ def reduce_logits(
     parts = torch.stack(totals, dim=1).view(*top.shape, -1).log() + (top - highest)[..., None] * betas
     log_totals = _array(parts.logsumexp(dim=1))
     log_total, column = _array(highest) + log_totals[:, -1:], targets[:, None] % width
-    return Laws(
+    return Reduced(
         (_array(own.gather(1, column)) - log_total)[:, 0],
         ((best[:, 0] == homes) & (own.max(dim=1).indices == column[:, 0])).cpu().numpy(),
         _array(picked.view(probed.shape)) - log_total[: len(probed)],

@@ -50,7 +50,7 @@ def is_remote() -> bool:
 
 
 def run_jobs(job: Job[Item, Value], items: Sequence[Item], advance: Advance = ignore) -> list[Value]:
-    finished = dict(_finishing(job, dict(enumerate(items)), advance))
+    finished = dict(finishing(job, dict(enumerate(items)), advance))
     return [finished[index] for index in range(len(items))]
 
 
@@ -62,23 +62,17 @@ def run_cached(
     kind: str,
     advance: Advance,
 ) -> list[Arrays]:
-    """Each result is stored here as soon as it arrives, so a rerun resumes and workers need no cache.
-
-    A result with the key "problem" is not stored.
-    """
+    """Each result is stored here as soon as it arrives, so a rerun resumes and workers need no cache."""
     finished = {index: found for index, key in enumerate(keys) if (found := cache.get(kind, key)) is not None}
     advance(len(finished))
     waiting = {index: item for index, item in enumerate(items) if index not in finished}
-    for index, arrays in _finishing(job, waiting, advance):
-        if "problem" not in arrays:
-            cache.put(kind, keys[index], arrays)
+    for index, arrays in finishing(job, waiting, advance):
+        cache.put(kind, keys[index], arrays)
         finished[index] = arrays
     return [finished[index] for index in range(len(items))]
 
 
-def _finishing(
-    job: Job[Item, Value], items: dict[int, Item], advance: Advance
-) -> Iterator[tuple[int, Value]]:
+def finishing(job: Job[Item, Value], items: dict[int, Item], advance: Advance) -> Iterator[tuple[int, Value]]:
     pool = _pool.get()
     if pool is None or not items:
         yield from ((index, job(item, advance)) for index, item in items.items())

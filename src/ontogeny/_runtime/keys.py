@@ -2,16 +2,18 @@
 
 import hashlib
 from collections.abc import Iterable
+from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 
 def key_of(*parts: object) -> str:
-    """A digest of arrays, bytes, and values whose repr is their content. Lists and tuples may nest."""
+    """A digest of arrays, bytes, and values whose repr is their content. Containers may nest."""
     digest = hashlib.sha256()
-    for part in parts:
+    for part in map(_content, parts):
         if isinstance(part, np.ndarray) and part.dtype == object:
             header, body = "objects", key_of(*part.tolist()).encode()
         elif isinstance(part, np.ndarray):
@@ -25,6 +27,15 @@ def key_of(*parts: object) -> str:
         digest.update(f"{header}:{len(body)}:".encode())
         digest.update(body)
     return digest.hexdigest()
+
+
+def _content(part: Any) -> object:
+    """A thing may know its own `key()`. A dataclass is its name and the fields that it is compared by."""
+    if callable(getattr(part, "key", None)):
+        return part.key()
+    if is_dataclass(part):
+        return [type(part).__name__, *(getattr(part, each.name) for each in fields(part) if each.compare)]
+    return list(part.items()) if isinstance(part, dict) else part
 
 
 def files_key(paths: Iterable[Path]) -> str:

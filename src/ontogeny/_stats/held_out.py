@@ -53,10 +53,8 @@ def described(mean: Mean, values: np.ndarray, structure: Structure, *more_doubts
     units = [each for each in (structure.groups, structure.times) if each is not None]
     blind = mean.rows < 2 or "constant" in doubts or any(each.max() == 0 for each in units[:1])
     if blind and "constant" not in doubts and mean.rows > 1:
-        reason, remedy = (
-            "All rows share one group or time, so no spread between them shows.",
-            "Hold out more of them.",
-        )
+        reason = "All rows share one group or time, so no spread between them shows."
+        remedy = "Hold out more of them."
     return {
         "status": "undecided" if blind else "answered",
         "reason": reason or ("There is one row." if blind else None),
@@ -65,7 +63,9 @@ def described(mean: Mean, values: np.ndarray, structure: Structure, *more_doubts
         "interval": None if blind else mean.interval(),
         "naive_interval": None
         if blind
-        else (Mean.of(values, shape=mean.shape) if units else mean).interval(),
+        else (
+            Mean.of(values, Structure(weights=structure.weights), mean.shape) if units else mean
+        ).interval(),
         "rows": mean.rows,
         "effective_rows": 1 if blind and "constant" not in doubts else mean.effective_rows,
         "reliable": not (doubts or blind),

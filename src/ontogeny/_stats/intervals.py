@@ -9,7 +9,7 @@ from scipy import special
 
 from ontogeny._schema.base import CONFIDENCE, Estimate, Interval
 from ontogeny._stats.series import long_run, pooled_in_time
-from ontogeny._stats.structure import Structure
+from ontogeny._stats.structure import Structure, linearised
 
 Shape = Literal["signed", "positive", "binary", "share"]
 Doubt = Literal["few_rows", "few_groups", "short_series", "drift", "few_errors", "outliers", "constant"]
@@ -43,6 +43,11 @@ class Mean:
     ) -> "Mean":
         """With both groups and times, the wider of the two intervals."""
         values = np.asarray(values, dtype=np.float64)
+        if structure.weights is not None:
+            values, shape = (
+                linearised(values * structure.weights, structure.weights),
+                "share" if shape == "binary" else shape,
+            )
         residuals = values - values.mean()
         start = _independent(float(values.mean()), residuals, shape)
         readings = []

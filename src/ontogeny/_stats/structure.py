@@ -18,13 +18,19 @@ class Structure:
     groups: Int[np.ndarray, " rows"] | None = None
     times: Int[np.ndarray, " rows"] | None = None
     """Each row's place in time, from 0 up. Rows may share one."""
+    weights: Float[np.ndarray, " rows"] | None = None
+    """How many targets each row's value is the mean of, where rows differ in that."""
 
     @property
     def kind(self) -> RowKind:
         return "grouped" if self.groups is not None else "independent" if self.times is None else "ordered"
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Structure":
-        return Structure(*(None if each is None else ranks(each[rows]) for each in (self.groups, self.times)))
+        groups, times = (None if each is None else ranks(each[rows]) for each in (self.groups, self.times))
+        return Structure(groups, times, None if self.weights is None else self.weights[rows])
+
+    def mean(self, values: Float[np.ndarray, " rows"], rows: np.ndarray | slice = slice(None)) -> float:
+        return float(np.average(values[rows], weights=None if self.weights is None else self.weights[rows]))
 
     def units(self, rows: int, values: Float[np.ndarray, " rows"] | None = None) -> Int[np.ndarray, " rows"]:
         """Sets of rows that are about independent of each other, to resample or to split by.
@@ -53,6 +59,12 @@ class Structure:
             # A lone member goes to the first part, which is the one that is fitted.
             place[members] = (np.arange(len(members)) + rng.random() * (len(members) > 1)) / len(members)
         return np.searchsorted(np.cumsum(shares)[:-1], place[units], side="right")
+
+
+def linearised(sums: Float[np.ndarray, " rows"], counts: Float[np.ndarray, " rows"]) -> np.ndarray:
+    """Values whose mean is Σ sums / Σ counts, and whose spread is each row's influence on that ratio."""
+    ratio = sums.sum() / counts.sum()
+    return ratio + (sums - ratio * counts) / counts.mean()
 
 
 def ranks(values: np.ndarray) -> Int[np.ndarray, " rows"]:

@@ -1,1 +1,1 @@
-"""What a model is asked to predict, and from what."""
+"""A file for each task: from records to examples, and from outputs to scores."""

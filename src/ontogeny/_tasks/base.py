@@ -1,63 +1,127 @@
-"""The interface that every task implements."""
+"""What every task provides: its examples, and the scores of a model on them."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Int
 
-Rows = Int[np.ndarray, "rows length"]
+from ontogeny._data.examples import Examples
+from ontogeny._models.batches import Batch
+from ontogeny._models.forward import Predictor
+from ontogeny._runtime.cache import Arrays
+from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.progress import Advance
+from ontogeny._schema.base import Example
+from ontogeny._schema.profile import DataUsed
+from ontogeny._stats.structure import Structure
+from ontogeny._tasks.inputs import Inputs
 
 
-@dataclass(frozen=True)
-class Queries:
-    """Rows as a model is asked about them."""
+class Reads(Protocol):
+    def run(self, predictor: Predictor, forward: "Pass", saved: Arrays, advance: Advance) -> Arrays: ...
 
-    inputs: Int[np.ndarray, "rows framed_length"]
-    lengths: Int[np.ndarray, " rows"]
-    """How much of each input the model is given. Only rows that lost their gaps are short."""
-    outputs: Int[np.ndarray, "rows asked"]
-    """The positions of the model's output that are scored."""
-    sites: Int[np.ndarray, "rows asked"]
-    """The positions, in the original row, that those outputs predict."""
-    targets: Int[np.ndarray, "rows asked"]
-    weights: Float[np.ndarray, "rows asked"]
-    """Each target's part in its row's mean."""
 
-    def __len__(self) -> int:
-        return len(self.inputs)
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """A forward pass, and what is wanted of it beyond each row's `loss` and `error`."""
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Queries":
-        return Queries(*(array[rows] for array in vars(self).values()))
+    task: Reads
+    examples: Examples
+    calibration: Bool[np.ndarray, " rows"] | None = None
+    """The rows on which to fit the logits' `scale`. The losses at that scale are `tempered`."""
+    tokens: Int[np.ndarray, "first_rows asked slots"] | None = None
+    """Other tokens than the targets. Their log-probabilities are `probed`."""
+    features: int | None = None
+    """For how many rows to keep the `features`, which are the output of `layer` if one is named."""
+    layer: str | None = None
+    reusable: bool = field(default=False, compare=False)
+    """Whether a question that was not asked would want more of it, so that it is worth saving."""
+
+    @cached_property
+    def source(self) -> str:
+        """Equal for passes that can be made as one."""
+        return key_of(self.task, self.examples)
+
+    def joined(self, other: "Pass") -> "Pass":
+        wanted = {
+            name: value
+            for name in ("calibration", "tokens", "layer")
+            if (value := getattr(other, name)) is not None
+        }
+        features = max(self.features or 0, other.features or 0)
+        return replace(self, **wanted, features=features, reusable=self.reusable or other.reusable)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Splits:
+    """A task with its examples. Each set is in random order, so that its start is a fair sample."""
+
+    task: "Task"
+    real: Examples
+    """The held-out rows or, without any, a part of the source that no clone is fitted to."""
+    structure: Structure
+    chooses: Bool[np.ndarray, " rows"]
+    """Checkpoints and temperatures are chosen on these real rows, and judged on the others."""
+    seen: Examples | None
+    """The training rows that are scored."""
+    used: DataUsed
+    resolved: dict[str, Any]
+    """The values that the defaults came to."""
+    hashes: dict[str, str]
+
+    @property
+    def has_test(self) -> bool:
+        return self.used.real_rows_from == "test"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task(ABC):
-    """A task's repr is part of every cache key."""
+    """Its fields are part of every cache key."""
 
     name: ClassVar[str]
-    prefix: tuple[int, ...] = ()
-    suffix: tuple[int, ...] = ()
-    gap: int | None = None
-    """An alignment's gap, for a model that must not see it. It is taken out of the rows."""
+    unit: ClassVar[str] = "nats"
+    classifies: ClassVar[bool] = True
+    """Whether it predicts by logits, so that it has a temperature and its errors are rates."""
 
-    @property
-    def special_tokens(self) -> int:
-        return len(self.prefix) + len(self.suffix)
+    @classmethod
+    def claims(cls, architecture: str, config: Any) -> bool:
+        """Whether a model of transformers is built for this task."""
+        return False
+
+    @classmethod
+    @abstractmethod
+    def auto_class(cls, config: Any) -> str:
+        """The class of transformers that loads such a model."""
+
+    @classmethod
+    @abstractmethod
+    def prepare(cls, inputs: Inputs) -> Splits:
+        """Read the data as this model takes it."""
+
+    def check_run(self, inputs: Inputs) -> None:  # noqa: B027
+        """Refuse a further run that would have read the data in another way."""
 
     @abstractmethod
-    def queries(self, rows: Rows) -> Queries: ...
+    def check(self, predictor: Predictor, examples: Examples) -> None:
+        """Refuse a checkpoint whose scores would mean something other than the report says."""
 
-    def _framed(self, rows: Rows) -> tuple[Rows, Int[np.ndarray, " rows"], Rows]:
-        """The model's inputs, the count of each row's own tokens, and the sites that those came from."""
-        gaps = rows == self.gap
-        sites = np.argsort(gaps, axis=1, kind="stable")
-        counts = np.maximum(rows.shape[1] - gaps.sum(axis=1), 2)
-        # Past a short row's end stands a valid id, which is never shown to the model or counted.
-        packed = np.take_along_axis(np.where(gaps, rows.min(), rows), sites, axis=1)
-        inputs = np.pad(packed, ((0, 0), (len(self.prefix), len(self.suffix))))
-        inputs[:, : len(self.prefix)] = self.prefix
-        for offset, token in enumerate(self.suffix):
-            inputs[np.arange(len(rows)), len(self.prefix) + counts + offset] = token
-        return inputs, counts, sites
+    @abstractmethod
+    def first_batch(self, examples: Examples) -> Batch: ...
+
+    @abstractmethod
+    def run(self, predictor: Predictor, forward: Pass, saved: Arrays, advance: Advance) -> Arrays:
+        """Make the pass. `saved` holds what an earlier call left of it, and gets what a later could use."""
+
+    @abstractmethod
+    def show(self, examples: Examples, index: int, *, with_picture: bool = False) -> Example: ...
+
+    def labels(self, examples: Examples) -> np.ndarray | None:
+        """One value a row, by which a file may be sorted."""
+        return None
+
+    def units(self, examples: Examples) -> tuple[float, float]:
+        """The size of a loss, and of an error, that is large."""
+        return 1.0, 1.0

@@ -1,15 +1,65 @@
 """Predict each token from those before it."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+import torch
 
-from ontogeny._tasks.base import Queries, Rows, Task
+from ontogeny._data.examples import Examples
+from ontogeny._data.tokenizer import Tokenizer
+from ontogeny._errors import InputError
+from ontogeny._models.forward import Predictor
+from ontogeny._runtime.device import private_randomness
+from ontogeny._tasks.base import Splits
+from ontogeny._tasks.corpus import prepare_corpus
+from ontogeny._tasks.inputs import DataOptions, Inputs
+from ontogeny._tasks.language import TokenTask
+from ontogeny._tasks.queries import Queries, Rows
 
 
 @dataclass(frozen=True, kw_only=True)
-class Causal(Task):
+class Causal(TokenTask):
     name = "causal"
+
+    @classmethod
+    def claims(cls, architecture: str, config: Any) -> bool:
+        return architecture.endswith("ForCausalLM")
+
+    @classmethod
+    def auto_class(cls, config: Any) -> str:
+        return "AutoModelForCausalLM"
+
+    @classmethod
+    def of(cls, options: DataOptions, tokenizer: Tokenizer | None, *, framed: bool) -> Self:
+        return cls(prefix=tokenizer.prefix if tokenizer and framed else ())
+
+    @classmethod
+    def prepare(cls, inputs: Inputs) -> Splits:
+        return prepare_corpus(cls, inputs)
+
+    def check(self, predictor: Predictor, examples: Examples) -> None:
+        super().check(predictor, examples)
+        rows = self.first_batch(examples).numpy()
+        half, changed, laws = rows.shape[1] // 2, rows.copy(), []
+        changed[:, half:] = (changed[:, half:] + 1) % self.vocabulary
+        for each in (rows, changed):
+            with private_randomness(0):
+                logits = predictor(each)
+            laws.append(logits[:, :half].float().softmax(-1))
+        if float((laws[0] - laws[1]).abs().sum(-1).max()) > max(1e-3, 32 * torch.finfo(logits.dtype).eps):
+            raise InputError(
+                "the model is not causal: its predictions change with later tokens.",
+                "Its logits at position j must predict token j + 1. For a masked model, pass --task masked.",
+                predictor.where,
+            )
+
+    def queries_of(self, examples: Examples) -> Queries:
+        return (
+            self.queries(examples.x)
+            if examples.mask is None
+            else Queries.at(examples.mask, examples, shift=1)
+        )
 
     def queries(self, rows: Rows) -> Queries:
         """Every token of the row is scored, except a first one that has nothing before it."""

@@ -1,68 +1,164 @@
-"""Predict a class, or a measurement, from one example."""
+"""What the tasks with one output for each example share."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Float
-from scipy import special
+
+from ontogeny._data.classes import Classes, measurements
+from ontogeny._data.examples import Examples
+from ontogeny._data.splits import halves, split_off
+from ontogeny._errors import InputError
+from ontogeny._models.batches import Batch, Preprocessing
+from ontogeny._models.forward import Predictor
+from ontogeny._models.preprocessing import affordable_rows
+from ontogeny._models.reading import Reader
+from ontogeny._runtime.cache import Arrays
+from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.notes import warn
+from ontogeny._runtime.progress import Advance
+from ontogeny._schema.base import Example
+from ontogeny._schema.profile import DataUsed
+from ontogeny._stats.sampling import pick, stream
+from ontogeny._tasks.base import Pass, Splits, Task
+from ontogeny._tasks.inputs import Inputs
 
 Outputs = Float[np.ndarray, "rows outputs"]
 
+MOST_STRATA = 10
+"""So few groups are kinds of example, such as backgrounds, and no sample of a population."""
+STRATA = "group"
+MOST_FIT_ROWS = 20_000
+MOST_FEATURE_ROWS = 4000
 
-@dataclass(frozen=True)
-class LabelledTask(ABC):
-    """A task's repr is part of every cache key."""
 
-    name: ClassVar[str]
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LabelledSplits(Splits):
+    task: "LabelledTask"
+    train: Examples
+    """All of the source."""
+    fit: Examples
+    """Those that are not real rows."""
+    budget: int
+    """The most rows to score of each set."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledTask(Task):
     outputs: int
+    preprocessing: Preprocessing
+    classes: Classes | None = None
+
+    @classmethod
+    def of(cls, inputs: Inputs) -> Self:
+        preprocessing, outputs = inputs.first_outputs
+        return cls(outputs=outputs.shape[1], preprocessing=preprocessing)
+
+    def targets(self, examples: Examples) -> np.ndarray:
+        return measurements(examples) if self.classes is None else self.classes.encode(examples)
 
     @abstractmethod
-    def losses(self, outputs: Outputs, targets: np.ndarray) -> Float[np.ndarray, " rows"]: ...
+    def scores(self, outputs: Outputs, targets: np.ndarray) -> Arrays:
+        """Each row's `loss` and `error`, and whatever else is to be kept of it."""
 
-    @abstractmethod
-    def errors(self, outputs: Outputs, targets: np.ndarray) -> Float[np.ndarray, " rows"]: ...
+    @classmethod
+    def auto_class(cls, config: Any) -> str:
+        names = "".join(config.architectures or ())
+        sees = "ImageClassification" in names or (hasattr(config, "num_channels") and "Sequence" not in names)
+        return "AutoModelForImageClassification" if sees else "AutoModelForSequenceClassification"
 
-    @abstractmethod
-    def merits(self, outputs: Outputs, targets: np.ndarray) -> Float[np.ndarray, " rows"]:
-        """Their mean is the accuracy, or R²."""
+    @classmethod
+    def prepare(cls, inputs: Inputs) -> LabelledSplits:
+        (train, test), options = inputs.sources.labelled, inputs.options
+        task = cls.of(inputs)
+        for examples in filter(None, (train, test)):
+            # An unknown label is refused before the long work, also in a row that will not be scored.
+            task.targets(examples)
+        budget = options.sequences or affordable_rows(inputs.first, task.preprocessing, train)
+        rng = stream(options.seed, "rows")
+        train, test = _with_strata(train[rng.permutation(len(train))], test)
+        fit, real = (train, test) if test else split_off(train, 0.2, rng, by_class=bool(task.classes))
+        real, sampled = real[pick(len(real), budget, rng)], test is None or len(real) > budget
+        seen = None if inputs.sources.train is None else train[:budget]
+        return LabelledSplits(
+            task=task,
+            real=real,
+            structure=real.structure,
+            chooses=halves(
+                len(real), real.structure, options.seed, task.labels(real) if task.classes else None
+            ),
+            seen=seen,
+            used=DataUsed(
+                real_rows=len(real),
+                real_rows_from=inputs.sources.real_rows_from(test is not None),
+                real_sampled=sampled,
+                seen_rows=len(seen or ()),
+                training_rows=len(train),
+                classes=task.classes.names if task.classes else (),
+                preprocessing=task.preprocessing.description,
+            ),
+            resolved={"sequences": budget},
+            hashes={"fit_rows": train[: max(budget, MOST_FIT_ROWS)].key(), "real_rows": real.key()},
+            train=train,
+            fit=fit,
+            budget=budget,
+        )
+
+    def check_run(self, inputs: Inputs) -> None:
+        if key_of(inputs.first_outputs[0]) != key_of(self.preprocessing):
+            remedy = "Profile the runs one by one, or give all of them one --tokenizer or --transform."
+            raise InputError(
+                "it prepares its inputs in another way than the first run.", remedy, inputs.run.name
+            )
+
+    def check(self, predictor: Predictor, examples: Examples) -> None:
+        if (
+            own := Reader().read(predictor, self.preprocessing, examples.x[:2])["outputs"].shape[1]
+        ) != self.outputs:
+            cause = f"it has {own:,} outputs, where the first checkpoint has {self.outputs:,}."
+            raise InputError(cause, "Profile together only models of one task.", predictor.where)
+
+    def first_batch(self, examples: Examples) -> Batch:
+        return self.preprocessing.first_batch(examples.x[:8])
+
+    def run(self, predictor: Predictor, forward: Pass, saved: Arrays, advance: Advance) -> Arrays:
+        examples, wanted = forward.examples, forward.features or 0
+        if "outputs" in saved and not forward.layer and len(saved.get("features", ())) >= wanted:
+            found = saved
+            advance(len(examples))
+        else:
+            tapped = max(wanted, MOST_FEATURE_ROWS * forward.reusable)
+            found = Reader(forward.layer).read(
+                predictor, self.preprocessing, examples.x, advance, tapped=tapped
+            )
+            saved |= {"outputs": found["outputs"]} if forward.layer else found
+        return found | self.scores(found["outputs"], self.targets(examples))
+
+    def show(self, examples: Examples, index: int, *, with_picture: bool = False) -> Example:
+        label = self.classes.names[self.targets(examples[index : index + 1])[0]] if self.classes else None
+        return examples.shown(index, label, with_picture=with_picture)
+
+    def labels(self, examples: Examples) -> np.ndarray:
+        return self.targets(examples).reshape(len(examples), -1)[:, 0]
 
 
-@dataclass(frozen=True)
-class Classification(LabelledTask):
-    name = "classification"
-    gives_probabilities: bool = False
+def _with_strata(train: Examples, test: Examples | None) -> tuple[Examples, Examples | None]:
+    """A few groups that all occur in training do not hang together. They move to the other columns."""
+    kinds, tested = (
+        set(() if each is None or each.documents is None else each.documents) for each in (train, test)
+    )
+    if not (0 < len(kinds) <= MOST_STRATA and kinds >= tested):
+        return train, test
+    warn(
+        "groups_are_strata",
+        "The few groups all occur in training, so they are read as kinds of example. "
+        "The intervals are for more rows of these groups, not for new groups.",
+    )
 
-    @property
-    def classes(self) -> int:
-        return max(self.outputs, 2)
+    def moved(examples: Examples) -> Examples:
+        more = {} if examples.documents is None else {STRATA: examples.documents}
+        return replace(examples, documents=None, other={**examples.other, **more})
 
-    def logits(self, outputs: Outputs) -> Float[np.ndarray, "rows classes"]:
-        """A lone output is the log-odds of class 1."""
-        if self.gives_probabilities:
-            return np.log(outputs.clip(min=1e-38))
-        return np.pad(outputs, ((0, 0), (self.classes - self.outputs, 0)))
-
-    def losses(self, outputs: Outputs, targets: np.ndarray, scale: float = 1.0) -> np.ndarray:
-        return -special.log_softmax(scale * self.logits(outputs), axis=1)[np.arange(len(targets)), targets]
-
-    def errors(self, outputs: Outputs, targets: np.ndarray) -> np.ndarray:
-        return self.logits(outputs).argmax(axis=1) != targets
-
-    def merits(self, outputs: Outputs, targets: np.ndarray) -> np.ndarray:
-        return 1.0 - self.errors(outputs, targets)
-
-
-@dataclass(frozen=True)
-class Regression(LabelledTask):
-    name = "regression"
-
-    def losses(self, outputs: Outputs, targets: np.ndarray) -> np.ndarray:
-        return ((outputs - targets) ** 2).mean(axis=1)
-
-    def errors(self, outputs: Outputs, targets: np.ndarray) -> np.ndarray:
-        return np.abs(outputs - targets).mean(axis=1)
-
-    def merits(self, outputs: Outputs, targets: np.ndarray) -> np.ndarray:
-        return 1 - self.losses(outputs, targets) / (targets.var(axis=0).mean() or 1)
+    return moved(train), test and moved(test)

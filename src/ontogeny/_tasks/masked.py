@@ -1,22 +1,55 @@
 """Predict hidden tokens from those on both sides."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Int
 
+from ontogeny._data.examples import Examples
+from ontogeny._data.tokenizer import Tokenizer
+from ontogeny._errors import InputError
 from ontogeny._stats.sampling import stream
-from ontogeny._tasks.base import Queries, Rows, Task
+from ontogeny._tasks.base import Splits
+from ontogeny._tasks.corpus import prepare_corpus
+from ontogeny._tasks.inputs import DataOptions, Inputs
+from ontogeny._tasks.language import TokenTask
+from ontogeny._tasks.queries import Queries, Rows
 
 TOKENS_PER_MASK = 8
 CLOSEST_MASKS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
-class Masked(Task):
+class Masked(TokenTask):
     name = "masked"
     mask_id: int
     seed: int
+
+    @classmethod
+    def claims(cls, architecture: str, config: Any) -> bool:
+        return architecture.endswith("ForMaskedLM")
+
+    @classmethod
+    def auto_class(cls, config: Any) -> str:
+        return "AutoModelForMaskedLM"
+
+    @classmethod
+    def of(cls, options: DataOptions, tokenizer: Tokenizer | None, *, framed: bool) -> Self:
+        mask_id = tokenizer.mask_id if tokenizer and options.mask_id is None else options.mask_id
+        if mask_id is None:
+            raise InputError(
+                "The model is masked, and no tokenizer says which token is its mask.", "Pass --mask-id."
+            )
+        prefix, suffix = (tokenizer.prefix, tokenizer.suffix) if tokenizer and framed else ((), ())
+        return cls(prefix=prefix, suffix=suffix, mask_id=mask_id, seed=options.seed)
+
+    @classmethod
+    def prepare(cls, inputs: Inputs) -> Splits:
+        return prepare_corpus(cls, inputs, more=2)
+
+    def queries_of(self, examples: Examples) -> Queries:
+        return self.queries(examples.x) if examples.mask is None else Queries.at(examples.mask, examples)
 
     def queries(self, rows: Rows) -> Queries:
         """Masks depend on the seed and a row's number alone, so all checkpoints and clones share them."""

@@ -10,38 +10,39 @@ from markupsafe import Markup
 from ontogeny._schema.base import Result
 from ontogeny._views import words
 from ontogeny._views.charts import colour, encode, house_style
-from ontogeny._views.profile import order_tables
-from ontogeny._views.sections import Kind, Picture
+from ontogeny._views.sections import Picture, View
 
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("ontogeny._views"),
+    loader=jinja2.ChoiceLoader(
+        [jinja2.PackageLoader("ontogeny._views"), jinja2.PackageLoader("ontogeny", ".")]
+    ),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(words=words, colour=colour, order_grids=order_tables.grids)
+_TEMPLATES.globals.update(words=words, colour=colour)
 _TEMPLATES.filters["number"] = words.number
 
 
-def render_page(result: Result, kind: Kind, *, with_png: bool = False) -> tuple[str, dict[str, bytes]]:
+def render_page(result: Result, view: View, *, with_png: bool = False) -> tuple[str, dict[str, bytes]]:
     """The page, and each of its figures by file name."""
     files, inline = {}, {}
-    sections = kind.sections(result)
+    sections = view.sections(result)
     pictures = [part for section in sections for part in section.parts if isinstance(part, Picture)]
     with house_style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        for name, figure in (kind.figures(result) | {each.name: each.draw() for each in pictures}).items():
+        for name, figure in ((each.name, each.draw()) for each in pictures):
             files[f"{name}.svg"] = encode(figure, "svg")
             inline[name] = _inline(files[f"{name}.svg"].decode(), name)
             if with_png:
                 files[f"{name}.png"] = encode(figure, "png")
-    page = _TEMPLATES.get_template(kind.template).render(
+    page = _TEMPLATES.get_template("base.html").render(
         result=result,
-        sentences=kind.sentences(result),
-        grids=kind.grids(result),
+        sentences=view.sentences(result),
+        grids=view.grids(result),
         figures=inline,
-        facts=kind.facts(result),
+        facts=view.facts(result),
         sections=sections,
     )
     return words.visible(page), files

@@ -1,14 +1,13 @@
 """The parts of a page: each says what was found, shows it, gives the numbers, and names the method."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from types import ModuleType
-from typing import Any
+from typing import Any, Protocol
 
 from matplotlib.figure import Figure
 
-from ontogeny._schema.base import Example, Result
+from ontogeny._schema.base import Example
 from ontogeny._schema.chart import Chart
 from ontogeny._views.plots import draw_chart
 from ontogeny._views.tables import Grid, Records
@@ -35,7 +34,14 @@ class Exhibit:
     examples: Sequence[tuple[Example, str]]
 
 
-Part = str | Picture | Grid | Exhibit
+@dataclass(frozen=True)
+class Fragment:
+    """A template of its own, by its path in the package. It gets the `result`."""
+
+    template: str
+
+
+Part = str | Picture | Grid | Exhibit | Fragment
 
 
 @dataclass(frozen=True)
@@ -43,26 +49,17 @@ class Section:
     title: str
     parts: Sequence[Part | None]
     method: str = ""
-    leads: bool = False
-    """Whether it stands before the parts that a template places itself."""
+    is_appendix: bool = False
+    """Whether it stands after all answers."""
 
 
-@dataclass(frozen=True)
-class Kind:
-    result: type[Result]
-    template: str
+class View(Protocol):
+    """A command's module `view`. It may also have `scalars(result)`, for loggers."""
+
     sentences: Callable[[Any], list[str]]
-    """The answer, in plain words."""
+    facts: Callable[[Any], str]
+    sections: Callable[[Any], list[Section]]
     grids: Callable[[Any], list[Grid]]
     """The tables that the terminal shows."""
-    tables: Callable[[Any], dict[str, Records]]
+    records: Callable[[Any], dict[str, Records]]
     """The tables that are saved as Parquet."""
-    facts: Callable[[Any], str] = lambda result: ""
-    sections: Callable[[Any], list[Section]] = lambda result: []
-    figures: Callable[[Any], dict[str, Figure]] = lambda result: {}
-    """Those that the template places itself."""
-    scalars: Callable[[Any], Iterable[tuple[int, str, float]]] = lambda result: ()
-
-    @classmethod
-    def of(cls, result: type[Result], view: ModuleType) -> "Kind":
-        return cls(result, "base.html", view.sentences, view.grids, view.records, view.facts, view.sections)

@@ -16,6 +16,7 @@ class Grid:
     columns: list[Column]
     rows: list[list[str]]
     notes: list[str]
+    folded: bool = False
 
 
 @dataclass(frozen=True)

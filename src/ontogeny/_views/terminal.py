@@ -8,15 +8,15 @@ from rich.table import Table
 from rich.text import Text
 
 from ontogeny._schema.base import Result
-from ontogeny._views.sections import Kind
+from ontogeny._views.sections import View
 from ontogeny._views.words import visible
 
 
-def print_summary(result: Result, kind: Kind, page: Path) -> None:
+def print_summary(result: Result, view: View, page: Path) -> None:
     console = Console()
     console.print()
-    console.print(_text(" ".join(kind.sentences(result)), "bold"))
-    for grid in kind.grids(result):
+    console.print(_text(" ".join(view.sentences(result)), "bold"))
+    for grid in view.grids(result):
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
         for column in grid.columns:
             table.add_column(_text(column.title), justify="right" if column.kind else "left", overflow="fold")

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from ontogeny._schema.base import Answer, Interval, Result
 from ontogeny._schema.clones import Budget, CloneChecks, GeneratorKind
-from ontogeny._schema.options import GeneratorOptions, Order
+from ontogeny._schema.options import CorpusOptions, GeneratorOptions, Order
 
 
 class CloneAnswer(Answer, CloneChecks):
@@ -28,7 +28,7 @@ class CloneResult(Result):
     clone: CloneAnswer
 
 
-class CloneOptions(GeneratorOptions):
+class CloneOptions(CorpusOptions, GeneratorOptions):
     task: Literal["causal", "masked"] | None = None
     order: Order | None = None
     sequences: Annotated[int, Field(ge=1)] | None = None

@@ -9,14 +9,14 @@ import torch
 
 from ontogeny._clones import saved as saving
 from ontogeny._clones.alphabet import Alphabet
-from ontogeny._clones.budget import fit_budget, most_fit_tokens
 from ontogeny._clones.checks import conditional_loss
 from ontogeny._clones.designs import check_order
 from ontogeny._clones.fit import steps_for
 from ontogeny._clones.fitter import Fitter
 from ontogeny._clones.generator import Generator
 from ontogeny._commands.clone.schema import CloneOptions
-from ontogeny._data.corpus import Corpus, build_corpus, row_length
+from ontogeny._data.budget import fit_budget, most_fit_tokens, row_length
+from ontogeny._data.corpus import Corpus, build_corpus
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._data.tokens import Data, alignment_notices, read_tokens
 from ontogeny._data.writers import Spelling
@@ -56,7 +56,7 @@ def read_data(
         tokenizer = tokenizer or Tokenizer.of_characters("".join(passage.text for passage in passages))
         return tokenizer
 
-    fit_tokens, rng = most_fit_tokens(options, device), stream(options.seed, "read")
+    fit_tokens, rng = most_fit_tokens(options, device.type), stream(options.seed, "read")
     tokens = read_tokens(
         data, "DATA", tokenizer=for_text, wanted=fit_tokens, column=options.text_column, rng=rng, cache=cache
     )
@@ -100,7 +100,7 @@ def fit_generator(
     corpus, alphabet = source.corpus, source.alphabet
     assert corpus is not None and options.order is not None
     causal = options.task == "causal" or (options.task is None and options.generator != "squared")
-    steps = steps_for(fit_budget(options, device, corpus), corpus.layout)
+    steps = steps_for(fit_budget(options, device.type, corpus), corpus.layout)
     # A family's pair statistics, which its clones are judged by, improve long after held-out loss has turned.
     close_fit = corpus.layout == "alignment"
     fitter = Fitter(

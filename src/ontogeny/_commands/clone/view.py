@@ -1,11 +1,19 @@
 """How the result of `clone` is shown."""
 
+from functools import partial
+
 from matplotlib.figure import Figure
 
 from ontogeny._commands.clone.schema import CloneResult
 from ontogeny._views.charts import GREY, colour, legend_above, new_chart
+from ontogeny._views.sections import Fragment, Part, Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
 from ontogeny._views.words import number, with_interval
+
+_METHOD = (
+    "A generator that cannot express interactions above its order is fitted to the data, and the rows are "
+    "drawn from it. The clone method is that of Rende, Gerace, Laio and Goldt (NeurIPS 2024)."
+)
 
 
 def sentences(result: CloneResult) -> list[str]:
@@ -47,10 +55,23 @@ def records(result: CloneResult) -> dict[str, Records]:
     return {"agreement": Records({"points": int, "clone": float, "real": float}, rows)}
 
 
-def figures(result: CloneResult) -> dict[str, Figure]:
+def facts(result: CloneResult) -> str:
+    loaded = ", loaded from its file. Without the data, its rows cannot be compared with real ones"
+    return f"A {result.task} {result.clone.generator} generator{loaded * (not result.clone.agreement)}."
+
+
+def sections(result: CloneResult) -> list[Section]:
+    caption = "Fewer rows give a lower match, so real held-out rows can fall behind a large clone."
+    match = Picture("agreement", "Match with the data", caption, partial(_draw_match, result))
+    parts: list[Part | None] = [
+        Fragment("_commands/clone/cards.html"),
+        match if result.clone.agreement else None,
+    ]
+    return [Section("Checks", parts, _METHOD)]
+
+
+def _draw_match(result: CloneResult) -> Figure:
     agreement = result.clone.agreement
-    if not agreement:
-        return {}
     figure, axes = new_chart(2.8)
     sides = [
         ("Clone", colour(result.clone.order), -0.17, [each.clone for each in agreement]),
@@ -72,4 +93,4 @@ def figures(result: CloneResult) -> dict[str, Figure]:
     axes.set(ylabel="Correlation with the data", ylim=(lowest - 0.15 * (lowest < 0), 1.12))
     axes.grid(axis="x", visible=False)
     legend_above(figure, axes)
-    return {"agreement": figure}
+    return figure

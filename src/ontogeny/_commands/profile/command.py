@@ -1,49 +1,35 @@
 """`ontogeny.profile`."""
 
+from collections import ChainMap, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import polars as pl
 import torch
 
-from ontogeny._api.answers import Answered, answer_run
-from ontogeny._api.bench import Bench, Inputs, Subject
-from ontogeny._api.language import Language
-from ontogeny._api.scored_run import ScoredRun, score_run
-from ontogeny._api.supervised import Supervised
 from ontogeny._commands.output import Folder, cache_in, delivered, open_cache, provenance_of
+from ontogeny._commands.profile.options import RunOptions
 from ontogeny._commands.report import Report
-from ontogeny._data.labelled import Labelled, is_labelled
+from ontogeny._data.labelled import Labelled
 from ontogeny._data.tokens import Data
 from ontogeny._errors import InputError
-from ontogeny._measure.scores import REAL
-from ontogeny._measure.scoring import Scorer
-from ontogeny._measure.survey import Claims, first_predictor
 from ontogeny._models.find import RunSource, find_run
-from ontogeny._models.forward import NonFiniteError, Predictor
 from ontogeny._models.loader import Loader
 from ontogeny._models.run import Run
 from ontogeny._models.user_code import FunctionSource, load_function
-from ontogeny._questions.against import compare
-from ontogeny._questions.caveats import order_notices
-from ontogeny._questions.seeds import summarise
-from ontogeny._runtime.device import choose_device, private_randomness
+from ontogeny._profiler.against import compare
+from ontogeny._profiler.profiler import Outcome, Profiler
+from ontogeny._profiler.schema import ProfileResult
+from ontogeny._profiler.seeds import summarise
+from ontogeny._questions.registry import QUESTIONS
+from ontogeny._runtime.device import choose_device
 from ontogeny._runtime.encodings import as_npz, as_parquet
 from ontogeny._runtime.jobs import using
-from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.notes import taking_notes
 from ontogeny._runtime.progress import showing_progress
-from ontogeny._schema.base import Notice
-from ontogeny._schema.options import ProfileOptions
-from ontogeny._schema.result import ProfileResult
-
-_UNITS = {"regression": "the target's, squared"}
-_DEPENDENT = Notice(
-    code="rows_look_dependent",
-    message="Neighbouring held-out rows have similar losses, so the intervals take them as ordered. "
-    "If they come in groups, pass --group-column.",
-)
+from ontogeny._schema.options import Options
+from ontogeny._tasks.inputs import DataOptions, Sources
+from ontogeny._tasks.registry import TASKS
 
 
 @taking_notes
@@ -97,112 +83,115 @@ def profile(
             print(clone.order, clone.status, clone.learned_at)
         report.runs[0].overfitting.verdict, report.runs[0].keep.path
 
-    A run is a folder of checkpoints, one checkpoint, a Hugging Face model name or a live module; several
-    are seeds of one experiment. Data is a path, an array of token ids, a list of texts, a pair (x, y), a
-    data frame or a data set. `model`, `forward`, `transform` and `tokenizer` may be objects as well as names.
-    The keywords are the options of `ontogeny profile --help`. Nothing is written without `out` or `cache`.
+    Data is a path, an array of token ids, a list of texts, a pair (x, y), a data frame or a data set. A
+    function may be given as it is, or named as FILE.py:FUNCTION.
+
+    Args:
+        run, more_runs: A folder of checkpoints, one checkpoint, a model name or a module. Several are seeds.
+        train, reference: What the model was trained on or, if that is not at hand, similar data.
+        test: Data that it was not trained on.
+        transfer: Labelled data of the task or domain to move to.
+        against: The runs of another experiment.
+        model: Returns the module, for plain state dicts.
+        forward: Takes the model and a batch, and returns the logits.
+        task: By default what the model and the data imply.
+        only: The questions to answer. By default all.
+        orders, generator, fit_tokens: The clones' orders, their generators' kind, and the budget of each.
+        sampler, sweeps: The Markov chains that draw a masked model's clones.
+        sequences, length: How many rows to score of each set, and the tokens in a row.
+        steps: Profile only the checkpoints at these steps.
+        batch_size, dtype, device: The rows in one forward pass, its precision, and where it runs.
+        tokenizer, mask_id: By default the run's own tokenizer, and its mask.
+        gaps: Whether the model gets an alignment's gaps: "keep" or "strip".
+        labels: The classes, in the order of the model's outputs.
+        transform: Takes one image or row, and returns the model's input.
+        layer, blocks: The module to probe, and the parts of the input to shuffle.
+        text_column, label_column: Where a table has its inputs and its labels.
+        group_column, time_column: Which rows hang together, and in which order they came.
+        allow_pickle, trust_remote_code: Let a checkpoint's pickle, or the code that comes with it, run.
+        seed: One seed gives one report.
+        workers, cluster: Run jobs in this many processes, or on this Dask scheduler or client.
+        out, cache: Where to write the report, and finished work. Without them nothing is written.
+        progress: Whether to show it on stderr.
 
     Raises:
         InputError: For bad input, with its cause and remedy.
     """
-    options = ProfileOptions.among(locals())
+    arguments = dict(locals())
+    options, asking = RunOptions.among(arguments), {each: each.options.among(arguments) for each in QUESTIONS}
     prepare = None if transform is None else load_function(transform, "--transform")
-    inputs = Inputs(train, reference, test, transfer, tokenizer, labels, prepare, cache_in(out, cache))
-    own, others = [*_listed(run), *more_runs], _listed(against)
-    if not own:
-        raise InputError("No run was given.", "Name a folder of checkpoints.")
-    runs = [find_run(source, steps=options.steps, allow_pickle=allow_pickle) for source in (*own, *others)]
-    if len(set(runs)) < len(runs):
-        raise InputError("The same run is named twice.", "Name each run once.")
+    data = DataOptions.among(arguments)
+    sources = Sources(train, reference, test, data.columns, tokenizer, labels, prepare, cache_in(out, cache))
+    own = [*_listed(run), *more_runs]
+    runs = _find(own, _listed(against), options)
     loader = Loader(
         choose_device(device),
         getattr(torch, options.dtype),
         build=None if model is None else load_function(model, "--model"),
         forward=None if forward is None else load_function(forward, "--forward"),
         task=options.task,
+        tasks=TASKS,
         allow_pickle=allow_pickle,
         trust_remote_code=trust_remote_code,
     )
     with showing_progress(progress), using(workers, cluster):
-        subject, codes = _prepare(runs, inputs, options, loader)
-        store = open_cache(out, cache)
-        bench = subject.bench(store)
-        scorer = Scorer(bench.gauges, loader, store)
-        scored = [score_run(each, scorer, code) for each, code in zip(runs, codes, strict=True)]
-        report = _report(scored, len(own), bench, options)
-    return delivered(report, out)
+        profiler = Profiler(runs, loader, sources, data, asking, options.only)
+        open_cache(out, cache)
+        outcomes = profiler.profile()
+    return delivered(_report(profiler, outcomes, len(own), [options, data, *asking.values()]), out)
 
 
 def _listed(sources: RunSource | Sequence[RunSource] | None) -> list[Any]:
     return [] if sources is None else list(sources) if isinstance(sources, list | tuple) else [sources]
 
 
-def _prepare(
-    runs: Sequence[Run], inputs: Inputs, options: ProfileOptions, loader: Loader
-) -> tuple[Subject, list[str]]:
-    """Look at one checkpoint of each run, so that most bad input is refused before the long work."""
-    subject, codes = None, []
-    for run in runs:
-        first = first_predictor(run, loader)
-        try:
-            with private_randomness(0):
-                subject = subject or _subject(inputs, options, loader, run, first)
-                codes.append(subject.vet(run, first))
-        except NonFiniteError:
-            raise InputError(
-                "its output is not finite.", "Check the weights, and the scale of the inputs.", first.where
-            ) from None
-        del first
-    assert subject is not None
-    return subject, codes
-
-
-def _subject(inputs: Inputs, options: ProfileOptions, loader: Loader, run: Run, first: Predictor) -> Subject:
-    task = options.task or Claims.of(first).task
-    if task in ("classification", "regression") or (
-        task is None and is_labelled(*inputs.source, options.label_column)
-    ):
-        return Supervised.of(inputs, options, loader, run, first)
-    return Language.of(inputs, options, loader, run, first)
-
-
-def _report(scored: list[ScoredRun], own: int, bench: Bench, options: ProfileOptions) -> Report:
-    """The first `own` runs are the experiment, and the rest are what it is set against."""
-    notices, hashes = list(bench.notices), dict(bench.hashes)
-    last = next((run.history.scores[-1] for run in scored if len(run.history)), None)
-    if last is not None and (real := bench.real.given(last.losses[REAL])) is not bench.real:
-        bench, notices = replace(bench, real=real), [*notices, _DEPENDENT]
-    answered = [answer_run(run, bench, options) for run in scored]
-    for number, run in enumerate(scored, start=1):
-        notices += [*run.run.notices, *(entry.notice() for entry in run.entries if entry.status != "ok")]
-        notices += run.disagreements() if bench.data.real_rows_from == "test" else []
-        hashes[f"run_{number}"] = key_of([entry.scores.weights_key for entry in run.entries if entry.scores])
-    results, summary = [each.result for each in answered], summarise([each.result for each in answered[:own]])
-    sides = [
-        [each.quantities for each in side if each.quantities] for side in (answered[:own], answered[own:])
+def _find(own: list[RunSource], others: list[RunSource], options: RunOptions) -> list[Run]:
+    if not own:
+        raise InputError("No run was given.", "Name a folder of checkpoints.")
+    runs = [
+        find_run(source, steps=options.steps, allow_pickle=options.allow_pickle) for source in (*own, *others)
     ]
-    resolved = {"task": bench.task, "device": scored[0].scorer.loader.device.type, **bench.resolved}
+    if len(set(runs)) < len(runs):
+        raise InputError("The same run is named twice.", "Name each run once.")
+    return runs
+
+
+def _report(profiler: Profiler, outcomes: list[Outcome], own: int, options: list[Options]) -> Report:
+    """The first `own` runs are the experiment, and the rest are what it is set against."""
+    splits, results = profiler.splits, [each.result for each in outcomes]
+    sides = [
+        [each.quantities for each in side if each.quantities] for side in (outcomes[:own], outcomes[own:])
+    ]
+    settings = {
+        name: value for group in options for name, value in group.model_dump(exclude={"seed"}).items()
+    }
+    settings |= {"task": splits.task.name, "device": profiler.loader.device.type, **profiler.resolved}
+    hashes = splits.hashes | {f"run_{number}": each.weights for number, each in enumerate(outcomes, start=1)}
     result = ProfileResult(
         command="profile",
-        task=bench.task,
-        unit=_UNITS.get(bench.task, "nats"),
-        generator=options.generator if bench.data.vocabulary else "gaussian",
+        task=splits.task.name,
+        unit=splits.task.unit,
+        generator=settings["generator"] if splits.used.vocabulary else "gaussian",
         runs=results[:own],
         against=results[own:],
-        summary=summary.model_copy(update={"against": compare(*sides)}) if all(sides) else summary,
-        data=bench.data,
-        warnings=(*notices, *order_notices(results)),
-        provenance=provenance_of(options, resolved, hashes),
+        summary=summarise(results[:own]).model_copy(
+            update={"against": compare(*sides) if all(sides) else None}
+        ),
+        data=splits.used.model_copy(
+            update=dict(ChainMap(*(dict(plan.used) for plan in profiler.plans.values())))
+        ),
+        provenance=provenance_of(options[0], settings, hashes),
     )
-    return Report(result, _files(answered[:own]))
+    return Report(result, _files(outcomes[:own]))
 
 
-def _files(answered: list[Answered]) -> dict[str, bytes]:
-    files = {
-        f"head-{number}.npz" if len(answered) > 1 else "head.npz": as_npz(each.head)
-        for number, each in enumerate(answered, start=1)
-        if each.head is not None
-    }
-    if tables := [each.examples for each in answered if each.examples is not None]:
-        files["examples.parquet"] = as_parquet(pl.concat(tables))
-    return files
+def _files(outcomes: list[Outcome]) -> dict[str, bytes]:
+    """All runs share a table, and each has its own arrays."""
+    files, tables = {}, defaultdict(list)
+    for number, outcome in enumerate(outcomes, start=1):
+        for stem, content in outcome.files.items():
+            if isinstance(content, pl.DataFrame):
+                tables[stem].append(content.with_columns(run=pl.lit(outcome.result.name)))
+            else:
+                files[f"{stem}-{number}.npz" if len(outcomes) > 1 else f"{stem}.npz"] = as_npz(content)
+    return files | {f"{stem}.parquet": as_parquet(pl.concat(parts)) for stem, parts in tables.items()}

@@ -1,1 +1,0 @@
-"""One function per command, which wires the lower layers together."""

@@ -1,0 +1,95 @@
+"""How two experiments are compared."""
+
+from ontogeny._profiler.schema import Comparison, Difference, ProfileResult
+from ontogeny._views.checkpoints import curve, timeline
+from ontogeny._views.sections import Section
+from ontogeny._views.tables import Column, Grid
+from ontogeny._views.words import figures, order_name, sentence, series, spanned
+
+_NAMES = {
+    "test_loss": "last held-out loss",
+    "test_error": "last held-out error",
+    "train_loss": "last training loss",
+    "train_error": "last training error",
+    "probe_score": "best probe score",
+}
+_ONE_SEED = (
+    "A side with one run cannot show the spread between seeds, so a difference may be the seed's alone."
+)
+
+
+def sentences(result: ProfileResult) -> list[str]:
+    comparison = result.summary.against
+    if comparison is None:
+        return []
+    other = series([run.name for run in result.against])
+    clear = [
+        _told(each, result)
+        for each in comparison.differences
+        if each.clear and not each.quantity.startswith("share")
+    ]
+    told = sentence(f"against {other}, {series(clear) or 'no loss, score or step differs clearly'}")
+    return [told] if comparison.covers_seeds or not clear else [told, _ONE_SEED]
+
+
+def _name(difference: Difference, result: ProfileResult) -> str:
+    kind, _, order = difference.quantity.rpartition("_")
+    if not order.isdigit():
+        return _NAMES.get(difference.quantity, difference.quantity)
+    return f"{'last share of' if kind == 'share' else 'step for'} {order_name(int(order), result.generator)}"
+
+
+def _told(difference: Difference, result: ProfileResult) -> str:
+    if difference.quantity.startswith("learned_at"):
+        ratio = difference.mean
+        near = f"{figures(100 * abs(ratio - 1), 2)}% {'later' if ratio > 1 else 'earlier'}"
+        far = f"{figures(ratio, 2)} times as late"
+        return f"the {_name(difference, result)} is {near if ratio < 2 else far}"
+    return (
+        f"the {_name(difference, result)} is {figures(abs(difference.mean), 2)} "
+        f"{'higher' if difference.mean > 0 else 'lower'}"
+    )
+
+
+def grid(result: ProfileResult, comparison: Comparison) -> Grid:
+    columns = [
+        Column("Quantity"),
+        Column("This", "diagnostic"),
+        Column("Other", "diagnostic"),
+        Column("Difference", "estimate"),
+        Column("Clear"),
+    ]
+    rows = [
+        [
+            sentence(_name(each, result))[:-1],
+            figures(each.own),
+            figures(each.other),
+            "× " * each.quantity.startswith("learned_at") + spanned(each.mean, each.interval),
+            "yes" if each.clear else "no",
+        ]
+        for each in comparison.differences
+    ]
+    return Grid("Paired differences", columns, rows, [] if comparison.covers_seeds else [_ONE_SEED])
+
+
+def section(result: ProfileResult) -> Section | None:
+    if result.summary.against is None:
+        return None
+    lines = [
+        curve(
+            run,
+            "" if place else label,
+            tuple(each.train_loss if each.test_loss is None else each.test_loss for each in run.checkpoints),
+            tint,
+        )
+        for label, tint, side in (("This experiment", 2, result.runs), ("The other", 5, result.against))
+        for place, run in enumerate(side)
+    ]
+    picture = timeline(
+        result.runs[0], "against", "Both experiments on the same rows", "Each line is a run.", "Loss", lines
+    )
+    method = (
+        "Both sides are scored on the same rows and clones. Intervals cover the rows, and the seeds of "
+        "each side that has several."
+    )
+    return Section("Against the other experiment", [picture, grid(result, result.summary.against)], method)

@@ -1,0 +1,185 @@
+"""A profile's answers as one."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from ontogeny._commands.profile import against
+from ontogeny._profiler.schema import ProfileResult
+from ontogeny._questions.registry import QUESTIONS, Question
+from ontogeny._schema.profile import RunResult
+from ontogeny._views.sections import Section
+from ontogeny._views.tables import Column, Grid, Records
+from ontogeny._views.words import ABSENT, counted, number, sentence, spanned, step
+
+_MEANS = {
+    "test_loss": "Test loss",
+    "train_loss": "Training loss",
+    "test_error": "Test error",
+    "train_error": "Training error",
+}
+_JUDGES = [question for question in QUESTIONS if question.judges]
+_ROWS = {"test": "held-out rows", "train": "training rows", "reference": "reference rows"}
+_CAVEATS = {
+    "train": ", which the model has seen and the generators have not",
+    "reference": ", which the model may or may not have seen",
+}
+
+
+def facts(result: ProfileResult) -> str:
+    data, count = result.data, counted(sum(len(run.checkpoints) for run in result.runs), "checkpoint")
+    model = "A regression model" if not data.classes else f"A classifier of {len(data.classes):,} classes"
+    if data.vocabulary:
+        model = f"A {result.task} language model with a vocabulary of {data.vocabulary:,}"
+    rows = f"{'a sample of' if data.real_sampled else 'all'} {data.real_rows:,} {_ROWS[data.real_rows_from]}"
+    rows += f" of {data.length} tokens" * bool(data.length) + _CAVEATS.get(data.real_rows_from, "")
+    fitted = f"Generators were fitted to {'a sample of ' * data.fit_sampled}{data.fit_rows:,} other rows."
+    told = [
+        f"{model}; {count}. Scored on {rows}.",
+        data.preprocessing,
+        fitted * bool(result.runs[0].order.clones),
+    ]
+    return " ".join(filter(None, told))
+
+
+def sentences(result: ProfileResult) -> list[str]:
+    run, told = result.runs[0], against.sentences(result)
+    if all(checkpoint.status != "ok" for checkpoint in run.checkpoints):
+        return QUESTIONS[0].part("view").sentences(result)
+    for question in _in_order(result):
+        if len(result.runs) == 1 and question.name == "trust" and run.keep and run.keep.decided_by:
+            told.append(f"Keep checkpoint {step(run.keep.step)}.")
+        if len(result.runs) == 1 or question.name == "order":
+            told += question.part("view").sentences(result)
+        elif (
+            len(verdicts := {_verdict(each, question) for each in result.runs}) == 1 and None not in verdicts
+        ):
+            told.append(
+                sentence(
+                    f"in all {len(result.runs)} runs, the verdict on {question.name} is “{verdicts.pop()}”"
+                )
+            )
+    return told + list(result.summary.disagreements) or [
+        "None of the questions could be answered from these inputs."
+    ]
+
+
+def _in_order(result: ProfileResult) -> list[Question]:
+    """A language model's report opens with its orders, and any other with what decided `keep`."""
+    judge = result.runs[0].keep and result.runs[0].keep.decided_by
+    return sorted(
+        QUESTIONS,
+        key=lambda each: (
+            (-1 if result.data.vocabulary else 1) if each.name == "order" else -0.5 * (each.name == judge)
+        ),
+    )
+
+
+def _verdict(run: RunResult, question: Question) -> str | None:
+    return getattr(getattr(run, question.name), "verdict", None)
+
+
+def _offered(name: str) -> Iterator[tuple[Question, Callable[..., Any]]]:
+    """The functions of this name that the questions' views have."""
+    return ((each, function) for each in QUESTIONS if (function := getattr(each.part("view"), name, None)))
+
+
+def grids(result: ProfileResult) -> list[Grid]:
+    compared = [against.grid(result, result.summary.against)] if result.summary.against else []
+    return [*(grid for _, own in _offered("grids") for grid in own(result)), *_verdicts(result), *compared]
+
+
+def _verdicts(result: ProfileResult) -> list[Grid]:
+    runs = [(run, run.keep) for run in (*result.runs, *result.against) if run.keep]
+    if all(getattr(run, each.name).status == "skipped" for run, _ in runs for each in QUESTIONS[1:]):
+        return []
+    columns = [
+        Column("Run"),
+        *(Column(each.name.title()) for each in _JUDGES),
+        Column("Held-out loss", "estimate"),
+        Column("Keep"),
+    ]
+    rows = [
+        [
+            run.name,
+            *(
+                _verdict(run, each) or getattr(run, each.name).status.replace("skipped", ABSENT)
+                for each in _JUDGES
+            ),
+            spanned(run.trust.mean, run.trust.interval),
+            ABSENT if keep.step is None else f"step {step(keep.step)}",
+        ]
+        for run, keep in runs
+    ]
+    return [
+        Grid(
+            "Verdicts",
+            columns,
+            rows,
+            [f"Keep {keep.path}. {keep.reason}" for _, keep in runs[: len(result.runs)]],
+        )
+    ]
+
+
+def sections(result: ProfileResult) -> list[Section]:
+    first = result.runs[0]
+    found = [Section("At a glance", [replace(grid, title="")]) for grid in _verdicts(result)]
+    found += filter(None, [against.section(result)])
+    for question in _in_order(result):
+        # Only the order question draws all seeds. The others' verdicts on them are in the table.
+        named = f" ({first.name})" * (len(result.runs) > 1 and question.name != "order")
+        found += [replace(each, title=each.title + named) for each in question.part("view").sections(result)]
+    answers = {each.name: getattr(first, each.name) for each in QUESTIONS}
+    lines = [
+        f"{name.title()}: {each.reason} {each.remedy or ''}"
+        for name, each in answers.items()
+        if each.status == "skipped" and each.reason
+    ]
+    found += [Section("Questions that were skipped", lines)] * bool(lines)
+    found.append(
+        Section("Checkpoints", list(map(_checkpoints, (*result.runs, *result.against))), is_appendix=True)
+    )
+    return sorted(found, key=lambda section: section.is_appendix)
+
+
+def _checkpoints(run: RunResult) -> Grid:
+    columns = [
+        Column("Step"),
+        Column("Status"),
+        *(Column(title, "diagnostic") for title in _MEANS.values()),
+        Column("Path"),
+    ]
+    rows = [
+        [
+            step(each.step),
+            each.status.replace("_", "-"),
+            *(number(getattr(each, name), 3) for name in _MEANS),
+            each.path,
+        ]
+        for each in run.checkpoints
+    ]
+    return Grid(run.name, columns, rows, [], folded=len(rows) > 5)
+
+
+def records(result: ProfileResult) -> dict[str, Records]:
+    schema: dict[str, type] = {"step": int, "path": str, "status": str, **dict.fromkeys(_MEANS, float)}
+    rows = [
+        (run.name, *(getattr(each, name) for name in schema))
+        for run in (*result.runs, *result.against)
+        for each in run.checkpoints
+    ]
+    own = {name: table for _, tables in _offered("records") for name, table in tables(result).items()}
+    return {"checkpoints": Records({"run": str, **schema}, rows), **own}
+
+
+def scalars(result: ProfileResult) -> Iterator[tuple[int, str, float]]:
+    for run in (runs := (*result.runs, *result.against)):
+        curves = {name: [getattr(each, name) for each in run.checkpoints] for name in _MEANS}
+        for question, series in _offered("series"):
+            curves |= {
+                f"{question.name}/{name}": each for name, each in series(getattr(run, question.name)).items()
+            }
+        for name, values in curves.items():
+            for checkpoint, value in zip(run.checkpoints, values, strict=False):
+                if value is not None:
+                    yield checkpoint.step or 0, f"{run.name}/" * (len(runs) > 1) + name, value

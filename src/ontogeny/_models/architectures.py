@@ -1,0 +1,52 @@
+"""Which task a model of transformers was built for. Each task says which architectures are its own."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, ClassVar, Protocol, TypeVar
+
+from ontogeny._errors import InputError
+
+_HEADLESS = re.compile(r"(?!.*(Head|For[A-Z])).*Model|")
+
+
+class Claimant(Protocol):
+    """What loading needs to know of a task."""
+
+    name: ClassVar[str]
+
+    @classmethod
+    def claims(cls, architecture: str, config: Any) -> bool: ...
+
+    @classmethod
+    def auto_class(cls, config: Any) -> str: ...
+
+
+AnyTask = TypeVar("AnyTask", bound=Claimant)
+
+
+def claimed(config: Any, tasks: Sequence[type[AnyTask]]) -> type[AnyTask] | None:
+    architecture = architecture_of(config)
+    return next((task for task in tasks if task.claims(architecture, config)), None)
+
+
+def architecture_of(config: Any) -> str:
+    """The class that was saved. One without a head is taken for the language model of its family."""
+    from transformers.models.auto import modeling_auto as auto
+
+    saved = str((config.architectures or [""])[0])
+    causal = auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(config.model_type)
+    masked = auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES.get(config.model_type)
+    implied = causal if causal and (not masked or getattr(config, "is_decoder", False)) else masked
+    if not implied or not (_HEADLESS.fullmatch(saved) or saved in (causal, masked) or "PreTraining" in saved):
+        return saved
+    return "ForCausalLM" if saved == causal or (saved != masked and implied == causal) else "ForMaskedLM"
+
+
+def auto_class(name: str | None, config: Any, tasks: Sequence[type[Claimant]], where: str) -> Any:
+    """For the named task, or else for the one that claims the model."""
+    import transformers
+
+    task = next((task for task in tasks if task.name == name), None) or claimed(config, tasks)
+    if task is None:
+        raise InputError("its configuration does not say what the model predicts.", "Pass --task.", where)
+    return getattr(transformers, task.auto_class(config))

@@ -1,0 +1,1 @@
+"""Data and checkpoints in; stored measurements, answers and the recommendation out."""

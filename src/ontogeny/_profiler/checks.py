@@ -1,0 +1,43 @@
+"""What a run's first scores say about the inputs."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ontogeny._models.files import logged_loss
+from ontogeny._questions.history import REAL, History
+from ontogeny._runtime.notes import warn
+from ontogeny._stats.intervals import Mean
+from ontogeny._stats.structure import Structure, looks_dependent, ranks
+from ontogeny._tasks.base import Splits
+
+
+def with_dependence(splits: Splits, history: History) -> Splits:
+    """Rows are taken as ordered if nothing was said of them, and neighbours have similar losses."""
+    order, labels = np.argsort(splits.real.rows), splits.task.labels(splits.real)
+    if splits.structure.kind != "independent" or not looks_dependent(
+        history[REAL, "loss"][-1][order], None if labels is None else labels[order]
+    ):
+        return splits
+    warn(
+        "rows_look_dependent",
+        "Neighbouring held-out rows have similar losses, so the intervals take them as ordered. "
+        "If they come in groups, pass --group-column.",
+    )
+    return replace(splits, structure=replace(splits.structure, times=ranks(splits.real.rows)))
+
+
+def compare_with_log(splits: Splits, history: History) -> None:
+    """With the last evaluation loss that the Trainer logged."""
+    for checkpoint, losses in reversed(list(zip(history.checkpoints, history[REAL, "loss"], strict=True))):
+        if isinstance(checkpoint.source, Path) and (logged := logged_loss(checkpoint.source)) is not None:
+            measured = Mean.of(losses, Structure(weights=splits.structure.weights))
+            if abs(measured.value - logged) > 0.1 * logged + 2 * measured.half_width():
+                warn(
+                    "logged_loss_differs",
+                    f"{checkpoint.path}: the Trainer logged an evaluation loss of {logged:.3f}, and "
+                    f"--test gives {measured.value:.3f}. The data, its preprocessing or --length probably "
+                    "differ.",
+                )
+            return

@@ -1,0 +1,174 @@
+"""From runs and their data to answers: plan, measure, answer, recommend."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ontogeny._errors import InputError
+from ontogeny._models.forward import NonFiniteError
+from ontogeny._models.loader import Loader
+from ontogeny._models.run import Checkpoint, Run
+from ontogeny._models.survey import code_of, first_predictor
+from ontogeny._profiler.checks import compare_with_log, with_dependence
+from ontogeny._profiler.keep import recommend
+from ontogeny._profiler.schema import AnsweredRun
+from ontogeny._profiler.scored_run import ScoredRun
+from ontogeny._profiler.scoring import Scorer
+from ontogeny._questions.history import CHECK, REAL, SEEN, Answered, Quantity
+from ontogeny._questions.measurement import Check, Scores
+from ontogeny._questions.plan import NotApplicableError, Plan, Request
+from ontogeny._questions.registry import QUESTIONS, Question
+from ontogeny._runtime.device import private_randomness
+from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.notes import warn
+from ontogeny._schema.options import Options
+from ontogeny._schema.profile import RunResult
+from ontogeny._tasks.base import Pass, Splits
+from ontogeny._tasks.inputs import DataOptions, Inputs, Sources
+from ontogeny._tasks.registry import choose_task
+
+Asking = dict[Question, Options]
+
+_NOT_ASKED = ("It is not among the questions in --only.",)
+_DIVERGED = {
+    "status": "undecided",
+    "reason": "No checkpoint gave finite scores.",
+    "remedy": "Check the training for divergence.",
+}
+
+
+@dataclass
+class Outcome:
+    """Of one run."""
+
+    result: RunResult
+    weights: str
+    """A digest of all its checkpoints'."""
+    quantities: dict[str, Quantity] = field(default_factory=dict)
+    files: dict[str, Any] = field(default_factory=dict)
+    """Data frames and named arrays, by the stem of their file."""
+
+
+class Profiler:
+    """Making one looks at a checkpoint of each run, so that most bad input is refused early."""
+
+    def __init__(
+        self,
+        runs: list[Run],
+        loader: Loader,
+        sources: Sources,
+        data: DataOptions,
+        options: Asking,
+        only: list[str] | None,
+    ) -> None:
+        self.loader, self.cache, self.codes = loader, sources.cache, dict[Run, str]()
+        self.plans: dict[Question, Plan] = {}
+        self.skipped = dict.fromkeys(options, _NOT_ASKED)
+        self.is_narrowed = only is not None
+        for run in runs:
+            inputs = Inputs(sources, data, run, first := first_predictor(run, loader))
+            try:
+                with private_randomness(0):
+                    if self.codes:
+                        self.splits.task.check_run(inputs)
+                    else:
+                        self._plan(inputs, options, only)
+                    self.splits.task.check(first, self.splits.real)
+                    self.codes[run] = code_of(first, loader, self.splits.task.first_batch(self.splits.real))
+            except NonFiniteError:
+                raise InputError(
+                    "its output is not finite.",
+                    "Check the weights, and the scale of the inputs.",
+                    first.where,
+                ) from None
+            del first, inputs
+
+    def _plan(self, inputs: Inputs, options: Asking, only: list[str] | None) -> None:
+        self.splits: Splits = choose_task(self.loader.task, inputs).prepare(inputs)
+        self.resolved = dict(self.splits.resolved)
+        for question, own in options.items():
+            self.resolved |= question.plan.resolved(self.splits, own)
+            try:
+                if only is None or question.name in only:
+                    self.plans[question] = question.plan(self.splits, own, inputs)
+                    del self.skipped[question]
+            except NotApplicableError as error:
+                self.skipped[question] = error.args
+
+    def profile(self) -> list[Outcome]:
+        requests = list(self._first_round())
+        scored = [ScoredRun(run, Scorer(self.loader, self.cache, code)) for run, code in self.codes.items()]
+        for each in scored:
+            each.measure(requests)
+        if history := next(filter(len, (each.history() for each in scored)), None):
+            self.splits = with_dependence(self.splits, history)
+            for plan in self.plans.values():
+                plan.splits = self.splits
+        return list(map(self._outcome, scored))
+
+    def _first_round(self) -> Iterator[tuple[str, Request]]:
+        task, real, seen = self.splits.task, self.splits.real, self.splits.seen
+        saves = self.is_narrowed and self.cache.folder is not None
+        yield "", Request(CHECK, Check(task, real[:2]))
+        yield "", Request(REAL, Scores(Pass(task, real, reusable=saves)))
+        if seen is not None:
+            yield "", Request(SEEN, Scores(Pass(task, seen, reusable=saves and seen.kind != "tokens")))
+        for question, plan in self.plans.items():
+            yield from ((question.name, Request(*each)) for each in plan.measurements(self.cache).items())
+
+    def _outcome(self, scored: ScoredRun) -> Outcome:
+        for notice in scored.run.notices:
+            warn(notice.code, notice.message)
+        for checkpoint in filter(scored.failures.__contains__, scored.run.checkpoints):
+            warn(
+                scored.failures[checkpoint].status,
+                f"{checkpoint.path} is left out: {scored.failures[checkpoint].problem}.",
+            )
+        fields: dict[str, Any] = {"name": scored.run.name, "checkpoints": list(scored.results(self.splits))}
+        weights = key_of(list(scored.weights().values()))
+        if not scored.usable:
+            return Outcome(AnsweredRun(**fields, **{each.name: _DIVERGED for each in QUESTIONS}), weights)
+        if self.splits.has_test:
+            compare_with_log(self.splits, scored.history())
+        for question, why in self.skipped.items():
+            fields[question.name] = question.schema(
+                status="skipped", **dict(zip(("reason", "remedy"), why, strict=False))
+            )
+        answered = self._answer(scored, [each for each in self.plans if each.judges], None)
+        paths = {checkpoint.step: checkpoint.path for checkpoint in scored.usable}
+        keep = recommend(
+            paths, AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()})
+        )
+        kept = next(checkpoint for checkpoint in scored.usable if checkpoint.path == keep.path)
+        answered |= self._answer(scored, [each for each in self.plans if not each.judges], kept)
+        outcome = Outcome(
+            AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()}, keep=keep),
+            weights,
+        )
+        side = "train" if self.splits.used.real_rows_from == "train" else "test"
+        last = scored.history().measured[-1]
+        for kind in ("loss", "error"):
+            outcome.quantities[f"{side}_{kind}"] = Quantity(
+                last[REAL][kind].astype(float), self.splits.structure
+            )
+        for question, plan in self.plans.items():
+            outcome.quantities |= answered[question.name].quantities
+            if files := getattr(question.part("answer"), "files", None):
+                outcome.files |= files(scored.history(question.name, kept), plan)
+        return outcome
+
+    def _answer(
+        self, scored: ScoredRun, questions: list[Question], kept: Checkpoint | None
+    ) -> dict[str, Answered]:
+        while scored.measure(
+            [
+                (each.name, request)
+                for each in questions
+                for request in self.plans[each].follow_up(scored.history(each.name, kept), self.loader)
+            ]
+        ):
+            pass
+        return {
+            each.name: each.part("answer").answer(scored.history(each.name, kept), self.plans[each])
+            for each in questions
+        }

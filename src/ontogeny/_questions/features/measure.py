@@ -1,0 +1,172 @@
+"""Setting up the probe: which rows fit, select and report."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ontogeny._data.blocks import read_blocks
+from ontogeny._data.classes import Classes, looks_measured, measurements
+from ontogeny._data.examples import Examples
+from ontogeny._data.labelled import read_whole
+from ontogeny._data.splits import units_of
+from ontogeny._errors import InputError
+from ontogeny._models.batches import Preprocessing
+from ontogeny._models.forward import Predictor
+from ontogeny._models.preprocessing import affordable_rows
+from ontogeny._models.reading import Reader
+from ontogeny._questions.features.measure_probe import Encoder, LinearProbe, NeuralCollapse, Shuffle
+from ontogeny._questions.features.schema import FIT, REPORT, SELECT, FeaturesOptions
+from ontogeny._questions.measurement import Measurement
+from ontogeny._questions.plan import NotApplicableError, Plan
+from ontogeny._runtime.cache import Cache
+from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.notes import warn
+from ontogeny._stats.sampling import pick, stream
+from ontogeny._stats.structure import ranks
+from ontogeny._tasks.base import Pass, Reads, Splits
+from ontogeny._tasks.classification import Classification
+from ontogeny._tasks.inputs import Inputs
+from ontogeny._tasks.labelled import MOST_FEATURE_ROWS, MOST_STRATA, STRATA, LabelledSplits, LabelledTask
+
+FEWEST_ROWS = 24
+_MOST_ROWS = 8000
+_MOST_SHUFFLED_ROWS = 1000
+_FEWEST_IN_A_CELL = 4
+
+
+class FeaturesPlan(Plan):
+    blocks: tuple[str, ...] = ()
+
+    def __init__(self, splits: Splits, options: FeaturesOptions, inputs: Inputs) -> None:
+        super().__init__(splits, options, inputs)
+        own = splits if isinstance(splits, LabelledSplits) else None
+        self.reader = Reader(options.layer, with_outputs=own is not None)
+        self.wanted = dict[str, Measurement]()
+        if options.transfer is not None:
+            try:
+                self._probe_transfer(own, inputs)
+            except NotApplicableError as error:
+                raise InputError(error.args[0], error.args[1], "--transfer") from None
+        elif own and own.has_test:
+            probed = own.real[
+                : min(self._most(inputs.first, own.task.preprocessing, own.real), _MOST_ROWS // 2)
+            ]
+            self._probe(Pass(own.task, own.real, features=len(probed), layer=options.layer), probed, own.task)
+        else:
+            remedy = "Give --transfer, or --test." if own else "Give labelled texts as --transfer."
+            raise NotApplicableError("There is nothing to probe on.", remedy)
+        if own:
+            self._add_collapse(own, inputs.first)
+            self._add_shuffles(own)
+
+    def measurements(self, cache: Cache) -> dict[str, Measurement]:
+        return self.wanted
+
+    def _most(self, first: Predictor, preprocessing: Preprocessing, examples: Examples) -> int:
+        if not (most := self.reader.affordable_rows(first, preprocessing, examples.x)):
+            raise NotApplicableError(
+                "The model has no linear layer whose input could be probed.", "Name a module with --layer."
+            )
+        return most
+
+    def _probe_transfer(self, own: LabelledSplits | None, inputs: Inputs) -> None:
+        columns = replace(inputs.options.columns, inputs=own.train.columns if own else ())
+        target = read_whole(self.options.transfer, "--transfer", columns)
+        if own and len({(each.kind, each.x.dtype, each.x.shape[1:]) for each in (target, own.train)}) == 1:
+            preprocessing = own.task.preprocessing
+            share = target[:: 1 + len(target) // 1000].copies_in(own.train)[1].mean() if own.seen else 0
+            if share > 0.02:
+                message = f"{share:.0%} of the --transfer rows are training rows, which favours"
+                warn("transfer_is_train", f"{message} late checkpoints. Give fresh rows.")
+        else:
+            preprocessing = inputs.preprocessing(target, self.reader)
+        most = inputs.options.sequences or affordable_rows(inputs.first, preprocessing, target)
+        most = min(most, self._most(inputs.first, preprocessing, target), _MOST_ROWS)
+        probed = target[pick(len(target), most, stream(self.options.seed, "transfer"))]
+        reads: Reads = Encoder(preprocessing, own is not None)
+        if own and _knows(own.task, probed):
+            reads = replace(own.task, preprocessing=preprocessing)
+        self._probe(Pass(reads, probed, features=len(probed), layer=self.options.layer), probed, None)
+
+    def _probe(self, forward: Pass, examples: Examples, own: LabelledTask | None) -> None:
+        """`own` is the model's task, if the examples are its held-out rows."""
+        too_few = NotApplicableError(
+            f"{len(examples):,} rows are too few to fit, select and report a probe.",
+            f"Give {FEWEST_ROWS} labelled rows or more, with several of each class and in several groups.",
+        )
+        if len(examples) < FEWEST_ROWS or (examples.y == examples.y[0]).all():
+            raise too_few
+        classes = (
+            Classes.found_in(examples) if (own.classes if own else not looks_measured(examples)) else None
+        )
+        targets = measurements(examples) if classes is None else classes.encode(examples)
+        strata, cells, balanced = examples.other.get(STRATA) if own else None, None, None
+        if examples.documents is not None and len(set(examples.documents)) <= MOST_STRATA:
+            examples, strata = replace(examples, documents=None), examples.documents
+        if classes:
+            cells = targets if strata is None else ranks(ranks(strata) * len(classes.names) + targets)
+        units, rng = units_of(examples), stream(self.options.seed, "probe")
+        parts = units.split(len(examples), (0.5, 0.25, 0.25), rng, cells)
+        if classes:
+            # A class that was not fitted cannot be predicted, so one of its rows is moved.
+            present, firsts = np.unique(targets, return_index=True)
+            parts[firsts[~np.isin(present, targets[parts == FIT])]] = FIT
+        if np.bincount(parts, minlength=3).min() < 4:
+            raise too_few
+        if cells is not None and strata is not None and not isinstance(forward.task, Encoder):
+            balanced = _balanced(cells, parts == FIT, rng)
+        copies = units.groups if units.groups is not None and np.ptp(units.groups[parts == FIT]) else None
+        self.classes, self.structure = classes.names if classes else (), units
+        self.selects, self.reports = parts == SELECT, parts == REPORT
+        self.cells = None if balanced is None else cells
+        count = len(self.classes) or None
+        self.wanted["probe"] = LinearProbe(forward, count, targets, parts, copies, balanced)
+
+    def _add_collapse(self, own: LabelledSplits, first: Predictor) -> None:
+        if own.seen and isinstance(own.task, Classification):
+            count = min(MOST_FEATURE_ROWS, len(own.seen), self._most(first, own.task.preprocessing, own.seen))
+            forward = Pass(own.task, own.seen, features=count, layer=self.options.layer)
+            self.wanted["collapse"] = NeuralCollapse(forward, own.task.targets(own.seen[:count]))
+
+    def _add_shuffles(self, own: LabelledSplits) -> None:
+        task, rows = own.task, own.real[: np.clip(own.budget // 8, 128, _MOST_SHUFFLED_ROWS)]
+        if not isinstance(sample := task.first_batch(rows), Tensor):
+            if self.options.blocks:
+                raise InputError("Texts have no blocks to shuffle.", "Leave --blocks out.")
+            return
+        blocks = read_blocks(self.options.blocks, tuple(sample.shape[1:]), own.train.columns)
+        self.blocks, numbered = tuple(blocks), replace(rows, kind="array", x=np.arange(len(rows)))
+        for name, block in blocks.items():
+            swap = partial(_swapped, task.preprocessing.convert, rows.x, block)
+            shuffling = replace(
+                task.preprocessing, convert=swap, digest=key_of(task.preprocessing, rows, block)
+            )
+            shuffled = Pass(replace(task, preprocessing=shuffling), numbered)
+            self.wanted[f"block {name}"] = Shuffle(
+                Pass(task, own.real), shuffled, task.targets(rows), bool(task.classes)
+            )
+
+
+def _swapped(
+    convert: Callable[[np.ndarray], Tensor], x: np.ndarray, block: np.ndarray, rows: np.ndarray
+) -> Tensor:
+    """The rows are in random order, so each one's neighbour is a random donor."""
+    return torch.where(torch.from_numpy(block), convert(x[rows - 1]), convert(x[rows]))
+
+
+def _knows(task: LabelledTask, examples: Examples) -> bool:
+    """Whether the labels are the model's own."""
+    if looks_measured(examples):
+        return task.classes is None and measurements(examples).shape[1] == task.outputs
+    return task.classes is not None and task.classes.knows(examples)
+
+
+def _balanced(cells: np.ndarray, fitted: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+    members = [np.flatnonzero(fitted & (cells == cell)) for cell in range(cells.max() + 1)]
+    count = min(map(len, members))
+    chosen = np.concatenate([rng.permutation(each)[:count] for each in members])
+    return np.isin(np.arange(len(cells)), chosen) if count >= _FEWEST_IN_A_CELL else None

@@ -1,0 +1,175 @@
+"""How the features question is shown."""
+
+from functools import partial
+
+from ontogeny._questions.features.schema import FeaturesAnswer
+from ontogeny._schema.base import Estimate, Series
+from ontogeny._schema.profile import Profile, RunResult
+from ontogeny._views import words
+from ontogeny._views.checkpoints import curve, last_index, timeline
+from ontogeny._views.plots import draw_intervals
+from ontogeny._views.sections import Part, Picture, Section
+from ontogeny._views.words import cannot_tell, estimate, in_percent, number, percent, step
+
+_METHOD = (
+    "At each checkpoint a certified linear head is fitted to half of the target rows. A quarter select the "
+    "best checkpoint, and the last quarter give the scores. Rank, clusters and collapse are diagnostics: "
+    "they fall alike whether transfer is lost or gained, so they never choose."
+)
+
+
+def sentences(result: Profile) -> list[str]:
+    """A probe on the held-out rows is news only if it peaks."""
+    run = result.runs[0]
+    return _verdict(run) if run.features.target == "transfer" or run.features.verdict == "peak" else []
+
+
+def series(answer: FeaturesAnswer) -> dict[str, Series]:
+    return {
+        name: getattr(answer, name)
+        for name in ("score", "standardised_score", "unchanged_score", "rank", "neuron_clusters")
+    }
+
+
+def _verdict(run: RunResult) -> list[str]:
+    answer = run.features
+    if answer.verdict is None:
+        return [] if answer.status == "skipped" else cannot_tell(answer, "which features are best")
+    subject = "transfer" if answer.target == "transfer" else "a probe on the held-out rows"
+    best = next(index for index, each in enumerate(run.checkpoints) if each.step == answer.best_step)
+    first = next(score for score in answer.score if score is not None)
+    start, top, end = (
+        _score(answer, score) for score in (first, answer.score[best], answer.score[last_index(run)])
+    )
+    told = {
+        "peak": (
+            f"{subject} peaks at step {step(answer.best_step)} with {top}, and falls to {end} by the last "
+            "checkpoint"
+        ),
+        "improving": f"{subject} improves with training, from {start} to {end}",
+        "declining": f"{subject} only declines with training, from {start} to {end}",
+        "flat": f"{subject} does not change clearly with training, and ends at {end}",
+    }[answer.verdict]
+    return [f"{told[:1].upper()}{told[1:]}."]
+
+
+def _score(answer: FeaturesAnswer, value: float | None) -> str:
+    return f"{percent(value)} accuracy" if answer.metric == "accuracy" else f"an R² of {number(value)}"
+
+
+def _change(answer: FeaturesAnswer, change: Estimate | None) -> str:
+    return in_percent(change, " points") if answer.metric == "accuracy" else estimate(change)
+
+
+def sections(result: Profile) -> list[Section]:
+    run = result.runs[0]
+    answer = run.features
+    if answer.metric is None:
+        return []
+    metric = "Accuracy" if answer.metric == "accuracy" else "R²"
+    scores = [
+        curve(run, "Probe", answer.score, 2, band=answer.score_interval),
+        curve(run, "Probe, each feature standardised", answer.standardised_score, 6, "dashed"),
+        curve(
+            run,
+            "Model unchanged",
+            answer.unchanged_score if answer.metric == "accuracy" else _from_zero(answer),
+            0,
+            "dotted",
+        ),
+    ]
+    caption = (
+        f"The features are the {_layer(answer.layer or '')}, and the scores are on {answer.rows:,} rows. A "
+        "fall that vanishes when each feature is standardised is mere shrinkage."
+    )
+    usable = [each.step for each in run.checkpoints if each.status == "ok"]
+    ends = (("first", usable[0], answer.over_first), ("last", usable[-1], answer.over_last))
+    margins = [
+        f"{_change(answer, gain)} over the {name}" for name, at, gain in ends if at != answer.best_step
+    ]
+    gains = f"The selected checkpoint, step {step(answer.best_step)}, scores {words.series(margins)}."
+    alone = f"The probe has {_score(answer, answer.score[last_index(run)])}."
+    sizes = [
+        curve(run, "Effective rank of the features", answer.rank, 3),
+        curve(run, "Clusters of first-layer neurons", answer.neuron_clusters, 4),
+    ]
+    collapse = [
+        curve(run, name.upper(), values, index)
+        for index, (name, values) in enumerate(answer.collapse or (), start=1)
+    ]
+    collapse[:1] = [
+        each.model_copy(update={"label": "NC1 / (1 + NC1)", "y": tuple(y / (1 + y) for y in each.y)})
+        for each in collapse[:1]
+    ]
+    marks = ((answer.best_step or 0, "peak"),) if answer.verdict == "peak" else ()
+    picture = timeline(
+        run, "probe", "A linear probe on each checkpoint", caption, metric, scores, marks=marks
+    )
+    parts: list[Part | None] = [
+        " ".join(
+            [
+                *_verdict(run),
+                gains if picture else alone,
+                "Some heads are not certified." * (not answer.certified),
+            ]
+        ),
+        picture,
+        _worst_group(run),
+        _blocks(answer, metric),
+        timeline(
+            run,
+            "rank",
+            "How many directions are in use",
+            "A diagnostic. Clusters are the 15° cones that hold 90% of the weights' squared norm.",
+            "Count",
+            sizes,
+        ),
+        timeline(
+            run,
+            "collapse",
+            "Neural collapse",
+            "A diagnostic, on training rows. At 0, classes have no spread (NC1), their means form a "
+            "simplex (NC2), the head points at them (NC3), and it picks the nearest (NC4).",
+            "Distance from collapse",
+            collapse,
+        ),
+    ]
+    title = (
+        "Which checkpoint transfers best?" if answer.target == "transfer" else "What became of the features?"
+    )
+    return [Section(title, parts, _METHOD)]
+
+
+def _layer(name: str) -> str:
+    return (
+        f"{'input' if name.startswith('input of ') else 'output'} of the layer "
+        f"“{name.removeprefix('input of ')}”"
+    )
+
+
+def _from_zero(answer: FeaturesAnswer) -> tuple[float | None, ...]:
+    """An untrained model's R² can be far below 0, which would flatten the other curves."""
+    return tuple(None if score is None or score < -0.5 else score for score in answer.unchanged_score)
+
+
+def _worst_group(run: RunResult) -> Part | None:
+    worst = run.features.worst_group
+    if worst is None:
+        return None
+    caption = (
+        f"The worst of {worst.cells} pairs of label and group: {in_percent(worst.last_before)} at the last "
+        f"checkpoint, and {in_percent(worst.last_after)} with its head fitted again on balanced rows. What "
+        "the refit regains was in the features all along."
+    )
+    lines = [curve(run, "Model unchanged", worst.before, 0), curve(run, "Balanced refit", worst.after, 3)]
+    return timeline(run, "worst-group", "Worst-group accuracy", caption, "Accuracy", lines) or caption
+
+
+def _blocks(answer: FeaturesAnswer, metric: str) -> Picture | None:
+    rows = [(block.name, block.last_drop.mean, block.last_drop.interval, 5) for block in answer.blocks]
+    caption = (
+        "Each part of the input is swapped between held-out examples. The last checkpoint does not use a "
+        "part whose swap costs nothing."
+    )
+    draw = partial(draw_intervals, rows, f"Fall in {metric.replace('A', 'a')} when shuffled", 0)
+    return Picture("blocks", "What the model relies on", caption, draw) if rows else None

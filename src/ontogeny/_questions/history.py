@@ -1,0 +1,73 @@
+"""What the questions are asked of, and what they give back."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ontogeny._runtime.cache import Arrays
+from ontogeny._schema.base import Answer, Series
+from ontogeny._stats.intervals import INDEPENDENT
+from ontogeny._stats.structure import Structure
+
+if TYPE_CHECKING:
+    from ontogeny._models.run import Checkpoint
+
+REAL, SEEN, CHECK = "real", "seen", "check"
+NO_TEST = ("There are no held-out rows.", "Give data that the model was not trained on as --test.")
+NO_TRAIN = ("The training data is not known.", "Give it as --train.")
+
+
+@dataclass(frozen=True)
+class History:
+    """The measurements of a run's usable checkpoints."""
+
+    name: str
+    steps: list[int | None]
+    measured: list[dict[str, Arrays]]
+    usable: list[bool]
+    """For every checkpoint of the run."""
+    checkpoints: "Sequence[Checkpoint]" = ()
+    kept: int = -1
+    """The place of the checkpoint to keep, once the questions that judge are answered."""
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, names: tuple[str, str]) -> list[np.ndarray]:
+        """One array of a measurement at each checkpoint, as in `history["real", "loss"]`. Empty if absent."""
+        measurement, array = names
+        return [each[measurement][array] for each in self.measured if array in each.get(measurement, ())]
+
+    def spread(self, values: Iterable[Any]) -> tuple[Any, ...]:
+        """One value for every checkpoint of the run, from one for each usable one."""
+        remaining = (
+            None if isinstance(value, float) and not math.isfinite(value) else value for value in values
+        )
+        return tuple(next(remaining, None) if usable else None for usable in self.usable)
+
+    def means(self, values: Sequence[np.ndarray], structure: Structure = INDEPENDENT) -> Series:
+        return self.spread(structure.mean(np.atleast_1d(each)) for each in values) if values else ()
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """One run's measure of something, in a form that can be paired with another run's."""
+
+    values: np.ndarray
+    structure: Structure | None
+    """Of the rows. None if the values are an estimate and then its resamples, drawn alike for all runs."""
+    logarithm: bool = False
+
+    @property
+    def value(self) -> float:
+        return float(self.values[0]) if self.structure is None else self.structure.mean(self.values)
+
+
+@dataclass(frozen=True)
+class Answered:
+    answer: Answer
+    quantities: dict[str, Quantity] = field(default_factory=dict)
+    """What --against compares."""

@@ -1,0 +1,128 @@
+"""The clones, and how a checkpoint stands to their generators."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from ontogeny._clones.alphabet import Alphabet
+from ontogeny._clones.assemble import assemble
+from ontogeny._clones.checks import Cloner
+from ontogeny._clones.clones import Clones
+from ontogeny._clones.designs import DEFAULT_ORDERS, check_order
+from ontogeny._clones.fit import steps_for
+from ontogeny._clones.fitter import Fitter
+from ontogeny._clones.gaussian import softened
+from ontogeny._clones.sampling import Sampling
+from ontogeny._data.examples import Examples
+from ontogeny._errors import InputError
+from ontogeny._models.forward import Predictor
+from ontogeny._models.loader import Loader
+from ontogeny._questions.history import History
+from ontogeny._questions.measurement import Measurement, Scores
+from ontogeny._questions.order.measure_classes import make_clones, refuse_obstacles
+from ontogeny._questions.order.measure_control import MOST_CONTROL_ROWS, ControlSample
+from ontogeny._questions.order.schema import GalleryRow, OrderOptions, clone_name
+from ontogeny._questions.plan import Plan, Request
+from ontogeny._runtime.cache import Arrays, Cache
+from ontogeny._tasks.base import Pass, Splits
+from ontogeny._tasks.corpus import CorpusSplits
+from ontogeny._tasks.inputs import Inputs
+from ontogeny._tasks.labelled import LabelledSplits
+from ontogeny._tasks.masked import Masked
+
+
+@dataclass(frozen=True, eq=False)
+class GeneratorProbe(Measurement):
+    """The model's mean log-probability under each generator, on each probed row.
+
+    An over-sharp model is softened first. Sharpening a blunt one would credit it too early.
+    """
+
+    forward: Pass
+    weights: Float[np.ndarray, "rows asked generators slots"]
+
+    def compute(self, predictor: Predictor, outputs: list[Arrays]) -> Arrays:
+        (read,), scale = outputs, min(float(outputs[0]["scale"]), 1)
+        # A contrast's weights sum to zero in every context, so a scale on the logits scales the contrast.
+        chosen = (
+            scale * read["probed"] if "probed" in read else np.log(softened(scale * read["logits"]))[:, None]
+        )
+        return {"scale": np.array(scale), "scores": np.einsum("rags,ras->rg", self.weights, chosen)}
+
+
+class OrderPlan(Plan):
+    clones: Clones
+    gallery: Sequence[GalleryRow] = ()
+
+    def __init__(self, splits: Splits, options: OrderOptions, inputs: Inputs) -> None:
+        super().__init__(splits, options, inputs)
+        if isinstance(splits, LabelledSplits):
+            refuse_obstacles(splits)
+
+    @classmethod
+    def resolved(cls, splits: Splits, options: OrderOptions) -> dict[str, Any]:
+        if not isinstance(splits, CorpusSplits):
+            if options.orders and max(options.orders) > 2:
+                raise InputError(
+                    "A classifier's clones have orders 1 and 2: means and covariances.", "Leave --orders out."
+                )
+            return {}
+        length = splits.corpus.fit.shape[1]
+        orders = options.orders or [order for order in DEFAULT_ORDERS[options.generator] if order <= length]
+        for order in orders:
+            check_order(options.generator, order, length)
+        return {"orders": sorted({1, *orders})}
+
+    def measurements(self, cache: Cache) -> dict[str, Measurement]:
+        splits, tokens = self.splits, None
+        if isinstance(splits, CorpusSplits):
+            passes, tokens = self._of_corpus(splits, cache), self.clones.probe.tokens
+        else:
+            assert isinstance(splits, LabelledSplits)
+            self.clones, passes, self.gallery, rows = make_clones(splits, self.options.seed, cache)
+            self.used = {"fit_rows": rows, "fit_sampled": rows < len(splits.fit)}
+        probe = GeneratorProbe(
+            Pass(splits.task, splits.real, splits.chooses, tokens), self.clones.probe.weights
+        )
+        return {"probe": probe, **{clone_name(order): Scores(forward) for order, forward in passes.items()}}
+
+    def follow_up(self, history: History, loader: Loader) -> Iterator[Request]:
+        """The control clone is sampled from the last checkpoint, and then scored by all."""
+        task, real = self.splits.task, self.splits.real.x
+        if self.options.generator == "squared" and isinstance(task, Masked):
+            yield Request(
+                "sample",
+                ControlSample(task, self.cloner.alphabet, real, self.cloner.sampling, self.options.seed),
+                -1,
+            )
+            for rows in history["sample", "rows"]:
+                repeated = np.resize(rows, (2 * MOST_CONTROL_ROWS, real.shape[1]))
+                yield Request("control", Scores(Pass(task, Examples.of_tokens("the control", repeated))))
+
+    def _of_corpus(self, splits: CorpusSplits, cache: Cache) -> dict[int, Pass]:
+        task, corpus, options = splits.task, splits.corpus, self.options
+        alphabet = Alphabet.of(corpus.fit, task.vocabulary, gapped=task.gap is not None)
+        self.cloner = Cloner(
+            alphabet, Sampling(options.sampler, options.sweeps), options.seed, task.spell, corpus
+        )
+        steps = steps_for(splits.resolved["fit_tokens"], corpus.layout)
+        fitter = Fitter(
+            corpus,
+            alphabet,
+            options.generator,
+            task.name == "causal",
+            steps,
+            options.seed,
+            self.device,
+            cache,
+        )
+        self.clones = assemble(fitter, self.cloner, task, self.resolved(splits, options)["orders"][1:])
+        # A masked clone may have fewer rows than the real data. They are scored again, under other masks.
+        return {
+            each.order: Pass(task, Examples.of_tokens("a clone", np.resize(each.rows, corpus.held_out.shape)))
+            for each in self.clones.clones
+            if each.rows is not None
+        }

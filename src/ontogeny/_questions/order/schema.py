@@ -1,0 +1,98 @@
+"""The answer to the order question."""
+
+from collections.abc import Sequence
+from statistics import geometric_mean
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from ontogeny._schema.base import Answer, Finding, Interval, Series, Thumbnail
+from ontogeny._schema.clones import Budget, CloneChecks, Mixing
+from ontogeny._schema.options import GeneratorOptions, Order, listed
+from ontogeny._schema.profile import RunResult
+
+OrderStatus = Literal["learned", "learning", "not_started", "before_first_checkpoint", "unresolved"]
+
+
+def clone_name(order: int) -> str:
+    return f"clone{order}"
+
+
+class OrderOptions(GeneratorOptions):
+    orders: Annotated[list[Order], BeforeValidator(listed), Field(min_length=1)] | None = None
+
+
+class Clone(Finding):
+    """One order of interaction: whether the data has it, and when the model learned it."""
+
+    order: int
+    status: OrderStatus
+    reason: str | None
+    remedy: str | None
+    learned_at: float | None
+    learned_at_interval: Interval | None
+    loss: Series
+    share: Series
+    share_interval: tuple[Interval | None, ...]
+    floor: float
+    floor_interval: Interval
+    baseline_order: int
+    gain: float
+    gain_interval: Interval
+    reliability: float | None
+    budget: Budget | None
+    checks: CloneChecks | None
+    """None for a classifier's clones, which are Gaussian."""
+    accuracy: Series = ()
+
+
+class Control(Finding):
+    """Rows sampled from the run's own last checkpoint: a clone with no bound on its order."""
+
+    loss: Series
+    mixing: Mixing
+    samples: tuple[str, ...]
+
+
+class GalleryRow(Finding):
+    """One example of each class: real (order None), or from a clone."""
+
+    order: int | None
+    labels: tuple[str, ...]
+    thumbnails: tuple[Thumbnail, ...] = ()
+    points: tuple[tuple[int, float, float], ...] = ()
+    """Where the inputs are no images: class, and place on the data's first two principal axes."""
+
+
+class OrderAnswer(Answer):
+    clones: tuple[Clone, ...] = ()
+    real_loss: Series = ()
+    """Loss on the real rows on which the shares were measured."""
+    temperature: Series = ()
+    control: Control | None = None
+    real_accuracy: Series = ()
+    gallery: tuple[GalleryRow, ...] = ()
+
+
+class OrderAcrossSeeds(Finding):
+    """One order over all runs. The mean step is geometric, over the runs that have a step."""
+
+    order: int
+    statuses: tuple[OrderStatus, ...]
+    learned_at_mean: float | None
+    learned_at_range: Interval | None
+
+
+def across_seeds(runs: Sequence[RunResult]) -> list[OrderAcrossSeeds]:
+    orders = []
+    for clones in zip(*(run.order.clones for run in runs if run.order.clones), strict=True):
+        steps = [clone.learned_at for clone in clones if clone.learned_at]
+        orders.append(
+            OrderAcrossSeeds(
+                order=clones[0].order,
+                statuses=[clone.status for clone in clones],
+                learned_at_mean=geometric_mean(steps) if steps else None,
+                learned_at_range=(min(steps), max(steps)) if steps else None,
+            )
+        )
+    return orders

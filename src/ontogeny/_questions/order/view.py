@@ -1,0 +1,124 @@
+"""How the order question is shown."""
+
+from dataclasses import replace
+
+from ontogeny._questions.order import sentences as wording
+from ontogeny._questions.order.figures import pictures
+from ontogeny._questions.order.schema import Clone, OrderAnswer
+from ontogeny._schema.base import Series
+from ontogeny._schema.profile import Profile, RunResult
+from ontogeny._views.checkpoints import is_snapshot, last_index
+from ontogeny._views.sections import Fragment, Section
+from ontogeny._views.tables import Column, Grid, Records
+from ontogeny._views.words import number, step_with_interval, with_interval
+
+_SNAPSHOT_STATUSES = {"before_first_checkpoint": "held", "learning": "partly held", "not_started": "not held"}
+
+
+_GAUSSIAN = (
+    "A clone is synthetic data that keeps each class's mean (order 1), or its mean and covariance (order 2), "
+    "and nothing else.",
+    "Gaussian classifiers of each order are fitted to two halves of the training rows. On real rows, a share "
+    "measures how far the model's log-probabilities follow what an order adds to the one below it. Order 2 "
+    "includes a covariance that the classes share. The clones are those of Refinetti, Ingrosso and Goldt "
+    "(ICML 2023).",
+)
+
+sentences = wording.sentences
+
+
+def sections(result: Profile) -> list[Section]:
+    if not (runs := [run for run in result.runs if run.order.clones]):
+        return []
+    lead, method = _GAUSSIAN if result.generator == "gaussian" else _explained(result, runs[0].order)
+    tables = [grid if len(result.runs) > 1 else replace(grid, title="") for grid in grids(result)]
+    title = "Which orders the model holds" if all(map(is_snapshot, runs)) else "What was learned when"
+    cards = Section("The clones", [Fragment("_questions/order/cards.html")], is_appendix=True)
+    return [
+        Section(title, [lead, *pictures(result, runs), *tables], method),
+        *[cards] * (result.generator != "gaussian"),
+    ]
+
+
+def _explained(result: Profile, answer: OrderAnswer) -> tuple[str, str]:
+    lead = (
+        "The order of an interaction counts the tokens that act together, the predicted one included, at any "
+        "distance. A clone of order k is synthetic data that keeps the real data's interactions up to that "
+        "order."
+    ) + " The clones here are n-grams, which limit distance too: order k means k neighbouring tokens." * (
+        result.generator == "ngram"
+    )
+    has_budget = any(clone.budget and clone.budget.late_gain is not None for clone in answer.clones)
+    method = [
+        f"Two {result.generator} generators of each order are fitted to the data independently.",
+        "Every checkpoint and clone is scored under the same masks." * (result.task == "masked"),
+        "In real contexts, a share measures how far the model's log-probabilities follow what an order adds "
+        "to the one below it; reliability is the part of that addition on which the two generators agree.",
+        "Intervals cover the choice of rows and of generator.",
+        "They do not cover the model's own seed." * (len(result.runs) == 1),
+        "A step's interval also allows for generators with four times the budget." * has_budget,
+        "The clone method is that of Rende, Gerace, Laio and Goldt (NeurIPS 2024).",
+    ]
+    return lead, " ".join(filter(None, method))
+
+
+def series(answer: OrderAnswer) -> dict[str, Series]:
+    return {
+        f"{name}_{clone.order}": getattr(clone, name)
+        for clone in answer.clones
+        for name in ("loss", "share", "accuracy")
+    }
+
+
+def records(result: Profile) -> dict[str, Records]:
+    rows = [
+        (run.name, each.step, clone.order, loss, share, *(interval or (None, None)))
+        for run in (*result.runs, *result.against)
+        for clone in run.order.clones
+        for each, loss, share, interval in zip(
+            run.checkpoints, clone.loss, clone.share, clone.share_interval, strict=True
+        )
+    ]
+    shares = dict.fromkeys(("loss", "share", "share_low", "share_high"), float)
+    return {"order": Records({"run": str, "step": int, "order": int, **shares}, rows)}
+
+
+def grids(result: Profile) -> list[Grid]:
+    return [_grid(run) for run in result.runs if run.order.clones]
+
+
+def _grid(run: RunResult) -> Grid:
+    last, snapshot = last_index(run), is_snapshot(run)
+    columns = [
+        Column("Order"),
+        Column("Status"),
+        Column("Learned at step", "estimate"),
+        Column("Share" if snapshot else "Last share", "estimate"),
+        Column("Reliability", "diagnostic"),
+    ]
+    rows = [
+        [
+            str(clone.order),
+            (_SNAPSHOT_STATUSES if snapshot else {}).get(clone.status, clone.status.replace("_", " ")),
+            step_with_interval(clone.learned_at, clone.learned_at_interval),
+            with_interval(clone.share[last], clone.share_interval[last]),
+            number(clone.reliability),
+        ]
+        for clone in run.order.clones
+    ]
+    if snapshot:
+        columns.pop(2)
+        rows = [row[:2] + row[3:] for row in rows]
+    notes = [
+        _note(clone)
+        for clone in run.order.clones
+        if clone.reason and clone.status != "before_first_checkpoint"
+    ]
+    if budgets := [clone.budget for clone in run.order.clones if clone.budget]:
+        most = max(budgets, key=lambda budget: budget.steps)
+        notes.append(f"Each generator got up to {most.steps:,} steps, over {most.tokens:,} tokens.")
+    return Grid(run.name, columns, rows, notes)
+
+
+def _note(clone: Clone) -> str:
+    return f"Order {clone.order}: {clone.reason} {clone.remedy or ''}".strip()

@@ -1,0 +1,114 @@
+"""Whether fitting the training set did harm."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from ontogeny._questions.history import NO_TEST, REAL, SEEN, Answered, History
+from ontogeny._questions.overfitting.schema import OverfittingAnswer
+from ontogeny._questions.overfitting.suspects import learning_curves, suspects_of
+from ontogeny._stats.intervals import Mean
+
+if TYPE_CHECKING:
+    from ontogeny._questions.overfitting.measure import OverfittingPlan
+    from ontogeny._tasks.base import Splits
+
+FEWEST_ROWS = 100
+
+
+@dataclass(frozen=True)
+class _Cost:
+    """The last checkpoint's value minus another's."""
+
+    mean: Mean
+    index: int
+    negligible: float
+    tolerable: float
+    """To call training on harmless, a cost above this must be ruled out."""
+
+    @property
+    def clear(self) -> bool:
+        return self.mean.interval()[0] > 0 and self.mean.value > self.negligible
+
+    @property
+    def shortfall(self) -> float:
+        """By what factor the rows must grow until a cost is either clear or ruled out. At most 1 if it is."""
+        reach = max(
+            self.tolerable - self.mean.value, self.mean.value if self.mean.value > self.negligible else 0
+        )
+        return (self.mean.half_width() / reach) ** 2
+
+
+def answer(history: History, plan: "OverfittingPlan") -> Answered:
+    splits = plan.splits
+    fields: dict[str, Any] = {"suspects": suspects_of(history, splits, plan.seen)}
+    if not splits.has_test:
+        return Answered(OverfittingAnswer(status="skipped", reason=NO_TEST[0], remedy=NO_TEST[1], **fields))
+    scales, tempered = history["temperature", "scale"], history["temperature", "tempered"]
+    held_out, unit = Mean.of(history[REAL, "loss"][-1], splits.structure), splits.task.units(splits.real)[0]
+    gap = held_out.minus(Mean.of(history[SEEN, "loss"][-1], plan.seen.structure))
+    apart = _Cost(gap, 0, max(0.01 * held_out.value, 0.005 * unit), max(0.5 * held_out.value, 0.1 * unit))
+    tempered_or_plain = tempered or history[REAL, "loss"]
+    costs = _costs(history, splits, tempered_or_plain) if len(history) > 1 else {}
+    fields |= {f"{name}_cost": cost.mean.estimate() for name, cost in costs.items()} | {
+        "gap": gap.estimate(),
+        "temperature": 1 / float(scales[-1]) if scales else None,
+        "tempered_loss": history.means(tempered, splits.structure),
+        "signal_to_noise": plan.signal_to_noise,
+    }
+    chosen = [splits.structure.mean(each, splits.chooses) for each in tempered_or_plain]
+    verdict = _verdict(history.steps, apart, costs, held_out.rows, int(np.argmin(chosen[::-1])))
+    return Answered(OverfittingAnswer(**verdict, **fields))
+
+
+def files(history: History, plan: "OverfittingPlan") -> dict[str, pl.DataFrame]:
+    examples = pl.DataFrame(learning_curves(history, plan.seen)).sort("row")
+    return {"examples": examples.with_columns(pl.col("^fitted_at$").replace(-1, None))}
+
+
+def _verdict(
+    steps: list[int | None], apart: _Cost, costs: dict[str, _Cost], rows: int, best_from_end: int
+) -> dict[str, Any]:
+    harms = [costs[name] for name in ("tempered", "error") if name in costs]
+    shortfall = max([cost.shortfall for cost in harms] + [0 if apart.clear else apart.shortfall])
+    harm = next((cost for cost in harms if cost.clear), None)
+    if rows < FEWEST_ROWS or (harm is None and shortfall > 1):
+        needed = int(float(f"{max(FEWEST_ROWS, 1.2 * rows * shortfall):.2g}"))
+        reason = f"{rows:,} held-out rows are too few to show harm, or to rule it out."
+        remedy = f"Hold out about {needed:,} rows like these, and let --sequences cover them."
+        return {"status": "undecided", "reason": reason, "remedy": remedy, "rows_needed": needed}
+    if not costs and apart.clear:
+        reason = (
+            "Training loss is clearly below held-out loss, but one checkpoint cannot show whether that did "
+            "harm."
+        )
+        return {"status": "undecided", "reason": reason, "remedy": "Add earlier checkpoints."}
+    if harm is not None:
+        return {"status": "answered", "verdict": "harmful", "best_step": steps[harm.index]}
+    verdict = "overconfident" if costs and costs["loss"].clear else "harmless" if apart.clear else "none"
+    return {"status": "answered", "verdict": verdict, "best_step": steps[::-1][best_from_end]}
+
+
+def _costs(history: History, splits: "Splits", tempered: list[np.ndarray]) -> dict[str, _Cost]:
+    """Against the earlier checkpoint that is best on the rows that choose, measured on the others."""
+    structure = splits.structure
+    judges = ~splits.chooses
+    (loss_unit, error_unit) = splits.task.units(splits.real)
+
+    def cost(values: list[np.ndarray], unit: float) -> _Cost:
+        index = (
+            len(values)
+            - 2
+            - int(np.argmin([structure.mean(each, splits.chooses) for each in values[-2::-1]]))
+        )
+        level = structure.mean(values[index], judges)
+        mean = Mean.of((values[-1].astype(float) - values[index])[judges], structure[judges])
+        return _Cost(mean, index, max(0.01 * level, 0.003 * unit), max(0.25 * level, 0.05 * unit))
+
+    return {
+        "loss": cost(history[REAL, "loss"], loss_unit),
+        "tempered": cost(tempered, loss_unit),
+        "error": cost(history[REAL, "error"], error_unit),
+    }

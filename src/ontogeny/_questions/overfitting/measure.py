@@ -1,0 +1,35 @@
+"""Beside the scores, harm is judged by the loss at the best temperature."""
+
+from ontogeny._questions.history import NO_TEST, NO_TRAIN
+from ontogeny._questions.measurement import Measurement, Scores, temperature
+from ontogeny._questions.plan import NotApplicableError, Plan
+from ontogeny._runtime.cache import Cache
+from ontogeny._schema.options import Options
+from ontogeny._stats.geometry import signal_to_noise
+from ontogeny._tasks.base import Pass, Splits
+from ontogeny._tasks.inputs import Inputs
+from ontogeny._tasks.labelled import LabelledSplits
+
+
+class OverfittingPlan(Plan):
+    signal_to_noise: float | None = None
+
+    def __init__(self, splits: Splits, options: Options, inputs: Inputs) -> None:
+        super().__init__(splits, options, inputs)
+        if splits.seen is None:
+            raise NotApplicableError(*(NO_TRAIN if splits.has_test else NO_TEST))
+        self.seen = seen = splits.seen
+        if isinstance(splits, LabelledSplits) and len(splits.used.classes) == 2 and seen.kind == "array":
+            second = splits.task.targets(seen) == 1
+            if 1 < second.sum() < len(seen) - 1:
+                self.signal_to_noise = (
+                    signal_to_noise(seen.x.reshape(len(seen), -1), second) * len(splits.train) / len(seen)
+                )
+
+    def measurements(self, cache: Cache) -> dict[str, Measurement]:
+        task, found = self.splits.task, dict[str, Measurement]()
+        if task.classifies and self.splits.has_test:
+            found["temperature"] = temperature(self.splits)
+        if self.splits.used.classes:
+            found["rivals"] = Scores(Pass(task, self.seen), ("rival", "rival_loss"))
+        return found

@@ -1,0 +1,158 @@
+"""How the overfitting question is shown."""
+
+from ontogeny._questions.overfitting.schema import OverfittingAnswer, Suspect
+from ontogeny._schema.base import Series
+from ontogeny._schema.profile import Profile
+from ontogeny._views.checkpoints import curve, timeline
+from ontogeny._views.sections import Exhibit, Part, Section
+from ontogeny._views.tables import Column, Grid, Records
+from ontogeny._views.words import cannot_tell, estimate, figures, in_percent, number, step
+
+_METHOD = (
+    "Half of the held-out rows choose the best earlier checkpoint and each temperature. The other half "
+    "compare it with the last one, row by row. Harm is a clear rise in error, or in the loss after the "
+    "temperature."
+)
+_SHOWN = {True: 18, False: 8}
+
+
+_SUSPECT: dict[str, type] = {
+    "row": int,
+    "label": str,
+    "suggested": str,
+    "mean_loss": float,
+    "last_loss": float,
+    "memorised": bool,
+    "fitted_at": int,
+    "forgotten": int,
+    "text": str,
+}
+
+
+def sentences(result: Profile) -> list[str]:
+    answer, task = result.runs[0].overfitting, result.task
+    if answer.verdict is None:
+        return [] if answer.status == "skipped" else cannot_tell(answer, "whether overfitting did harm")
+    # A run can also get worse without any gap, as when it diverges.
+    culprit = "Overfitting" if answer.gap and answer.gap.interval[0] > 0 else "Training"
+    return [
+        {
+            "none": "The model has not overfitted: training and held-out loss are close.",
+            "harmless": (
+                "Overfitting is harmless: training loss is clearly lower than held-out "
+                "loss, but no earlier checkpoint is better."
+            ),
+            "overconfident": (
+                "The model became overconfident but no worse: dividing its logits by "
+                f"{number(answer.temperature)} mends its held-out loss."
+            ),
+            "harmful": (
+                f"{culprit} did harm: going on past step {step(answer.best_step)} {_harm(answer, task)}."
+            ),
+        }[answer.verdict]
+    ]
+
+
+def _harm(answer: OverfittingAnswer, task: str | None) -> str:
+    if task == "regression":
+        return f"raised the squared error by {estimate(answer.tempered_cost)}"
+    if answer.error_cost and answer.error_cost.interval[0] > 0:
+        return f"raised the error rate by {in_percent(answer.error_cost, ' points')}"
+    return f"raised the loss by {estimate(answer.tempered_cost)} nats, even at the best temperature"
+
+
+def sections(result: Profile) -> list[Section]:
+    run = result.runs[0]
+    answer, regression = run.overfitting, not result.data.has_logits
+    if answer.gap is None and not answer.suspects:
+        return []
+    means = {
+        name: tuple(getattr(each, name) if each.status == "ok" else None for each in run.checkpoints)
+        for name in ("train_loss", "test_loss", "train_error", "test_error")
+    }
+    marks = ((answer.best_step or 0, "best"),) if answer.verdict == "harmful" else ()
+    losses = [curve(run, "Training", means["train_loss"], -1), curve(run, "Held-out", means["test_loss"], 0)]
+    losses.append(curve(run, "Held-out, at its best temperature", answer.tempered_loss, 5, "dashed"))
+    errors = [
+        curve(run, "Training", means["train_error"], -1),
+        curve(run, "Held-out", means["test_error"], 0),
+    ]
+    loss_name, error_name = (
+        "Mean squared error" if result.task == "regression" else f"Loss ({result.unit})",
+        "Error rate",
+    )
+    caption = "A gap is not harm. Harm is a held-out curve that rises again" + (
+        "." if regression else ", and that no temperature brings down."
+    )
+    parts: list[Part | None] = [
+        " ".join(sentences(result)) or f"There is no verdict. {answer.reason} {answer.remedy}",
+        timeline(run, "loss", "Training and held-out loss", caption, loss_name, losses, marks=marks),
+        None
+        if regression
+        else timeline(
+            run,
+            "error",
+            "Training and held-out error",
+            "The share of wrong first choices.",
+            error_name,
+            errors,
+            marks=marks,
+        ),
+        _grid(answer, regression),
+        _exhibit(result, answer),
+    ]
+    return [Section("Did overfitting do harm?", parts, _METHOD if answer.gap else "")]
+
+
+def series(answer: OverfittingAnswer) -> dict[str, Series]:
+    return {"tempered_loss": answer.tempered_loss}
+
+
+def records(result: Profile) -> dict[str, Records]:
+    runs = (*result.runs, *result.against)
+    rows = [
+        (run.name, *(getattr(each, name) for name in _SUSPECT))
+        for run in runs
+        for each in run.overfitting.suspects
+    ]
+    return {"suspects": Records({"run": str, **_SUSPECT}, rows)}
+
+
+def _grid(answer: OverfittingAnswer, regression: bool) -> Grid | None:
+    rows = [
+        ("Held-out minus training loss, at the last checkpoint", answer.gap),
+        ("Cost of training on, in held-out loss", answer.loss_cost),
+        ("Cost in loss at the best temperature", None if regression else answer.tempered_cost),
+        (f"Cost in {'absolute error' if regression else 'error rate'}", answer.error_cost),
+    ]
+    notes = (
+        [f"The last checkpoint's best temperature is {number(answer.temperature)}."]
+        if answer.temperature
+        else []
+    )
+    if answer.signal_to_noise is not None:
+        notes.append(f"For context only, N·SNR² from the class moments is {figures(answer.signal_to_noise)}.")
+    cells = [[name, estimate(value)] for name, value in rows if value is not None]
+    return Grid("", [Column("Quantity"), Column("Value", "estimate")], cells, notes) if cells else None
+
+
+def _exhibit(result: Profile, answer: OverfittingAnswer) -> Exhibit:
+    shown, data = answer.suspects[: _SHOWN[bool(answer.suspects[0].thumbnail)]], result.data
+    whole = data.seen_rows == data.training_rows
+    lead = (
+        f"Of {'all' if whole else 'a sample of'} {data.seen_rows:,} training rows, these have the highest "
+        "loss across the checkpoints. "
+        f"{'Wrong labels gather here, among hard examples. ' * (data.vocabulary is None)}suspects.parquet "
+        f"lists {len(answer.suspects):,}, and examples.parquet has every row. Rows count from 0."
+    )
+    title = "The hardest training rows" if data.vocabulary else "Labels that look wrong"
+    return Exhibit(title, lead, [(each, _about(each)) for each in shown])
+
+
+def _about(suspect: Suspect) -> str:
+    parts = [
+        f"labelled {suspect.label}" if suspect.label else "",
+        f"looks like {suspect.suggested}" if suspect.suggested else f"mean loss {figures(suspect.mean_loss)}",
+        "memorised" * suspect.memorised,
+    ]
+    return "; ".join(filter(None, parts))

@@ -1,0 +1,45 @@
+"""What a question needs measured."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from ontogeny._models.loader import Loader
+from ontogeny._questions.history import History
+from ontogeny._questions.measurement import Measurement
+from ontogeny._runtime.cache import Cache
+from ontogeny._tasks.base import Splits
+from ontogeny._tasks.inputs import Inputs
+
+
+class NotApplicableError(Exception):
+    """The question is skipped. The arguments are the reason and, if there is one, the remedy."""
+
+
+class Request(NamedTuple):
+    name: str
+    measurement: Measurement
+    at: int | None = None
+    """One checkpoint, by its place in the history. By default all."""
+
+
+class Plan:
+    """Making one is quick, so that bad input is refused before the long work. It keeps no model."""
+
+    used: Mapping[str, Any] = {}
+    """What it changes of the report's account of the data."""
+
+    def __init__(self, splits: Splits, options: Any, inputs: Inputs) -> None:
+        self.splits, self.options, self.device = splits, options, inputs.first.device
+
+    @classmethod
+    def resolved(cls, splits: Splits, options: Any) -> dict[str, Any]:
+        """The values that the defaults of its options come to."""
+        return {}
+
+    def measurements(self, cache: Cache) -> dict[str, Measurement]:
+        """For every checkpoint, beside the scores `real` and `seen` that all questions get."""
+        return {}
+
+    def follow_up(self, history: History, loader: Loader) -> Iterator[Request]:
+        """What the measurements so far call for. It is asked again until it names nothing new."""
+        return iter(())

@@ -1,0 +1,102 @@
+"""How far a checkpoint's held-out loss can be trusted."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from jaxtyping import Bool
+
+from ontogeny._questions.history import CHECK, REAL, SEEN, Answered, History
+from ontogeny._questions.trust.schema import ContextLoss, TrustAnswer
+from ontogeny._schema.held_out import Bound, Leak
+from ontogeny._stats import bounds
+from ontogeny._stats.copies import CONTEXT_LENGTHS
+from ontogeny._stats.held_out import certificate, described, held_out_bounds, without
+from ontogeny._stats.intervals import Mean
+from ontogeny._stats.structure import Structure, linearised
+
+if TYPE_CHECKING:
+    from ontogeny._questions.trust.measure import TrustPlan
+
+_FEWEST_ROWS_A_CONTEXT = 5
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """What the held-out rows share with the training data."""
+
+    training_rows: int
+    exact: Bool[np.ndarray, " rows"]
+    near: Bool[np.ndarray, " rows"]
+    """The exact copies included."""
+    searched_all: bool
+    grouped: Bool[np.ndarray, " rows"] | None = None
+
+
+def answer(history: History, plan: "TrustPlan") -> Answered:
+    kept, splits, overlap = history.measured[history.kept], plan.splits, plan.overlap
+    structure = splits.structure
+    losses, errors = kept[REAL]["loss"], kept[REAL]["error"].astype(float)
+    found = held_out_bounds(errors, structure, compared=len(history)) if splits.task.classifies else []
+    if overlap is not None and splits.task.classifies:
+        parameters = int(kept[CHECK]["parameters"])
+        value = bounds.uniform_convergence(
+            float(kept[SEEN]["error"].mean()), parameters, overlap.training_rows
+        )
+        assumed = f"Independent training rows, and a VC dimension of {parameters:,}, the count of parameters."
+        found.append(
+            certificate("Uniform convergence", value, assumed).model_copy(update={"kind": "estimate"})
+        )
+        found += [_pac_bayes(kept.get("bound"), len(splits.used.classes))] if splits.used.classes else []
+    return Answered(
+        TrustAnswer(
+            **described(Mean.of_losses(losses, structure), losses, structure),
+            step=history.steps[history.kept],
+            metric="mse" if splits.task.name == "regression" else "loss",
+            error=Mean.of_losses(errors, structure).estimate(),
+            bounds=found,
+            leaks=() if overlap is None else _leaks(overlap, losses, structure),
+            contexts=_contexts(kept["contexts"], structure) if "contexts" in kept else (),
+        )
+    )
+
+
+def _pac_bayes(measured: dict[str, np.ndarray] | None, classes: int) -> Bound:
+    value, vacuous, assumed = None, False, "It needs a checkpoint at step 0, as its prior."
+    if measured is not None:
+        value, deviation = measured["bound"].tolist()
+        vacuous = value >= min(0.99, 1 - 1 / classes)
+        noise = "any deviation that was tried" if value >= 1 else f"deviation {deviation:.2g}"
+        assumed = (
+            f"Independent training rows. It is for the model with noise of {noise} on its weights, and fixed "
+            "buffers."
+        )
+    return Bound(name="PAC-Bayes", value=value, vacuous=vacuous, kind="estimate", assumptions=assumed)
+
+
+def _leaks(overlap: Overlap, losses: np.ndarray, structure: Structure) -> list[Leak]:
+    leaks = [
+        Leak(
+            kind="duplicates",
+            rows=overlap.near.sum(),
+            exact_rows=overlap.exact.sum(),
+            without=without(losses, overlap.near, structure),
+            searched_all=overlap.searched_all,
+        )
+    ]
+    if overlap.grouped is not None and structure.groups is not None:
+        groups = len(np.unique(structure.groups[overlap.grouped]))
+        rest = without(losses, overlap.grouped, structure)
+        leaks.append(Leak(kind="groups", rows=overlap.grouped.sum(), groups=groups, without=rest))
+    return leaks
+
+
+def _contexts(measured: dict[str, np.ndarray], structure: Structure) -> list[ContextLoss]:
+    found = []
+    for length, sums, weights in zip(
+        CONTEXT_LENGTHS, measured["losses"].T, measured["shares"].T, strict=True
+    ):
+        if (weights > 0).sum() >= _FEWEST_ROWS_A_CONTEXT:
+            mean = Mean.of(linearised(sums, weights), structure, "positive")
+            found.append(ContextLoss(length=length, share=weights.mean(), **dict(mean.estimate())))
+    return found

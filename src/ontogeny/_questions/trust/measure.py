@@ -1,0 +1,107 @@
+"""The search for held-out rows in the training data, and what the bounds need."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from ontogeny._data.examples import Examples
+from ontogeny._models.forward import Predictor
+from ontogeny._models.loader import Loader
+from ontogeny._questions.history import CHECK, NO_TEST, History
+from ontogeny._questions.measurement import Measurement
+from ontogeny._questions.plan import NotApplicableError, Plan, Request
+from ontogeny._questions.trust.answer import Overlap
+from ontogeny._questions.trust.measure_bound import PacBayes
+from ontogeny._runtime.cache import Arrays, Cache
+from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.progress import stage
+from ontogeny._schema.options import Options
+from ontogeny._stats.copies import CONTEXT_LENGTHS, copied_rows, seen_contexts
+from ontogeny._tasks.base import Pass, Splits
+from ontogeny._tasks.corpus import CorpusSplits
+from ontogeny._tasks.inputs import Inputs
+from ontogeny._tasks.labelled import LabelledSplits
+
+MOST_SEARCHED_TOKENS = 1 << 25
+
+
+@dataclass(frozen=True, eq=False)
+class LossByContext(Measurement):
+    forward: Pass
+    contexts: Int[np.ndarray, "rows asked"]
+    """For each target, which of CONTEXT_LENGTHS was seen in training."""
+    weights: Float[np.ndarray, "rows asked"]
+
+    def compute(self, predictor: Predictor, outputs: list[Arrays]) -> Arrays:
+        kinds = self.contexts[..., None] == np.arange(len(CONTEXT_LENGTHS))
+        parts = {"losses": outputs[0]["shares"], "shares": self.weights}
+        return {name: np.einsum("ra,rak->rk", part, kinds) for name, part in parts.items()}
+
+
+class TrustPlan(Plan):
+    overlap: Overlap | None = None
+
+    def __init__(self, splits: Splits, options: Options, inputs: Inputs) -> None:
+        super().__init__(splits, options, inputs)
+        if not splits.has_test:
+            raise NotApplicableError(*NO_TEST)
+
+    def measurements(self, cache: Cache) -> dict[str, Measurement]:
+        splits = self.splits
+        if splits.seen is not None and isinstance(splits, CorpusSplits):
+            self.overlap, contexts = _token_overlap(splits, cache)
+            queries = splits.task.queries_of(splits.real)
+            contexts = np.take_along_axis(contexts, queries.sites, axis=1)
+            return {"contexts": LossByContext(Pass(splits.task, splits.real), contexts, queries.weights)}
+        if splits.seen is not None and isinstance(splits, LabelledSplits):
+            self.overlap = _labelled_overlap(splits.train, splits.real, cache)
+        return {}
+
+    def follow_up(self, history: History, loader: Loader) -> Iterator[Request]:
+        splits = self.splits
+        if (
+            isinstance(splits, LabelledSplits)
+            and splits.seen
+            and splits.used.classes
+            and history.steps[0] == 0
+        ):
+            seen = splits.seen[: np.clip(splits.budget // 16, 256, 2000)]
+            start = history.measured[0][CHECK]["weights"]
+            prior = partial(Predictor.of, history.checkpoints[0], loader)
+            yield Request(
+                "bound",
+                PacBayes(splits.task, seen, len(splits.train), self.options.seed, start, prior),
+                history.kept,
+            )
+
+
+def _token_overlap(splits: CorpusSplits, cache: Cache) -> tuple[Overlap, Int[np.ndarray, "rows length"]]:
+    ids, rows = splits.source.ids, splits.real.x
+    source = ids[: MOST_SEARCHED_TOKENS // ids[:1].size]
+
+    def compute() -> Arrays:
+        with stage("Searching the training data", 2) as advance:
+            exact, near = copied_rows(rows, source)
+            advance(1)
+            return {"exact": exact, "near": near, "contexts": seen_contexts(rows, source)}
+
+    found = cache.fetch("overlaps", key_of(rows, np.asarray(source)), compute)
+    whole = not splits.source.sampled and ids.size <= MOST_SEARCHED_TOKENS
+    return Overlap(ids.size // rows.shape[1], found["exact"], found["near"], whole), found["contexts"]
+
+
+def _labelled_overlap(train: Examples, real: Examples, cache: Cache) -> Overlap:
+    found = cache.fetch(
+        "overlaps",
+        key_of(train.searched, real),
+        lambda: dict(zip(("exact", "near"), real.copies_in(train), strict=True)),
+    )
+    leaked = (
+        None
+        if train.documents is None or real.documents is None
+        else np.isin(real.documents, train.documents)
+    )
+    return Overlap(len(train), found["exact"], found["near"], len(train.searched) == len(train), leaked)

@@ -1,0 +1,52 @@
+"""How the trust question is shown."""
+
+from ontogeny._schema.profile import Profile
+from ontogeny._stats.copies import CONTEXT_LENGTHS
+from ontogeny._views.scores import METHOD, bounds_grid, headline, score_grid
+from ontogeny._views.sections import Part, Section
+from ontogeny._views.tables import Column, Grid
+from ontogeny._views.words import cannot_tell, estimate, in_percent, percent, step
+
+
+def sentences(result: Profile) -> list[str]:
+    run = result.runs[0]
+    if run.trust.interval is None:
+        return (
+            [] if run.trust.status == "skipped" else cannot_tell(run.trust, "how sure the held-out loss is")
+        )
+    return headline(run.trust, "Its" if run.keep and run.keep.decided_by else "The", least_leak=0.01)
+
+
+def sections(result: Profile) -> list[Section]:
+    run = result.runs[0]
+    answer = run.trust
+    if answer.interval is None:
+        return []
+    at = "" if answer.step is None else f"This is for step {step(answer.step)}."
+    error = f"The error rate is {in_percent(answer.error)}."
+    if not result.data.has_logits:
+        error = f"The mean absolute error is {estimate(answer.error)}."
+    partly = "Only a part of the training data was searched." * any(
+        not leak.searched_all for leak in answer.leaks
+    )
+    rows = [[_lengths(each.length), percent(each.share), estimate(each)] for each in answer.contexts]
+    columns = [
+        Column("Longest context seen in training"),
+        Column("Targets", "diagnostic"),
+        Column("Loss", "estimate"),
+    ]
+    note = "A low loss after long known contexts may be memory, or merely easy text."
+    parts: list[Part | None] = [
+        " ".join([at, *headline(answer), error, partly]),
+        score_grid(answer),
+        Grid("Loss by familiar context", columns, rows, [note]) if rows else None,
+        bounds_grid(answer, "Bounds on the error rate, each with probability 95%"),
+    ]
+    return [Section("How far can the held-out number be trusted?", parts, METHOD)]
+
+
+def _lengths(least: int) -> str:
+    longer = [length for length in CONTEXT_LENGTHS if length > least]
+    if least < 2:
+        return "1 token" if least else "none"
+    return f"{least} to {longer[0] - 1} tokens" if longer else f"{least} tokens or more"

@@ -1,0 +1,127 @@
+"""What the user gave as data, and said about it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from jaxtyping import Float
+from pydantic import Field
+
+from ontogeny._data.examples import Examples
+from ontogeny._data.labelled import read_split
+from ontogeny._data.labelled_tables import Columns
+from ontogeny._data.tokenizer import Tokenizer
+from ontogeny._errors import InputError
+from ontogeny._models.batches import Preprocessing
+from ontogeny._models.forward import Predictor
+from ontogeny._models.preprocessing import Hints, find_preprocessing
+from ontogeny._models.reading import Reader
+from ontogeny._models.run import Run
+from ontogeny._models.tokenizers import find_tokenizer
+from ontogeny._runtime.cache import NO_CACHE, Cache
+from ontogeny._schema.options import CorpusOptions
+from ontogeny._schema.profile import RealRows
+
+_FEWEST_ROWS = 4
+
+
+class DataOptions(CorpusOptions):
+    sequences: Annotated[int, Field(ge=8)] | None = None
+    batch_size: Annotated[int, Field(ge=1)] | None = None
+    mask_id: Annotated[int, Field(ge=0, lt=2**31)] | None = None
+    gaps: Literal["keep", "strip"] | None = None
+    label_column: str | None = None
+    group_column: str | None = None
+    time_column: str | None = None
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(self.label_column, self.text_column, self.group_column, self.time_column)
+
+
+@dataclass(frozen=True)
+class Sources:
+    train: Any
+    reference: Any
+    test: Any
+    columns: Columns
+    tokenizer: Any = None
+    labels: Any = None
+    transform: Callable[[Any], Any] | None = None
+    cache: Cache = NO_CACHE
+
+    def __post_init__(self) -> None:
+        if (self.train is None) == (self.reference is None):
+            raise InputError(
+                "Exactly one of --train and --reference is needed.",
+                "Give the training data as --train or, if it is not at hand, similar data as --reference.",
+            )
+
+    @property
+    def source(self) -> tuple[Any, str]:
+        """The data that clones are fitted to, and its option."""
+        return (self.reference, "--reference") if self.train is None else (self.train, "--train")
+
+    @cached_property
+    def labelled(self) -> tuple[Examples, Examples | None]:
+        """The source and the held-out rows, as labelled examples."""
+        data, role = self.source
+        both = read_split(data, self.test, role, self.columns)
+        for examples in filter(None, both):
+            if len(examples) < _FEWEST_ROWS:
+                raise InputError(f"it has fewer than {_FEWEST_ROWS} rows.", "Give more.", examples.name)
+        return both
+
+    def real_rows_from(self, has_test: bool) -> RealRows:
+        return "test" if has_test else "train" if self.train is not None else "reference"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The sources, for one run and its first checkpoint."""
+
+    sources: Sources
+    options: DataOptions
+    run: Run
+    first: Predictor
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        found = find_tokenizer(
+            self.sources.tokenizer, self.run.homes, trust_remote_code=self.options.trust_remote_code
+        )
+        if found is None:
+            remedy = "Name it with --tokenizer, or give the data as token ids in a .npy file."
+            raise InputError(
+                "the data is text, and no tokenizer is stored with this run.", remedy, self.run.name
+            )
+        return found
+
+    def tokenizer_for_ids(self) -> Tokenizer | None:
+        """Token ids can do without a tokenizer, so a run's broken one is passed over."""
+        try:
+            return self.tokenizer
+        except InputError:
+            if self.sources.tokenizer is not None:
+                raise
+            return None
+
+    def preprocessing(self, examples: Examples, reader: Reader) -> Preprocessing:
+        own = self.options
+        hints = Hints(
+            self.sources.transform,
+            lambda: self.tokenizer,
+            self.run.homes,
+            own.length,
+            own.batch_size,
+            own.trust_remote_code,
+        )
+        return find_preprocessing(examples, self.first, hints, reader)
+
+    @cached_property
+    def first_outputs(self) -> tuple[Preprocessing, Float[np.ndarray, "rows outputs"]]:
+        """How the model takes labelled examples, and what it gives for the first ones."""
+        preprocessing = self.preprocessing(train := self.sources.labelled[0], Reader())
+        return preprocessing, Reader().read(self.first, preprocessing, train.x[:4])["outputs"]

@@ -1,0 +1,45 @@
+"""Predict one or several measurements for each example."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ontogeny._data.classes import measurements
+from ontogeny._data.examples import Examples
+from ontogeny._errors import InputError
+from ontogeny._runtime.cache import Arrays
+from ontogeny._tasks.inputs import Inputs
+from ontogeny._tasks.labelled import LabelledTask, Outputs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Regression(LabelledTask):
+    name = "regression"
+    unit = "the target's, squared"
+    classifies = False
+
+    @classmethod
+    def claims(cls, architecture: str, config: Any) -> bool:
+        regresses = config.problem_type == "regression" or (
+            config.num_labels == 1 and not config.problem_type
+        )
+        return architecture.endswith("Classification") and regresses
+
+    @classmethod
+    def of(cls, inputs: Inputs) -> Self:
+        train, width = inputs.sources.labelled[0], inputs.first_outputs[1].shape[1]
+        if (own := measurements(train).shape[1]) != width:
+            cause = f"the model has {width:,} outputs, and each row {own:,} targets."
+            raise InputError(cause, "Check --label-column, or pass --task classification.", train.name)
+        return super().of(inputs)
+
+    def scores(self, outputs: Outputs, targets: np.ndarray) -> Arrays:
+        return {
+            "loss": ((outputs - targets) ** 2).mean(axis=1),
+            "error": np.abs(outputs - targets).mean(axis=1),
+        }
+
+    def units(self, examples: Examples) -> tuple[float, float]:
+        targets = self.targets(examples)
+        return targets.var(axis=0).mean() or 1.0, targets.std(axis=0).mean() or 1.0

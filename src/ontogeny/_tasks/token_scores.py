@@ -1,0 +1,153 @@
+"""A language model's scores on its targets. Logits are made only where there is one."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import cast
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from ontogeny._models.batches import by_length
+from ontogeny._models.forward import LOWEST_LOG_PROBABILITY, NonFiniteError, Predictor
+from ontogeny._models.output_layer import OutputLayer
+from ontogeny._models.tiles import Reduced, reduce_logits
+from ontogeny._runtime.cache import Arrays, pack_text, unpack_text
+from ontogeny._runtime.progress import Advance
+from ontogeny._stats.temperature import best_scale
+from ontogeny._tasks.base import Pass
+from ontogeny._tasks.queries import Queries
+
+_SCALES = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.85, 1.0, 1.25, 1.7])
+_NUDGE = 0.005
+_LOGITS_FOR_SCALE = 1 << 26
+_TOKENS_FOR_SCALE = 1 << 13
+_LOGITS_AT_ONCE = {"cpu": 1 << 23}
+_TOKENS_AT_ONCE = {"cpu": 1 << 11}
+_MOST_HELD_VALUES = 1 << 25
+
+
+class TokenScorer:
+    """The model runs up to its output layer. Where that costs little memory, what it hands over is held."""
+
+    def __init__(
+        self, predictor: Predictor, queries: Queries, vocabulary: int, batch_size: int | None
+    ) -> None:
+        self.predictor = predictor
+        self.queries = queries
+        self.vocabulary = vocabulary
+        self.batch_size = batch_size
+        self.counted = queries.weights > 0
+        self.places = np.cumsum(self.counted).reshape(self.counted.shape) - 1
+        self.layer: OutputLayer | None = None
+        self.held: np.ndarray | None = None
+        self.known = np.zeros(len(queries), bool)
+
+    def run(self, forward: Pass, saved: Arrays, advance: Advance) -> Arrays:
+        """Beside what the pass asks for, `shares` are each target's part of its row's loss."""
+        self._find_layer(saved)
+        width = self.layer.linear.in_features if self.layer else self.vocabulary
+        if "states" in saved:
+            self.held, self.known[:] = saved["states"], True
+        elif (
+            forward.reusable or forward.calibration is not None
+        ) and self.counted.sum() * width <= _MOST_HELD_VALUES:
+            exact = (
+                np.float64
+                if any(each.dtype == torch.float64 for each in self.predictor.model.parameters())
+                else np.float32
+            )
+            self.held = saved["states"] = np.empty((self.counted.sum(), width), exact)
+        scales = [] if forward.calibration is None else [self._scale(np.flatnonzero(forward.calibration))]
+        weights, tokens = self.queries.weights, forward.tokens
+        hits, wrong, log_totals = np.zeros((3, *weights.shape))
+        found = {} if tokens is None else {"probed": np.zeros(tokens.shape)}
+        for rows, at, reduced in self._reduced(np.arange(len(weights)), scales, tokens):
+            hits[at] = _hits(reduced)
+            wrong[at] = ~reduced.right
+            log_totals[at] = reduced.log_totals.sum(axis=1)
+            if count := len(reduced.probed):
+                found["probed"][at[0][:count], at[1][:count]] = reduced.probed.clip(LOWEST_LOG_PROBABILITY)
+            advance(len(rows))
+        for scale in scales:
+            found |= {
+                "scale": np.array(scale),
+                "tempered": ((log_totals - scale * hits) * weights).sum(axis=1),
+            }
+        shares = -hits * weights
+        return found | {"loss": shares.sum(axis=1), "error": (wrong * weights).sum(axis=1), "shares": shares}
+
+    def _find_layer(self, saved: Arrays) -> None:
+        predictor, first = self.predictor, self.queries[:2]
+        if "output_layer" not in predictor.found and "output_layer" not in saved:
+            layer = OutputLayer.of(predictor, first.inputs[:, : first.lengths.min()])
+            predictor.found["output_layer"] = pack_text(layer.name if layer else "")
+        saved["output_layer"] = predictor.found.setdefault("output_layer", saved.get("output_layer"))
+        if name := unpack_text(saved["output_layer"]):
+            self.layer = OutputLayer(predictor, cast(nn.Linear, predictor.model.get_submodule(name)))
+
+    def _scale(self, allowed: np.ndarray) -> float:
+        tokens, slopes = min(_TOKENS_FOR_SCALE, _LOGITS_FOR_SCALE // self.vocabulary), np.zeros(len(_SCALES))
+        count = 1 + np.searchsorted(self.counted[allowed].sum(axis=1).cumsum(), tokens, side="right")
+        for _, _, reduced in self._reduced(allowed[:count], [*(_SCALES - _NUDGE), *(_SCALES + _NUDGE)]):
+            below, above = np.split(reduced.log_totals, 2, axis=1)
+            slopes += (
+                (above - below) / (2 * _NUDGE) - _hits(reduced).clip(LOWEST_LOG_PROBABILITY)[:, None]
+            ).sum(axis=0)
+        return best_scale(_SCALES, slopes)
+
+    def _reduced(
+        self, chosen: np.ndarray, scales: Sequence[float], tokens: np.ndarray | None = None
+    ) -> Iterator[tuple[np.ndarray, tuple[np.ndarray, np.ndarray], Reduced]]:
+        """For each batch its rows, the places of its targets among the queries, and their logits reduced."""
+        kind = self.predictor.device.type
+        at_once = _TOKENS_AT_ONCE.get(kind, 1 << 14)
+        if self.layer is None:
+            at_once = min(at_once, _LOGITS_AT_ONCE.get(kind, 1 << 27) // self.vocabulary)
+        for batch in by_length(self.queries.lengths[chosen], at_once, self.batch_size):
+            rows = chosen[batch]
+            at, values = self._at(rows), self._values(rows)
+            probed = None if tokens is None else tokens[self._at(rows[rows < len(tokens)])]
+            targets, slots = (
+                None if each is None else torch.tensor(each, dtype=torch.long, device=values.device)
+                for each in (self.queries.targets[at], probed)
+            )
+            yield (
+                rows,
+                at,
+                reduce_logits(
+                    values, self.layer.linear if self.layer else None, cast(Tensor, targets), slots, scales
+                ),
+            )
+
+    def _at(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        within, asked = np.nonzero(self.counted[rows])
+        return rows[within], asked
+
+    def _values(self, rows: np.ndarray) -> Float[Tensor, "targets width"]:
+        read = self.layer.states if self.layer else self.predictor
+        if self.held is None:
+            return answer(read, self.queries[rows])
+        if len(new := rows[~self.known[rows]]):
+            values = answer(read, self.queries[new])
+            self.held[self.places[self._at(new)]] = values.to(
+                torch.promote_types(values.dtype, torch.float32)
+            ).cpu()
+            self.known[new] = True
+        dtype = self.layer.linear.weight.dtype if self.layer else None
+        return torch.from_numpy(self.held[self.places[self._at(rows)]]).to(self.predictor.device, dtype)
+
+
+def answer(
+    read: Callable[[np.ndarray], Float[Tensor, "rows length values"]], queries: Queries
+) -> Float[Tensor, "targets values"]:
+    """What `read` gives at the targets of rows that have one length."""
+    values = read(queries.inputs[:, : queries.lengths.max()])
+    flat = (queries.outputs + values.shape[1] * np.arange(len(queries))[:, None])[queries.weights > 0]
+    return values.flatten(0, 1).index_select(0, torch.from_numpy(flat).to(values.device))
+
+
+def _hits(reduced: Reduced) -> Float[np.ndarray, " targets"]:
+    if np.isnan(reduced.hits).any():
+        raise NonFiniteError
+    return np.where(np.isneginf(reduced.hits), LOWEST_LOG_PROBABILITY, reduced.hits)

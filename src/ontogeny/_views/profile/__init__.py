@@ -1,1 +1,0 @@
-"""How the result of `profile` is shown."""
