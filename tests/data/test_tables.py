@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ontogeny import InputError
+from ontogeny._data.labelled_tables import Columns, examples_in
 from ontogeny._data.tables import read_table
 
 CLEAN = "name,loss\nné,0.5\nNA,1234.25\n007,-2\n"
@@ -128,3 +129,18 @@ def test_dates_that_could_be_read_two_ways_are_refused_unless_their_order_decide
         read_table({"at": ["01/03/2020", "02/01/2020", "01/02/2020", "03/04/2020"]}, "TABLE").times("at")
     with pytest.raises(InputError, match="row 1: 'at' holds 'soon'"):
         read_table({"at": np.array(["2020-01-01", "soon"])}, "TABLE").times("at")
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.jsonl"])
+def test_examples_carry_their_ids_and_other_columns(tmp_path, name):
+    frame = pl.DataFrame({"ID": ["007", "x"], "text": ["a", "b"], "site": ["NA", "EU"], "label": [0, 1]})
+    (frame.write_csv if name == "t.csv" else frame.write_ndjson)(tmp_path / name)
+    examples = examples_in(read_table(tmp_path / name, "TABLE"), Columns())
+    assert examples.ids.tolist() == ["007", "x"]
+    assert {name: cells.tolist() for name, cells in examples.other.items()} == {"site": ["NA", "EU"]}
+
+
+@pytest.mark.parametrize("separator", "\t;|")
+def test_commas_in_every_cell_do_not_pass_for_the_separator(tmp_path, separator):
+    table = table_of(tmp_path, "Results, run 7\n\na\tb, c\n1,2,3\tx\n4,5\ty\n".replace("\t", separator))
+    assert table.texts("a").to_list() == ["1,2,3", "4,5"]

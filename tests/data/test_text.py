@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ from ontogeny import InputError
 from ontogeny._data import text as text_module
 from ontogeny._data.text import Passage, passages_of, read_passages, sample_passages
 from ontogeny._data.tokenizer import Tokenizer
+from ontogeny._data.writers import Spelling
 from tests import tiny
 
 TEXT = "Café “au lait”, naïve and plain.\nSecond line of the text.\n"
@@ -63,7 +65,7 @@ def test_a_folder_is_read_in_order_without_hidden_files(tmp_path):
         ("a.jsonl", b'{"text": [1]}', "not text"),
         ("a.txt", bytes(range(256)) * 4, "binary data"),
         ("a.txt", "ééé".encode() + b"\xff tail", "cannot be decoded"),
-        ("a.txt.gz", gzip.compress(b"some text" * 99, mtime=0)[:-12], "gzip stream is damaged"),
+        ("a.txt.gz", gzip.compress(b"some text" * 99, mtime=0)[:-12], "compressed stream is damaged"),
         ("a.xlsx", b"text\nhello", "not read as a corpus"),
     ],
 )
@@ -100,3 +102,32 @@ def test_the_same_texts_read_alike_from_any_table(tmp_path, name):
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(gzip.compress(buffer.getvalue()) if name.endswith(".gz") else buffer.getvalue())
     assert [passage.text for passage in read_passages(tmp_path / name.split("/")[0], None)] == texts
+
+
+@pytest.mark.parametrize("name", ["a.txt.gz", "a.txt.zst", "a.txt.bz2", "a.txt.xz"])
+def test_what_is_written_compressed_reads_back_whatever_its_name(tmp_path, name):
+    content = Spelling(tokenizer=Tokenizer.of_characters("ab")).file_content(
+        np.array([[1, 2]]), Path(name), None
+    )
+    assert content != b"ab\n"
+    for path, saved in (
+        (tmp_path / name, content),
+        (tmp_path / "a.txt", content),
+        (tmp_path / name, b"ab\n"),
+    ):
+        path.write_bytes(saved)
+        assert read(path) == ["ab\n"]
+
+
+def test_a_file_that_unpacks_to_far_too_much_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("ontogeny._data.files.MAX_LINE_CHARACTERS", 1000)
+    (tmp_path / "a.txt.gz").write_bytes(gzip.compress(b"a" * 10**6))
+    with pytest.raises(InputError, match="more than 200 times its size"):
+        read(tmp_path / "a.txt.gz")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("text", ["\x1b[31mné\x1b[0m", "plain\n" * 200_000 + "José"], ids=["colours", "late"])
+def test_control_codes_or_a_late_accent_do_not_mislead(tmp_path, encoding, text):
+    (tmp_path / "a.txt").write_text(text, encoding=encoding)
+    assert "".join(read(tmp_path / "a.txt")) == text

@@ -1,6 +1,9 @@
 """Numbers and times, however a spreadsheet spelled them."""
 
-from typing import Literal
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -13,12 +16,8 @@ Mark = Literal[".", ","]
 _TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _POINT = r"^[+-]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?(e[+-]?\d+)?$"
 _COMMA = r"^[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?(e[+-]?\d+)?$"
-_CLOCKS = ("", " %H:%M:%S%.f", " %H:%M", "T%H:%M:%S%.f", "T%H:%M", " %I:%M:%S %p", " %I:%M %p")
-_ZONED = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z")
-_YEAR_FIRST = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d")
-_NAMED = ("%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y", "%d.%m.%y", "%d.%m.%Y")
-_DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y")
-_MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y")
+_YEAR = 365.25 * 86400e6
+_CLOCK = r"(?i)(?:^|[\sT,]+)(\d\d?:\d\d)(?::(\d\d(?:\.\d+)?))?(\s*[ap]m)?\s*(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?"
 
 
 class AmbiguousError(ValueError):
@@ -60,34 +59,43 @@ def _bare(cells: pl.Series) -> pl.Series:
 
 def time_ranks(cells: pl.Series) -> Int[np.ndarray, " rows"] | int:
     """Each time's place in order, or else the first row that holds no time."""
-    text = cells.str.strip_chars()
-    readings = [_times(text, (*_YEAR_FIRST, *_DAY_FIRST, *_NAMED))]
-    if text.str.contains(r"^\d\d?[/-]\d\d?[/-]").any():
-        readings.append(_times(text, (*_YEAR_FIRST, *_MONTH_FIRST, *_NAMED)))
-    whole = [ranks(times.to_numpy()) for times in readings if not times.has_nulls()]
-    if not whole:
+    # Days and minutes repeat, so dateutil sees few cells even of a long column.
+    days = cells.str.replace(_CLOCK, " ").str.strip_chars()
+    minute, second, half, zone = cells.str.extract_groups(_CLOCK).struct.unnest()
+    clocks = _moments(
+        "1970-01-01 " + minute.fill_null("0:00") + half.fill_null("") + zone.fill_null(""), "day"
+    )
+    clocks += (second.cast(pl.Float64).fill_null(0) * 1e6).round().cast(pl.Int64)
+    days = days.zip_with(minute.is_null() | (days != ""), pl.Series(["1970-01-01"]))
+    readings = [_moments(days, first) + clocks for first in ("day", "month", "year")]
+    if not (whole := [times.to_numpy() for times in readings if not times.has_nulls()]):
         return int(min(readings, key=pl.Series.null_count).is_null().arg_max() or 0)
-    # Only the order matters, so the two readings may differ unless they order the rows differently.
+    # Only the order matters, so the readings may differ unless they order the rows differently.
     in_order = [each for each in whole if (np.diff(each) >= 0).all() or (np.diff(each) <= 0).all()]
-    if in_order or np.array_equal(whole[0], whole[-1]):
-        return (in_order or whole)[0]
-    raise AmbiguousError(0, "its day may come before or after its month", "Write dates as YYYY-MM-DD.")
+    # Days that are taken for years run from 2001 to about 2031.
+    likely = in_order[:1] or [each for each in whole if not 26 < np.ptp(each) / _YEAR < 31] or whole
+    order = ranks(likely[0])
+    if all(np.array_equal(each, likely[0]) or np.array_equal(ranks(each), order) for each in likely):
+        return order
+    raise AmbiguousError(
+        0, "its day may come before or after its month or year", "Write dates as YYYY-MM-DD."
+    )
 
 
-def _times(text: pl.Series, days: tuple[str, ...]) -> pl.Series:
-    times = pl.Series([None], dtype=pl.Int64).extend_constant(None, len(text) - 1)
-    forms = [day + clock for day in days for clock in _CLOCKS]
-    forms += [*_ZONED, "%Y-%m", "%H:%M:%S%.f"]
-    while times.has_nulls():
-        first = int(times.is_null().arg_max() or 0)
-        form = next((form for form in forms if _parsed(text[first : first + 1], form)[0] is not None), None)
-        if form is None:
-            break
-        times = times.fill_null(_parsed(text, form))
-    return times
+def _moments(cells: pl.Series, first: str) -> pl.Series:
+    """Microseconds. Null where a date has no year, or dateutil had to put another part `first`."""
+    from dateutil.parser import parse
 
+    def moment(cell: str) -> int | None:
+        lead = re.match(r"(\d\d?)([/.-])\d\d?\2", cell)
+        if first == "year" and lead and len(lead[1]) == 1:
+            return None
+        part = "day" if lead and lead[2] == "." and first == "month" else first
+        order: dict[str, Any] = {"dayfirst": part == "day", "yearfirst": part == "year"}
+        with suppress(ValueError, OverflowError):
+            time = parse(cell, default=datetime(4, 1, 1, tzinfo=UTC), **order if lead else {})
+            if time.year != 4 and (not lead or getattr(time, part) % 100 == int(lead[1])):
+                return int(time.timestamp()) * 10**6
+        return None
 
-def _parsed(text: pl.Series, form: str) -> pl.Series:
-    if form.startswith("%H"):
-        return text.str.to_time(form, strict=False).cast(pl.Int64)
-    return text.str.to_datetime(form, time_unit="us", strict=False, cache=False).cast(pl.Int64)
+    return cells.replace_strict({cell: moment(cell) for cell in cells.unique()}, return_dtype=pl.Int64)

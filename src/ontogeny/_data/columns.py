@@ -58,6 +58,14 @@ class Table:
     def texts(self, column: str) -> pl.Series:
         return self._collect(self._text(column))
 
+    def strings(self, column: str) -> np.ndarray:
+        """Equal cells share one string."""
+        cells = self.texts(column).str.strip_chars()
+        distinct = cells.unique(maintain_order=True)
+        if 2 * len(distinct) > len(cells):
+            return cells.to_numpy()
+        return distinct.to_numpy()[cells.cast(pl.Enum(distinct)).to_physical().to_numpy()]
+
     def stream(self, column: str) -> Iterator[str]:
         for batch in self.frame.select(self._text(column)).collect_batches():
             yield from batch.to_series()

@@ -1,17 +1,19 @@
 """CSV and TSV files as people save them, with every cell as text."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
 
-from ontogeny._data.files import MAX_LINE_CHARACTERS, is_plain_utf8, kind_of, lines_of, open_text
+from ontogeny._data.files import MAX_LINE_CHARACTERS, encoding_of, kind_of, lines_of, open_bytes, open_text
 from ontogeny._errors import InputError
 
 LINE = "\0line"
@@ -21,7 +23,6 @@ MOST_COLUMNS = 100_000
 _LARGE_FILE = 1 << 24
 _HEAD_LINES = 200
 _CELLS_AT_ONCE = 1 << 18
-_SEPARATORS = "\t;,|"
 
 
 @dataclass(frozen=True)
@@ -34,23 +35,6 @@ class Layout:
     names: list[str]
 
 
-def read_delimited(path: Path) -> tuple[pl.LazyFrame, str]:
-    """The rows and their separator. A large file is scanned by polars; any other is read line by line."""
-    with _long_cells():
-        layout = _layout(path)
-        scanned = (
-            _scanned(path, layout)
-            if path.stat().st_size > _LARGE_FILE and not layout.padded and is_plain_utf8(path)
-            else None
-        )
-        return (_read(path, layout) if scanned is None else scanned), layout.separator
-
-
-def header_of(path: Path) -> list[str]:
-    with _long_cells():
-        return _layout(path).names
-
-
 @contextmanager
 def _long_cells() -> Iterator[None]:
     previous = csv.field_size_limit(MAX_LINE_CHARACTERS)
@@ -60,14 +44,23 @@ def _long_cells() -> Iterator[None]:
         csv.field_size_limit(previous)
 
 
-def _layout(path: Path) -> Layout:
+@_long_cells()
+def read_delimited(path: Path) -> tuple[pl.LazyFrame, str]:
+    """The rows and their separator. A large file is scanned by polars; any other is read line by line."""
+    layout = layout_of(path)
+    with open_bytes(path) as content:
+        is_large = content.seekable() and path.stat().st_size > _LARGE_FILE
+    plain = is_large and not layout.padded and encoding_of(path).startswith("utf-8")
+    scanned = _scanned(path, layout) if plain else None
+    return (_read(path, layout) if scanned is None else scanned), layout.separator
+
+
+@_long_cells()
+def layout_of(path: Path) -> Layout:
     head = list(islice(lines_of(path), _HEAD_LINES))
     if not "".join(head).strip():
         raise InputError("it is empty.", "Give a table with a header row.", path)
-    candidates = "\t,;" if kind_of(path) == ".tsv" else _SEPARATORS
-    separator = max(candidates, key=lambda each: _fit(head, each))
-    if _fit(head, separator) == (0, 0):
-        separator = "\t"
+    separator = _separator(head, "\t,;" if kind_of(path) == ".tsv" else "\t;,|")
     quoted = separator != "\t" or _quotes_are_sound(path)
     rows = [
         (line, cells) for line, cells in _rows(head, separator, quoted, strict=False) if _is_content(cells)
@@ -84,20 +77,33 @@ def _layout(path: Path) -> Layout:
     raise InputError("no header row was found.", "Start the table with the names of its columns.", path)
 
 
-def _fit(head: list[str], separator: str) -> tuple[int, int]:
-    """How many lines the separator cuts into the commonest count of cells, and whether one is a header."""
-    rows = [
-        cells for _, cells in _rows(head, separator, separator != "\t", strict=False) if _is_content(cells)
-    ]
-    widths = Counter(len(cells) for cells in rows if len(cells) > 1)
-    if not widths:
-        return 0, 0
-    width, count = widths.most_common(1)[0]
-    first = next(cells for cells in rows if len(cells) > 1)
-    # Decimal commas cut every line but the header's.
-    if first[-1].strip().isdigit() and first is not rows[0] and len(rows[0]) == 1 and width == 2:
-        return 0, 0
-    return (count, width) if count >= len(rows) / 2 or len(rows[0]) > 1 else (0, 0)
+def _separator(head: list[str], candidates: str) -> str:
+    """A tab for a table of one column."""
+    text = re.sub(r'(?<![^\t;,| \n])"(?:[^"]|"")*+"', "text", "".join(head))
+    lines = [line for line in text.split("\n") if _is_content([line])]
+    has_title = len(lines) > 2 and text.startswith(f"{lines[0]}\n\n")
+    body = [line for line in lines[has_title:] if any(each in line for each in candidates)]
+    found = sorted(
+        candidates, key=lambda each: (-sum(each in line for line in body), -"".join(body[:1]).count(each))
+    )
+    is_plain = len({line.count(found[0]) for line in body}) < 2
+    sniffed = "" if is_plain else _sniffed(body)
+    separator = sniffed if sniffed in found and sniffed in body[0] else found[0]
+    rows = [line.split(separator) for line in lines]
+    cut = [cells for cells in rows if len(cells) > 1]
+    # Under a header that it leaves whole, a separator may cut only some texts, or decimal commas.
+    is_decimal = bool(cut) and len(cut[0]) == 2 and cut[0][1].strip().isdigit()
+    return "\t" if rows and len(rows[0]) == 1 and (is_decimal or len(cut) < len(rows) / 2) else separator
+
+
+def _sniffed(lines: list[str]) -> str:
+    import duckdb
+
+    with TemporaryDirectory() as folder, duckdb.connect() as database, suppress(duckdb.InvalidInputException):
+        (sample := Path(folder, "sample.csv")).write_text("\n".join(lines), encoding="utf-8")
+        query = "SELECT Delimiter FROM sniff_csv(?, all_varchar = true, skip = 0, quote = '', comment = '')"
+        return str(database.execute(query, [str(sample)]).fetchall()[0][0])
+    return ""
 
 
 def _is_content(cells: list[str]) -> bool:

@@ -1,53 +1,77 @@
-"""Text files as people save them: any usual encoding, any line ending, gzip or not."""
+"""Text files as people save them: any usual encoding, any line ending, compressed or not."""
 
-import codecs
-import gzip
 import io
 import json
 import os
-import zlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO, cast
+from typing import Any, BinaryIO, TextIO
+
+from xopen import xopen
 
 from ontogeny._errors import InputError, describe, file_errors
 
 MAX_LINE_CHARACTERS = 1 << 26
 MOST_EXPANSION = 200
 JSON_LINES = {".jsonl", ".ndjson"}
+COMPRESSED = re.compile(r"\.(gz|zst|bz2|xz)$", re.IGNORECASE)
 
 _BLOCK = 1 << 20
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_SAVE_AS_UTF8 = "Save it as UTF-8 text."
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_CONTROLS = bytes.maketrans(b"\a\b\f\x1a\x1b", b"     ")
+"""Text holds these now and then, and the detector takes them for signs of binary data."""
 
 
 def kind_of(path: Path) -> str:
     """The suffix that says what a file holds: `.txt` for both `a.txt` and `a.TXT.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return Path(COMPRESSED.sub("", path.name).lower()).suffix
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[BinaryIO]:
+    """Unpacked, if it is packed."""
+    with file_errors(path, "read this file", "Check the path and its permissions."), path.open("rb") as file:
+        file.raw.name = ""  # type: ignore[attr-defined]  # xopen would trust the suffix, which a browser leaves on.
+        with xopen(file, "rb", threads=0) as content:
+            yield file if content is file else io.BufferedReader(_Unpacked(content, file, path), 1 << 16)
 
 
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
     """The file's text, with every line ending read as a line feed."""
-    with file_errors(path, "read this file", "Check the path and its permissions."):
-        try:
-            encoding = _encoding(path)
-            with _open_bytes(path) as raw:
-                yield io.TextIOWrapper(raw, encoding=encoding)
-        except UnicodeError as error:
-            raise InputError(
-                f"its text cannot be decoded ({describe(error)}).", _SAVE_AS_UTF8, path
-            ) from error
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            cause = f"the gzip stream is damaged ({describe(error)})."
-            raise InputError(cause, "Copy or compress the file again.", path) from error
+    try:
+        with open_bytes(path) as content:
+            text = io.TextIOWrapper(content, encoding=encoding_of(path))
+            yield text
+    except UnicodeError as error:
+        cause = f"its text cannot be decoded ({describe(error)})."
+        raise InputError(cause, "Save it as UTF-8 text.", path) from error
+
+
+def encoding_of(path: Path) -> str:
+    """From the first block that is not plain ASCII. What is mostly valid UTF-8 needs no guess."""
+    with open_bytes(path) as content:
+        blocks = iter(lambda: content.read(_BLOCK) + content.readline(_BLOCK), b"")
+        sample = next((block for block in blocks if not block.isascii() or 0 in block), b"")
+    text = sample.decode(errors="replace")
+    beyond_ascii = len(text) - len(text.encode("ascii", errors="ignore"))
+    encoding = "utf-8-sig"
+    if 2 * text.count("\ufffd") > beyond_ascii or _is_binary(text):
+        import chardet
+
+        found = chardet.detect(
+            sample.translate(_CONTROLS), max_bytes=len(sample), include_encodings=_ENCODINGS
+        )
+        encoding = (found["encoding"] or encoding).lower()
+    if _is_binary(sample.decode(encoding, errors="replace")):
+        raise InputError("it holds binary data, not text.", "Give text, or token ids as a .npy file.", path)
+    return encoding
+
+
+def _is_binary(text: str) -> bool:
+    return text.count("\0") > 1 + len(text) // 1000
 
 
 def lines_of(path: Path) -> Iterator[str]:
@@ -70,11 +94,6 @@ def json_records(path: Path) -> Iterator[tuple[int, Any]]:
                 raise InputError("this is not valid JSON.", remedy, f"{path}, line {number}") from error
 
 
-def is_plain_utf8(path: Path) -> bool:
-    with _open_bytes(path) as raw:
-        return not isinstance(raw, gzip.GzipFile) and _encoding(path).startswith("utf-8")
-
-
 def existing_path(given: str | os.PathLike[str], role: str) -> Path:
     path = Path(given).expanduser()
     if not str(given) or not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on overlong names)
@@ -84,64 +103,22 @@ def existing_path(given: str | os.PathLike[str], role: str) -> Path:
     return path
 
 
-class _Unzipped(gzip.GzipFile):
+class _Unpacked(io.RawIOBase):
     """Refuses a file that unpacks far more than real data does, before it has cost much."""
 
-    def read(self, size: int | None = -1) -> bytes:
-        if size is None or size < 0:
-            return b"".join(iter(lambda: self.read(_BLOCK), b""))
-        return self._checked(super().read(size))
+    def __init__(self, content: Any, file: BinaryIO, path: Path) -> None:
+        self.content, self.file, self.path = content, file, path
 
-    def read1(self, size: int = -1) -> bytes:
-        return self._checked(super().read1(size))
+    def readable(self) -> bool:
+        return True
 
-    def _checked(self, content: bytes) -> bytes:
-        assert self.myfileobj is not None
-        if self.tell() > max(MAX_LINE_CHARACTERS, MOST_EXPANSION * self.myfileobj.tell()):
+    def readinto(self, buffer: Any) -> int:
+        try:
+            count: int = self.content.readinto(buffer)
+        except Exception as error:  # Each format has errors of its own.
+            cause = f"the compressed stream is damaged ({describe(error)})."
+            raise InputError(cause, "Copy or compress the file again.", self.path) from error
+        if self.content.tell() > max(MAX_LINE_CHARACTERS, MOST_EXPANSION * self.file.tell()):
             cause = f"it unpacks to more than {MOST_EXPANSION} times its size."
-            raise InputError(cause, "If it is real data, unpack it first.", self.name)
-        return content
-
-
-def read_bytes(path: Path) -> bytes:
-    """Unpacked, if it is packed."""
-    with _open_bytes(path) as raw:
-        return raw.read()
-
-
-def _open_bytes(path: Path) -> BinaryIO:
-    with path.open("rb") as handle:
-        compressed = handle.read(2) == b"\x1f\x8b"
-    return cast(BinaryIO, _Unzipped(path)) if compressed else path.open("rb")
-
-
-def _encoding(path: Path) -> str:
-    with _open_bytes(path) as raw:
-        head = raw.read(_BLOCK)
-        for mark, encoding in _MARKS:
-            if head.startswith(mark):
-                return encoding
-        if head.count(0) > 1 + len(head) // 1000:
-            return _unmarked_utf16(head, path)
-        return _utf8_or_windows(head, raw)
-
-
-def _unmarked_utf16(head: bytes, path: Path) -> str:
-    """Mostly Latin text in UTF-16 has a zero in every other byte."""
-    even, odd = head[::2].count(0) / len(head), head[1::2].count(0) / len(head)
-    if max(even, odd) > 0.4 and min(even, odd) < 0.02 and min(head.replace(b"\0", b"") or b"\0") >= 9:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    raise InputError("it holds binary data, not text.", "Give text, or token ids as a .npy file.", path)
-
-
-def _utf8_or_windows(block: bytes, raw: BinaryIO) -> str:
-    """UTF-8, unless the bytes beyond ASCII are mostly not valid in it."""
-    decoder = codecs.getincrementaldecoder("utf-8")(errors="ignore")
-    while block:
-        text = decoder.decode(block)
-        invalid = len(block) - len(text.encode()) - len(decoder.getstate()[0])
-        beyond_ascii = len(text) - len(text.encode("ascii", errors="ignore"))
-        if invalid > 0 or beyond_ascii:
-            return "cp1252" if invalid > beyond_ascii else "utf-8"
-        block = raw.read(_BLOCK)
-    return "cp1252" if decoder.getstate()[0] else "utf-8"
+            raise InputError(cause, "If it is real data, unpack it first.", self.path)
+        return count

@@ -2,8 +2,10 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from ontogeny._data.columns import Table
 from ontogeny._data.examples import PAIR, Examples
@@ -49,7 +51,20 @@ def examples_in(table: Table, columns: Columns) -> Examples:
         _spelled(table, group) if group else None,
         table.times(time) if time else None,
         () if texts else tuple(inputs),
+        **carried(table, {label, *(texts or inputs)}),
     )
+
+
+def carried(table: Table, used: set[str]) -> dict[str, Any]:
+    """The `ids` and `other` of a table's examples."""
+    named = table.lookup("id")
+    plain = [
+        name
+        for name, kind in table.columns.items()
+        if not kind.is_nested() and kind not in (pl.Object, pl.Binary)
+    ]
+    cells = {name: table.strings(name) for name in plain if name not in used}
+    return {"ids": cells.pop(named, None) if named else None, "other": cells}
 
 
 def _text_columns(table: Table, wanted: str | None, inputs: list[str]) -> list[str]:

@@ -13,8 +13,8 @@ import polars as pl
 
 from ontogeny._data.arrays import as_numpy
 from ontogeny._data.columns import Table, plain_name
-from ontogeny._data.delimited import LINE, header_of, read_delimited
-from ontogeny._data.files import JSON_LINES, existing_path, json_records, kind_of, read_bytes
+from ontogeny._data.delimited import LINE, layout_of, read_delimited
+from ontogeny._data.files import JSON_LINES, existing_path, json_records, kind_of, open_bytes
 from ontogeny._errors import InputError, describe
 
 TableSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Any
@@ -41,7 +41,7 @@ def has_labels(source: TableSource, role: str) -> bool:
     elif kind_of(path) in JSON_LINES:
         names = first if isinstance(first := next(json_records(path), (0, None))[1], dict) else ()
     else:
-        names = header_of(path)
+        names = layout_of(path).names
     return bool(set(map(plain_name, names)) & set(map(plain_name, LABEL_NAMES)))
 
 
@@ -101,8 +101,8 @@ def _column(values: Any) -> Any:
 
 def _parquet(path: Path) -> pl.LazyFrame:
     try:
-        zipped = path.suffix.lower() == ".gz"
-        frame = pl.scan_parquet(io.BytesIO(read_bytes(path)) if zipped else path, glob=False)
+        with open_bytes(path) as content:
+            frame = pl.scan_parquet(path if content.seekable() else io.BytesIO(content.read()), glob=False)
         frame.collect_schema()
     except (pl.exceptions.PolarsError, OSError, EOFError) as error:
         raise InputError(

@@ -1,6 +1,5 @@
 """Rows of token ids back to the kind of data that they came from."""
 
-import gzip
 import io
 import json
 from dataclasses import dataclass
@@ -9,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from jaxtyping import Int
+from xopen import xopen
 
 from ontogeny._data.alignments import ALIGNMENT_KINDS, STOCKHOLM_KINDS
-from ontogeny._data.files import JSON_LINES, kind_of
+from ontogeny._data.files import COMPRESSED, JSON_LINES, kind_of
 from ontogeny._data.tables import TABLES
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._errors import InputError
@@ -58,7 +58,11 @@ class Spelling:
 
     def file_content(self, rows: Int[np.ndarray, "rows length"], path: Path, column: str | None) -> bytes:
         content = self._content(rows, kind_of(path), column or "text")
-        return gzip.compress(content, mtime=0) if path.suffix.lower() == ".gz" else content
+        if not (compressed := COMPRESSED.search(path.name)):
+            return content
+        with xopen(buffer := io.BytesIO(), "wb", threads=0, format=compressed[1].lower()) as packing:
+            packing.write(content)
+        return buffer.getvalue()
 
     def _content(self, rows: Int[np.ndarray, "rows length"], kind: str, column: str) -> bytes:
         if kind == ".bin":
