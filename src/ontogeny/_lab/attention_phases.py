@@ -26,14 +26,8 @@ _SIGNAL, _LARGE = 0, 1
 
 def sweep_for(name: str, seed: int, device: torch.device) -> Sweep:
     rows, strength, rate = _RUNS[name]
-    return Sweep(
-        Attention(rate=rate, shrink=64, key_width=1024, value_width=256),
-        _PATCHES,
-        rows,
-        (strength,),
-        seed,
-        device,
-    )
+    network = Attention(rate=rate, shrink=64, key_width=1024, value_width=256)
+    return Sweep(network, _PATCHES, rows, (strength,), seed, device)
 
 
 @dataclass(frozen=True)
@@ -55,16 +49,12 @@ class Course:
         products = [torch.cat(each) for each in zip(*(state for state, _ in states), strict=True)]
         labels = simulator.labels
         assert isinstance(sweep.network, Attention)
-        attention = (
-            sweep.network.attention(products, sweep.rows).view(STEPS + 1, -1, _PATCHES.count).mean(dim=1)
-        )
-        values = (products[2].view(STEPS + 1, sweep.rows, -1) * labels[:, None]).mean(
-            dim=1
-        ) * simulator.weights[3].norm()
+        attention = sweep.network.attention(products, sweep.rows).view(STEPS + 1, -1, _PATCHES.count)
+        values = (products[2].view(STEPS + 1, sweep.rows, -1) * labels[:, None]).mean(dim=1)
         samples, truth = sweep.test(labels.dtype)
         return cls(
-            attention[:, :3].cpu().numpy(),
-            values[:, :3].cpu().numpy(),
+            attention.mean(dim=1)[:, :3].cpu().numpy(),
+            (values * simulator.weights[3].norm())[:, :3].cpu().numpy(),
             softplus(-torch.cat([margins for _, margins in states])).mean(dim=1).cpu().numpy(),
             np.array([_ranks(simulator, states[step][0]) for step in _RANK_STEPS]),
             softplus(-simulator.outputs(outcome.products, samples) * truth).mean().item(),
@@ -72,9 +62,8 @@ class Course:
 
     def phases(self) -> tuple[int, int]:
         """The second starts when attention is a tenth off flat, the third at a quarter of the loss."""
-        return int(np.argmax(self.attention.max(axis=1) > 1.1 / _PATCHES.count)), int(
-            np.argmax(self.losses < self.losses[0] / 4)
-        )
+        turned = self.attention.max(axis=1) > 1.1 / _PATCHES.count
+        return int(np.argmax(turned)), int(np.argmax(self.losses < self.losses[0] / 4))
 
 
 @torch.inference_mode()
@@ -95,6 +84,8 @@ def run(setup: Setup) -> LabAnswer:
     benign, harmful = courses.values()
     (second, third), steps = benign.phases(), np.arange(STEPS + 1)
     late = slice(max(2 * third, 100), None)
+    on_signal, on_noise = benign.attention[:, _SIGNAL], harmful.attention[:, _LARGE]
+    ranks = [each.ranks[-1, 0] for each in courses.values()]
     claims = (
         between(
             "Phase 1: under flat attention, the signal's value pulls ahead of the large noise's (ratio)",
@@ -103,7 +94,7 @@ def run(setup: Setup) -> LabAnswer:
         ),
         between(
             "Phase 2: attention then turns to the signal (its share at the phase's end)",
-            benign.attention[third, _SIGNAL],
+            on_signal[third],
             low=0.35,
         ),
         between(
@@ -111,23 +102,13 @@ def run(setup: Setup) -> LabAnswer:
             np.corrcoef(np.log(steps[late]), benign.values[late, _SIGNAL])[0, 1],
             low=0.99,
         ),
-        between(
-            "The benign run ends with attention on the signal", benign.attention[-1, _SIGNAL], 0.53, 0.73
-        ),
-        between(
-            "The harmful run ends with attention on the large noise",
-            harmful.attention[-1, _LARGE],
-            0.55,
-            0.75,
-        ),
+        between("The benign run ends with attention on the signal", on_signal[-1], 0.53, 0.73),
+        between("The harmful run ends with attention on the large noise", on_noise[-1], 0.55, 0.75),
         between("Test loss in the benign run", benign.test_loss, high=0.1),
         between("Test loss in the harmful run", harmful.test_loss, low=0.3),
-        between(
-            "W_Q W_Kᵀ changes in few of its 1,024 directions (effective ranks)",
-            [each.ranks[-1, 0] for each in courses.values()],
-            high=32,
-        ),
+        between("W_Q W_Kᵀ changes in few of its 1,024 directions (effective ranks)", ranks, high=32),
     )
+    value_score = "A patch's value score is what it adds to the output if it gets all attention."
     charts = [
         Chart(
             name=f"{name}-{part}",
@@ -143,33 +124,16 @@ def run(setup: Setup) -> LabAnswer:
         for name, course in courses.items()
         for part, label, caption in (
             ("attention", "Attention on one patch", "Phases 2 and 3 start at the dashed lines."),
-            (
-                "values",
-                "Value score, times the label",
-                "A patch's value score is what it adds to the output if it gets all attention.",
-            ),
+            ("values", "Value score, times the label", value_score),
         )
     ]
-    ranks = [
-        line(
-            f"{matrix}, {name}",
-            _RANK_STEPS,
-            course.ranks[:, index],
-            2 if name == "benign" else 5,
-            "dashed" if index else "joined",
-        )
-        for name, course in courses.items()
+    lines = [
+        line(f"{matrix}, {name}", _RANK_STEPS, course.ranks[:, index], tint, "dashed" if index else "joined")
+        for (name, course), tint in zip(courses.items(), (2, 5), strict=True)
         for index, matrix in enumerate(("W_Q W_Kᵀ", "W_V"))
     ]
+    title = "Rank of the change in the weights"
     caption = "W_V can only move along the fixed w_O, so its change has rank 1."
-    charts.append(
-        Chart(
-            name="rank",
-            title="Rank of the change in the weights",
-            caption=caption,
-            y_label="Effective rank",
-            lines=ranks,
-        )
-    )
+    charts.append(Chart(name="rank", title=title, caption=caption, y_label="Effective rank", lines=lines))
     setting = f"Two-layer attention on 4 patches of width 2,048, for {STEPS} steps of gradient descent."
     return setup.answer(setting, claims, charts)

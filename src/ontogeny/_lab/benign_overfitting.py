@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ontogeny._commands.lab.schema import Claim, LabAnswer, Sheet
+from ontogeny._commands.lab.schema import LabAnswer, Sheet
 from ontogeny._lab import benign_vit
 from ontogeny._lab.attention.data import Patches
 from ontogeny._lab.attention.networks import Attention, Convolution, Network
@@ -17,6 +17,7 @@ from ontogeny._lab.attention.sweep import (
     Sweep,
     boundary_exponent,
     crossing,
+    every_network_fits,
     run_sweeps,
 )
 from ontogeny._lab.setup import Setup, between, finite
@@ -29,6 +30,8 @@ STRENGTHS = tuple(np.linspace(1, 100, 10).tolist())
 CONTOUR = 0.2
 
 _PAPER, _ATTENTION = Patches(), Attention()
+_QUICK_STRENGTHS = (5, 10, 20, 30, 45, 60, 90, 150)
+_FULL_STRENGTHS = (3, 6, 10, 15, 20, 25, 30, 40, 50, 60, 70, 85, 110, 150)
 _BASE = "The paper's setting"
 _CNNS: dict[str, tuple[Network, Patches]] = {
     "Attention frozen flat": (Attention(flat=True), _PAPER),
@@ -61,11 +64,8 @@ _VARIANTS = {
 
 
 def run(setup: Setup) -> LabAnswer:
-    setup.check(
-        [*_VARIANTS, "vit"],
-        (0, 1) if setup.variant == "vit" else (0,),
-        "It takes one file, with --variant vit.",
-    )
+    files = (0, 1) if setup.variant == "vit" else (0,)
+    setup.check([*_VARIANTS, "vit"], files, "It takes one file, with --variant vit.")
     if setup.variant == "vit":
         return benign_vit.run(setup)
     return _diagram(setup) if setup.variant is None else _beside(setup, _VARIANTS[setup.variant])
@@ -84,38 +84,22 @@ def _diagram(setup: Setup) -> LabAnswer:
     needed = np.array([crossing(STRENGTHS, row, CONTOUR) for row in losses])
     exponent, constant = boundary_exponent(SIZES, needed)
     snrs, products = np.array(STRENGTHS) * _PAPER.snr(1), SIZES * (needed * _PAPER.snr(1)) ** 2
-    cell_products, harmful = np.outer(SIZES, snrs**2), losses > CONTOUR
+    cell_products = np.outer(SIZES, snrs**2)
+    above, below = losses[cell_products > 2000], losses[cell_products < 100]
+    misled = (errors[losses > CONTOUR] <= 0.05).mean()
     claims = (
-        between(
-            "Every network fits its training set (largest loss)", cells[..., TRAINING_LOSS].max(), high=FITTED
-        ),
-        between(
-            "Where N·SNR² is above 2,000, test loss is small (largest)",
-            losses[cell_products > 2000].max(),
-            high=CONTOUR,
-        ),
-        between(
-            "Where N·SNR² is below 100, it stays of order 1 (smallest)",
-            losses[cell_products < 100].min(),
-            low=0.5,
-        ),
+        every_network_fits(cells[..., TRAINING_LOSS]),
+        between("Where N·SNR² is above 2,000, test loss is small (largest)", above.max(), high=CONTOUR),
+        between("Where N·SNR² is below 100, it stays of order 1 (smallest)", below.min(), low=0.5),
         between(f"On the contour of loss {CONTOUR}, N·SNRᵃ is constant with a near 2", exponent, 1.9, 2.5),
         between("On that contour N·SNR² is near 1,000 (median)", np.nanmedian(products), 800, 1200),
-        between(
-            "Loss alone misleads: share of the harmful cells with at most 5% error",
-            (errors[harmful] <= 0.05).mean(),
-            low=0.25,
-        ),
+        between("Loss alone misleads: share of the harmful cells with at most 5% error", misled, low=0.25),
     )
     fine = np.linspace(1, 21, 100)
+    fitted = (constant / fine) ** (1 / exponent) * _PAPER.snr(1) if np.isfinite(exponent) else fine
     curves = (
         line(f"Loss {CONTOUR}", needed * _PAPER.snr(1), SIZES, 0, "points"),
-        line(
-            f"Fitted, exponent {exponent:.2f}",
-            (constant / fine) ** (1 / exponent) * _PAPER.snr(1) if np.isfinite(exponent) else fine,
-            fine,
-            0,
-        ),
+        line(f"Fitted, exponent {exponent:.2f}", fitted, fine, 0),
         line("N·SNR² = 1,000", np.sqrt(1000 / fine), fine, 2, "dashed"),
     )
     charts = [
@@ -151,53 +135,32 @@ def _diagram(setup: Setup) -> LabAnswer:
 def _beside(setup: Setup, others: dict[str, tuple[Network, Patches]]) -> LabAnswer:
     settings, size = {_BASE: (_ATTENTION, _PAPER), **others}, 16
     seeds = _seeds(setup, 1 if setup.quick else 4)
-    strengths = (
-        (5, 10, 20, 30, 45, 60, 90, 150)
-        if setup.quick
-        else (3, 6, 10, 15, 20, 25, 30, 40, 50, 60, 70, 85, 110, 150)
-    )
-    most = 600 if setup.quick else 2000
+    strengths, most = (_QUICK_STRENGTHS, 600) if setup.quick else (_FULL_STRENGTHS, 2000)
     groups = [
         [Sweep(*setting, size, strengths, seed, setup.device, most) for seed in seeds]
         for setting in settings.values()
     ]
     cells = dict(zip(settings, run_sweeps(groups), strict=True))
     needed = {name: crossing(strengths, each[:, LOSS], CONTOUR) for name, each in cells.items()}
-    at = strengths.index(60)
-    rows = [
-        (
-            name,
-            finite(needed[name]),
-            finite(crossing(strengths, each[:, ERROR], 0.05)),
-            *map(finite, each[at, [LOSS, STEPS, TRAINING_LOSS]]),
-        )
-        for name, each in cells.items()
-    ]
-    claims: list[Claim] = [
+    at, base, rows = strengths.index(60), needed[_BASE], []
+    claims = [
         between(
-            "In the paper's setting, the signal length for loss 0.2 is near √(1000 / N)·6.4",
-            needed[_BASE],
-            43,
-            58,
+            "In the paper's setting, the signal length for loss 0.2 is near √(1000 / N)·6.4", base, 43, 58
         )
     ]
-    claims += [
-        between(
-            f"{name}: a strong enough signal gives no test error (the least)",
-            np.nanmin(each[:, ERROR]),
-            high=0.05,
+    for name, each in cells.items():
+        found = (
+            needed[name],
+            crossing(strengths, each[:, ERROR], 0.05),
+            *each[at, [LOSS, STEPS, TRAINING_LOSS]],
         )
-        for name, each in cells.items()
-        if not settings[name][1].xor
-    ]
+        rows.append((name, *map(finite, found)))
+        if not settings[name][1].xor:
+            text = f"{name}: a strong enough signal gives no test error (the least)"
+            claims.append(between(text, np.nanmin(each[:, ERROR]), high=0.05))
     if "CNN, q = 3" in needed:
-        claims.append(
-            between(
-                "Attention needs less signal than the CNN of q = 3 (ratio)",
-                needed[_BASE] / needed["CNN, q = 3"],
-                high=0.9,
-            )
-        )
+        ratio = base / needed["CNN, q = 3"]
+        claims.append(between("Attention needs less signal than the CNN of q = 3 (ratio)", ratio, high=0.9))
     charts = [
         Chart(
             name=name,

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from ontogeny._commands.lab.schema import LabAnswer, Sheet
 from ontogeny._errors import InputError
-from ontogeny._lab.attention.sweep import FITTED, boundary_exponent, crossing
+from ontogeny._lab.attention.sweep import FITTED, boundary_exponent, crossing, every_network_fits
 from ontogeny._lab.images import digits, read_images
 from ontogeny._lab.setup import Setup, between, finite
 from ontogeny._runtime.device import private_randomness
@@ -39,16 +39,14 @@ class _Cells:
 
         size, snr, seed = cell
         sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
-        config = ViTConfig(
-            image_size=2 * _SIDE, patch_size=_PATCH, num_channels=self.sides[0].shape[1], **sizes
-        )
+        channels = self.sides[0].shape[1]
+        config = ViTConfig(image_size=2 * _SIDE, patch_size=_PATCH, num_channels=channels, **sizes)
         with private_randomness(seed):
             model = ViTForImageClassification(config).to(self.device)
             shuffled = [side[torch.randperm(len(side))] for side in self.sides]
             x, y = self._framed([side[: size // 2] for side in shuffled], snr)
-            test_x, test_y = self._framed(
-                [side[max(_SIZES) // 2 :][: _TEST_ROWS // 2] for side in shuffled], snr
-            )
+            held_out = [side[max(_SIZES) // 2 :][: _TEST_ROWS // 2] for side in shuffled]
+            test_x, test_y = self._framed(held_out, snr)
         optimiser = torch.optim.Adam(model.parameters(), 2e-3, fused=True)
         for _ in range(_MOST_STEPS):
             if (loss := functional.cross_entropy(model(x).logits, y)) < FITTED:
@@ -59,11 +57,8 @@ class _Cells:
         with torch.no_grad():
             logits = model(test_x).logits
         advance(1)
-        return (
-            functional.cross_entropy(logits, test_y).item(),
-            (logits.argmax(1) != test_y).float().mean().item(),
-            loss.item(),
-        )
+        error = (logits.argmax(1) != test_y).float().mean()
+        return functional.cross_entropy(logits, test_y).item(), error.item(), loss.item()
 
     def _framed(self, sides: list[torch.Tensor], snr: float) -> tuple[torch.Tensor, torch.Tensor]:
         """The image fills the four middle patches, and the twelve around them hold only noise."""
@@ -84,28 +79,21 @@ def run(setup: Setup) -> LabAnswer:
     x = functional.interpolate(torch.tensor(images.x), _SIDE, mode="bilinear")
     x = (x - x.mean(dim=0)) / (x - x.mean(dim=0)).std()
     sizes, seeds = (_SIZES[::2], 2) if setup.quick else (_SIZES, 4)
-    cells = [
-        (size, snr, derived_seed(setup.seed, "vit", index))
-        for size in sizes
-        for snr in _SNRS
-        for index in range(seeds)
-    ]
+    starts = [derived_seed(setup.seed, "vit", index) for index in range(seeds)]
+    cells = [(size, snr, seed) for size in sizes for snr in _SNRS for seed in starts]
     with stage(f"Training {len(cells)} vision transformers", len(cells)) as advance:
         job = _Cells((x[images.y == 0][:5000], x[images.y == 1][:5000]), setup.device)
         results = np.reshape(run_jobs(job, cells, advance), (len(sizes), len(_SNRS), seeds, 3))
-        ends = [(sizes[-1], snr, cells[index][2]) for snr in (_SNRS[1], _SNRS[-1]) for index in range(seeds)]
+        ends = [(sizes[-1], snr, seed) for snr in (_SNRS[1], _SNRS[-1]) for seed in starts]
         clean = np.reshape(run_jobs(replace(job, overlaid=False), ends), (2, seeds, 3))[..., 1].mean(axis=1)
     losses, errors = results[..., 0].mean(axis=2), results[..., 1].mean(axis=2)
     level = float(errors.min() + 0.5) / 2
     needed = np.array([crossing(_SNRS, row, level) for row in errors])
     exponent, _ = boundary_exponent(sizes, needed)
+    fall = errors[-1, 0] - errors[-1, -1]
     claims = (
-        between("Every network fits its training set (largest loss)", results[..., 2].max(), high=FITTED),
-        between(
-            "More signal lowers the test error (fall, at the largest N)",
-            errors[-1, 0] - errors[-1, -1],
-            low=0.05,
-        ),
+        every_network_fits(results[..., 2]),
+        between("More signal lowers the test error (fall, at the largest N)", fall, low=0.05),
         between("More samples lower it too (mean fall)", (errors[0] - errors[-1]).mean(), low=0.05),
     )
     charts = [
@@ -126,11 +114,9 @@ def run(setup: Setup) -> LabAnswer:
         (str(size), finite(snr), row[0], row[-1])
         for size, snr, row in zip(sizes, needed, errors, strict=True)
     ]
-    note = (
-        f"On this boundary N·SNRᵃ is constant with a = {exponent:.2f}. The theory has 2."
-        if np.isfinite(exponent)
-        else ""
-    )
+    note = ""
+    if np.isfinite(exponent):
+        note = f"On this boundary N·SNRᵃ is constant with a = {exponent:.2f}. The theory has 2."
     note += (
         f" With noise in the frame alone, the error at N = {sizes[-1]} is {clean[0]:.0%} at SNR {_SNRS[1]} "
         f"and {clean[1]:.0%} at {_SNRS[-1]}: LayerNorm scales a faint patch up again."

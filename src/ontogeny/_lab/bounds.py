@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -91,11 +92,9 @@ def _given(setup: Setup, rng: np.random.Generator) -> tuple[Callable[[], nn.Modu
     classes = Classes.found_in(fit)
     fit, test = (fit, test) if test else split_off(fit, 0.25, rng, by_class=True)
     fit, test = (each[pick(len(each), MOST_ROWS, rng)] for each in (fit, test))
-    return (
-        load_function(setup.model, "--model"),
-        (fit.x.astype(np.float32), classes.encode(fit)),
-        (test.x.astype(np.float32), classes.encode(test)),
-    )
+    build = load_function(setup.model, "--model")
+    fit_rows, test_rows = ((each.x.astype(np.float32), classes.encode(each)) for each in (fit, test))
+    return build, fit_rows, test_rows
 
 
 def _sampled(
@@ -114,10 +113,9 @@ def _sampled(
         """The chance of a wrong draw. The bound needs a loss from 0 to 1, and the sampler the same one."""
         return 1 - network.logits(states, x).mT.softmax(dim=1).gather(1, labels[:, None])[:, 0].mean(dim=1)
 
+    chains = langevin(losses, betas, network.size, rate=_RATE, steps=steps, rng=rng)
     with stage("Sampling networks", steps) as advance, torch.no_grad():
-        for step, (states, values) in enumerate(
-            langevin(losses, betas, network.size, rate=_RATE, steps=steps, rng=rng)
-        ):
+        for step, (states, values) in enumerate(chains):
             if step >= steps // 2 and step % 20 == 0:
                 wrong = (
                     network.logits(states, inputs).argmax(dim=2) != truth
@@ -142,22 +140,15 @@ def _trained(
         for step in train(groups, loss, steps=200, warm_up=10):
             if step in (0, 200):
                 recorder.record(network.model, step, force=True)
-        options = {
-            "model": lambda: build(),
-            "task": "classification",
-            "only": "trust",
-            "device": setup.device,
-            "seed": setup.seed,
-        }
-        return profile(scratch, train=fit, test=test, progress=False, **options).runs[0].trust  # type: ignore[arg-type]
+        options: dict[str, Any] = {"task": "classification", "only": "trust", "progress": False}
+        options |= {"model": lambda: build(), "device": setup.device, "seed": setup.seed}
+        return profile(scratch, train=fit, test=test, **options).runs[0].trust
 
 
 def run(setup: Setup) -> LabAnswer:
     build, fit, test = _given(setup, stream(setup.seed, "bounds"))
-    with (
-        private_randomness(derived_seed(setup.seed, "start")),
-        running_user_code("The --model function", _REMEDY),
-    ):
+    seed = derived_seed(setup.seed, "start")
+    with private_randomness(seed), running_user_code("The --model function", _REMEDY):
         network = _Network(build().to(setup.device).eval())
     if not 0 < network.size <= MOST_PARAMETERS:
         raise InputError(
@@ -172,34 +163,19 @@ def run(setup: Setup) -> LabAnswer:
     trust = _trained(build, network, fit, test, setup)
     assert trust.error is not None
     others = {bound.name: bound.value or 1 for bound in trust.bounds if bound.name != "Any dependence"}
+    margin, calibrated_margin = (theorem - tested[0]).min(), (calibrated - tested[0])[1:].min()
+    pac_bayes_margin, promise = others["PAC-Bayes"] - trust.error.mean, on_random.min() / chance
+    tightness = next(iter(others.values())) / min(theorem.min(), others["PAC-Bayes"])
     claims = (
         between(
-            "The Gibbs bound lies above the sampled networks' test error (smallest margin)",
-            (theorem - tested[0]).min(),
-            low=0,
+            "The Gibbs bound lies above the sampled networks' test error (smallest margin)", margin, low=0
         ),
-        between(
-            "On random labels it promises nothing (smallest bound over chance)",
-            on_random.min() / chance,
-            low=0.95,
-        ),
+        between("On random labels it promises nothing (smallest bound over chance)", promise, low=0.95),
         between("On true labels it does (smallest bound over chance)", theorem.min() / chance, high=0.8),
-        between(
-            "Calibrated on random labels, it still holds (smallest margin)",
-            (calibrated - tested[0])[1:].min(),
-            low=0,
-        ),
+        between("Calibrated on random labels, it still holds (smallest margin)", calibrated_margin, low=0),
         between("Uniform convergence is vacuous for this network", others["Uniform convergence"], low=1),
-        between(
-            "PAC-Bayes lies above the trained network's test error (margin)",
-            others["PAC-Bayes"] - trust.error.mean,
-            low=0,
-        ),
-        between(
-            "The held-out bound is the tightest (over the best of the others)",
-            next(iter(others.values())) / min(theorem.min(), others["PAC-Bayes"]),
-            high=1,
-        ),
+        between("PAC-Bayes lies above the trained network's test error (margin)", pac_bayes_margin, low=0),
+        between("The held-out bound is the tightest (over the best of the others)", tightness, high=1),
     )
     chart = Chart(
         name="gibbs",
@@ -228,12 +204,8 @@ def run(setup: Setup) -> LabAnswer:
         "A bound of 1 or more is vacuous. The Gibbs bounds rest on the chains having mixed, and the "
         "calibrated one is an estimate."
     )
-    sheet = Sheet(
-        title="Side by side",
-        columns=("Bound", "Network", "At most", "Test error"),
-        rows=table,
-        note=note,
-    )
+    columns = ("Bound", "Network", "At most", "Test error")
+    sheet = Sheet(title="Side by side", columns=columns, rows=table, note=note)
     setting = (
         f"{'Your model' if setup.model else 'A network for odd against even digits'}, with "
         f"{network.size:,} parameters, on {rows:,} training rows."

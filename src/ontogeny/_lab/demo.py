@@ -56,17 +56,8 @@ def demo(
         write_text(run / "test.txt", test_text)
         with showing_progress(progress), private_randomness(seed):
             _train(run, train_text, Tokenizer.of_characters(train_text + test_text).backend, chosen)
-        return profile(
-            run,
-            train=run / "train.txt",
-            test=run / "test.txt",
-            device=chosen,
-            seed=seed,
-            out=out,
-            cache=cache,
-            progress=progress,
-            **_PROFILE,
-        )
+        options: dict[str, Any] = _PROFILE | {"train": run / "train.txt", "test": run / "test.txt"}
+        return profile(run, device=chosen, seed=seed, out=out, cache=cache, progress=progress, **options)
 
 
 def reference_text() -> tuple[str, str]:
@@ -74,9 +65,7 @@ def reference_text() -> tuple[str, str]:
 
     Tables drawn in ASCII are left out.
     """
-    every = (
-        " ".join(paragraph.split()) for name in sorted(topics) for paragraph in topics[name].split("\n\n")
-    )
+    every = (" ".join(part.split()) for name in sorted(topics) for part in topics[name].split("\n\n"))
     paragraphs = [paragraph for paragraph in dict.fromkeys(every) if paragraph and "+--" not in paragraph]
     held_out = paragraphs[::10]
     del paragraphs[::10]

@@ -21,24 +21,20 @@ Top = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 def patterns(classes: int, shape: tuple[int, ...], rng: np.random.Generator) -> Top:
     """A fixed ±1 pattern for each class, with a little noise."""
     fixed = rng.choice([-1.0, 1.0], (classes, *shape))
-    return lambda labels, rng: (fixed[labels] + 0.1 * rng.normal(size=(len(labels), *shape))).astype(
-        np.float32
-    )
+    return lambda y, rng: (fixed[y] + 0.1 * rng.normal(size=(len(y), *shape))).astype(np.float32)
 
 
 def pictures(images: Images) -> Top:
     order, counts = np.argsort(images.y, kind="stable"), np.bincount(images.y)
-    return lambda labels, rng: images.x[
-        order[(counts.cumsum() - counts)[labels] + rng.integers(counts[labels])]
-    ]
+    starts = counts.cumsum() - counts
+    return lambda labels, rng: images.x[order[starts[labels] + rng.integers(counts[labels])]]
 
 
 def dominoes(
     top: Top, bottom: Images, rng: np.random.Generator, *, agree: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    return np.concatenate(
-        [top(bottom.y if agree else rng.permutation(bottom.y), rng), bottom.x], axis=2
-    ), bottom.y
+    tops = top(bottom.y if agree else rng.permutation(bottom.y), rng)
+    return np.concatenate([tops, bottom.x], axis=2), bottom.y
 
 
 def perceptron(inputs: int, classes: int, layers: int, *, normalised: bool) -> nn.Module:
@@ -88,9 +84,8 @@ class Recipe:
             )
             for step in range(self.steps):
                 recorder.record(model, step)
-                optimiser.param_groups[0]["lr"] = (
-                    self.rate * min(8 * (step + 1), (self.steps - step) * 8 / 7) / self.steps
-                )
+                ramp = min(8 * (step + 1), (self.steps - step) * 8 / 7)
+                optimiser.param_groups[0]["lr"] = self.rate * ramp / self.steps
                 rows = torch.randint(len(x), (self.batch,)).to(device)
                 output = model(x[rows])
                 optimiser.zero_grad()

@@ -48,15 +48,8 @@ def _on_digits(rng: np.random.Generator) -> _Setting:
         _NO_SHORTCUT: recipe,
     }
     description = "A fixed pattern for each class over 700 digits of 8 × 8, and one hidden layer of 32"
-    return _Setting(
-        description,
-        partial(perceptron, 128, 10, 1, normalised=False),
-        (top, top),
-        images[:700],
-        images[700:],
-        recipes,
-        ("No weight decay", _NO_SHORTCUT),
-    )
+    build, nulls = partial(perceptron, 128, 10, 1, normalised=False), ("No weight decay", _NO_SHORTCUT)
+    return _Setting(description, build, (top, top), images[:700], images[700:], recipes, nulls)
 
 
 def _on_files(setup: Setup, rng: np.random.Generator) -> _Setting:
@@ -64,11 +57,8 @@ def _on_files(setup: Setup, rng: np.random.Generator) -> _Setting:
     simple, hard = (read_images(source, 32 if paper else 14, rng, colour=paper) for source in setup.data)
     classes, halves = int(hard.y.max()) + 1, [simple[: len(simple) // 2], simple[len(simple) // 2 :]]
     if any(len(np.unique(half.y[half.y < classes])) < classes for half in halves) or len(hard) < 400:
-        raise InputError(
-            "there are too few images.",
-            "Give 400 complex images or more, and simple ones for each of their classes.",
-            simple.name,
-        )
+        remedy = "Give 400 complex images or more, and simple ones for each of their classes."
+        raise InputError("there are too few images.", remedy, simple.name)
     count = min(len(hard) * 2 // 3, 50_000 if paper else 16_000)
     if paper:
         steps = 16 if setup.quick else 256 * count // 128
@@ -82,15 +72,8 @@ def _on_files(setup: Setup, rng: np.random.Generator) -> _Setting:
     recipes = {_MAIN: recipe} if paper else {_MAIN: recipe, _NO_SHORTCUT: recipe}
     tops = (pictures(halves[0]), pictures(halves[1]))
     target = hard[count:][: 400 if paper and setup.quick else _TARGET_ROWS]
-    return _Setting(
-        f"{simple.name} over {count:,} of {hard.name}, and {model}",
-        build,
-        tops,
-        hard[:count],
-        target,
-        recipes,
-        (_NO_SHORTCUT,) * (not paper),
-    )
+    description = f"{simple.name} over {count:,} of {hard.name}, and {model}"
+    return _Setting(description, build, tops, hard[:count], target, recipes, (_NO_SHORTCUT,) * (not paper))
 
 
 def run(setup: Setup) -> LabAnswer:
@@ -129,19 +112,18 @@ def run(setup: Setup) -> LabAnswer:
 
 def _answer(setup: Setup, given: _Setting, runs: dict[str, RunResult]) -> LabAnswer:
     main, steps = runs[_MAIN].features, [each.step or 0 for each in runs[_MAIN].checkpoints]
+    fall = main.blocks[0].last_drop.mean
     claims = [
         verdict_is("With the shortcut, profile finds that transfer peaks", main.verdict, "peak"),
         between("The peak comes early (share of the run)", (main.best_step or 0) / steps[-1], high=0.3),
         between(
-            "The last checkpoint leans on the top half (fall in accuracy when it is shuffled)",
-            main.blocks[0].last_drop.mean,
-            low=0.5,
-        ),
-        *(
-            verdict_is(f"{name}: there is no peak", runs[name].features.verdict, "peak", wanted=False)
-            for name in given.nulls
+            "The last checkpoint leans on the top half (fall in accuracy when it is shuffled)", fall, low=0.5
         ),
     ]
+    for name in given.nulls:
+        claims.append(
+            verdict_is(f"{name}: there is no peak", runs[name].features.verdict, "peak", wanted=False)
+        )
 
     def curves(field: str) -> list[Line]:
         return [
@@ -170,9 +152,6 @@ def _answer(setup: Setup, given: _Setting, runs: dict[str, RunResult]) -> LabAns
         found, best = run.features, steps.index(run.features.best_step or 0)
         scores = (found.score[0], found.score[best], found.score[-1], found.standardised_score[-1])
         rows.append((name, found.verdict or "undecided", found.best_step, *scores))
-    sheet = Sheet(
-        title="Accuracy of the probe",
-        columns=("Setting", "Verdict", "Picked step", "First", "Picked", "Last", "Last, standardised"),
-        rows=rows,
-    )
+    columns = ("Setting", "Verdict", "Picked step", "First", "Picked", "Last", "Last, standardised")
+    sheet = Sheet(title="Accuracy of the probe", columns=columns, rows=rows)
     return setup.answer(f"{given.description}.", claims, charts, (sheet,))

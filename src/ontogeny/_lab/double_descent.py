@@ -53,11 +53,8 @@ def run(setup: Setup) -> LabAnswer:
     with stage("Fitting regressions", draws) as advance:
         for _ in range(draws):
             x, y = draw(max(_SIZES), rng)
-            errors = [
-                [fit(penalty, x[:n], y[:n]).weights - np.eye(WIDTH)[0] for n in _SIZES]
-                for penalty in (0, TUNED)
-            ]
-            risks.append(np.square(errors).sum(axis=2))
+            weights = [[fit(penalty, x[:n], y[:n]).weights for n in _SIZES] for penalty in (0, TUNED)]
+            risks.append(np.square(weights - np.eye(WIDTH)[0]).sum(axis=2))
             advance(1)
     ridgeless, tuned = np.mean(risks, axis=0)
     data: dict[str, Any] = {"train": draw(200, rng), "test": draw(1000, rng)}
@@ -65,6 +62,7 @@ def run(setup: Setup) -> LabAnswer:
         retrain(partial(fit, penalty), vary="size", seed=setup.seed, progress=setup.progress, **data).retrain
         for penalty in (0, TUNED)
     ]
+    rise = np.diff(tuned).max()
     claims = (
         near(
             f"The ridgeless risk follows its formula, at n = {', '.join(map(str, _CHECKED))}",
@@ -72,11 +70,7 @@ def run(setup: Setup) -> LabAnswer:
             list(map(excess_risk, _CHECKED)),
             0.08,
         ),
-        between(
-            "With the tuned penalty, more data never hurts (largest rise in risk)",
-            np.diff(tuned).max(),
-            high=0,
-        ),
+        between("With the tuned penalty, more data never hurts (largest rise in risk)", rise, high=0),
         verdict_is("retrain --vary size finds the peak in one data set", answers[0].verdict, "hurts"),
         verdict_is("It finds none for tuned ridge", answers[1].verdict, "helps"),
     )

@@ -35,7 +35,6 @@ def sample_rows(count: int, rng: np.random.Generator) -> Int[np.ndarray, "rows l
 def exact_floor(order: int) -> float:
     """The least loss on one hidden token of any predictor in which at most `order` tokens act together."""
     features, law = np.hstack([_products(_SPINS[:, 1:], degree) for degree in range(order)]), group_law()
-    best = minimize(
-        lambda w: law @ np.logaddexp(0, -_SPINS[:, 0] * (features @ w)), np.zeros(features.shape[1])
-    )
+    signs, start = _SPINS[:, 0], np.zeros(features.shape[1])
+    best = minimize(lambda w: law @ np.logaddexp(0, -signs * (features @ w)), start)
     return float(best.fun + np.log(TOKENS // 2))

@@ -42,18 +42,12 @@ def digits(rng: np.random.Generator) -> Images:
 def read_images(source: Any, side: int, rng: np.random.Generator, *, colour: bool) -> Images:
     examples = read_whole(source, "--data", Columns())
     if not examples.are_images or examples.x.dtype.kind == "f":
-        raise InputError(
-            "these are not images of bytes.", "Give uint8 arrays, or a folder for each class.", examples.name
-        )
+        remedy = "Give uint8 arrays, or a folder for each class."
+        raise InputError("these are not images of bytes.", remedy, examples.name)
     examples = examples[rng.permutation(len(examples))[:_MOST_IMAGES]]
     pictures = (as_image(each if isinstance(each, str) else each.astype(np.uint8)) for each in examples.x)
-    pixels = np.stack(
-        [
-            np.array(each.convert("RGB" if colour else "L").resize((side, side), Image.Resampling.BOX))
-            for each in pictures
-        ]
-    )
+    mode, size = "RGB" if colour else "L", (side, side)
+    pixels = np.stack([np.array(each.convert(mode).resize(size, Image.Resampling.BOX)) for each in pictures])
     x = pixels.reshape(len(pixels), side, side, -1).transpose(0, 3, 1, 2) / np.float32(255)
-    return Images(
-        examples.name.replace("\\", "/").rpartition("/")[2], x, Classes.found_in(examples).encode(examples)
-    )
+    name = examples.name.replace("\\", "/").rpartition("/")[2]
+    return Images(name, x, Classes.found_in(examples).encode(examples))

@@ -29,25 +29,17 @@ def errors(switch: float, runs: int, rng: np.random.Generator) -> Float[np.ndarr
     fitted = (counts + 0.5) / (counts + 0.5).sum(axis=2, keepdims=True)
     divergences = special.rel_entr(transitions, fitted).sum(axis=2)
     stationary = np.linalg.matrix_power(transitions, 1 << 30)[:, 0]
-    inside, outside = (
-        (weights * divergences).sum(axis=1) / weights.sum(axis=1)
-        for weights in (counts.sum(axis=2), stationary)
-    )
+    inside, outside = (np.average(divergences, 1, weights) for weights in (counts.sum(axis=2), stationary))
     return np.array([inside, outside, -(counts * np.log(fitted)).sum(axis=(1, 2)) / _LENGTH])
 
 
 def run(setup: Setup) -> LabAnswer:
     rng, runs = stream(setup.seed, "in-sample"), 200 if setup.quick else 2000
-    inside, outside, training = np.array(
-        [np.median(errors(switch, runs, rng), axis=1) for switch in _SWITCHES]
-    ).T
+    medians = [np.median(errors(switch, runs, rng), axis=1) for switch in _SWITCHES]
+    inside, outside, training = np.array(medians).T
+    mixed, expected = [inside[-1], outside[-1]], 90 / (2 * _LENGTH)
     claims = (
-        near(
-            "When the chain mixes, both errors are its 90 free parameters over 2T",
-            [inside[-1], outside[-1]],
-            90 / (2 * _LENGTH),
-            0.1,
-        ),
+        near("When the chain mixes, both errors are its 90 free parameters over 2T", mixed, expected, 0.1),
         between("In-sample error is small whether or not it mixes (largest)", inside.max(), high=0.007),
         near("When it hardly ever switches, in-sample error stays small", inside[0], 0.003, 0.2),
         near("Out-of-sample error is then large", outside[0], 0.428, 0.1),

@@ -106,9 +106,8 @@ def lab(  # type: ignore[misc]
     for option, value in given.items():
         if value is not None and option not in EXPERIMENTS[name].takes:
             takers = ", ".join(key for key, experiment in EXPERIMENTS.items() if option in experiment.takes)
-            raise InputError(
-                f"{name} takes no --{option.replace('_', '-')}.", f"That option is for {takers}."
-            )
+            cause = f"{name} takes no --{option.replace('_', '-')}."
+            raise InputError(cause, f"That option is for {takers}.")
     options = LabOptions.among(locals())
     sources: Sequence[Any] = data if isinstance(data, list) else [] if data is None else [data]
     setup = Setup(name, choose_device(device), progress, sources, train, model, **dict(options))

@@ -31,14 +31,16 @@ def median_errors(factor: complex, runs: int, rng: np.random.Generator) -> Float
     return np.median(np.vstack(errors), axis=0)
 
 
+def _slope(errors: Float[np.ndarray, " lengths"]) -> float:
+    return np.polyfit(np.log(_LENGTHS), np.log(errors), 1)[0]
+
+
 def run(setup: Setup) -> LabAnswer:
     rng, runs = stream(setup.seed, "linear-systems"), 2000 if setup.quick else 10_000
     errors = {radius: median_errors(radius, runs, rng) for radius in _RADII}
-    turning = median_errors(_TURN, runs, rng)
-    slopes = {
-        name: np.polyfit(np.log(_LENGTHS), np.log(each), 1)[0]
-        for name, each in (*errors.items(), (_TURN, turning))
-    }
+    slopes = {radius: _slope(each) for radius, each in errors.items()}
+    turning = _slope(median_errors(_TURN, runs, rng))
+    stable = [slopes[radius] for radius in _RADII[:3]]
     formula = {radius: special.ndtri(0.75) * np.sqrt((1 - radius**2) / _LENGTHS) for radius in _RADII[:-1]}
     last = tuple(float(each[-1]) for each in errors.values())
     claims = (
@@ -48,16 +50,9 @@ def run(setup: Setup) -> LabAnswer:
             [each[-1] for each in formula.values()],
             0.12,
         ),
-        between(
-            "For a stable system it falls like 1/√T (slopes at a = 0, 0.5, 0.9)",
-            [slopes[radius] for radius in _RADII[:3]],
-            -0.56,
-            -0.46,
-        ),
-        between(
-            "At a = 1, where the system never mixes, it falls like 1/T (slope)", slopes[1.0], -1.07, -0.95
-        ),
-        between("So it does for a rotation of the plane (slope)", slopes[_TURN], -1.07, -0.95),
+        between("For a stable system it falls like 1/√T (slopes at a = 0, 0.5, 0.9)", stable, -0.56, -0.46),
+        between("At a = 1, where the system never mixes, it falls like 1/T (slope)", slopes[1], -1.07, -0.95),
+        between("So it does for a rotation of the plane (slope)", turning, -1.07, -0.95),
         Claim(
             claim="Less stable is easier (errors at a = 0.5, 0.9, 0.99, 1)",
             expected="falling",

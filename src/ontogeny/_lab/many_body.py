@@ -81,24 +81,17 @@ def _model_for(state: Mapping[str, Any]) -> nn.Module:
 def _train(setup: Setup, rows: np.ndarray, test: np.ndarray, folder: Path) -> dict[str, History]:
     """The full form has the paper's batch, rate and single mask."""
     batch, rate = (128, 0.2) if setup.quick else (256, 0.1)
-    tensors = (torch.from_numpy(each).to(setup.device) for each in (rows, test))
-    training = Training(
-        next(tensors), next(tensors), batch, rate, not setup.quick, derived_seed(setup.seed, "batches")
-    )
+    seen, unseen = (torch.from_numpy(each).to(setup.device) for each in (rows, test))
+    training = Training(seen, unseen, batch, rate, not setup.quick, derived_seed(setup.seed, "batches"))
     with private_randomness(setup.seed):
         transformer = Transformer().to(setup.device)
         models = {"3 layers": SquaredModel(3), "2 layers": SquaredModel(2), "1 layer": SquaredModel(1)}
         if not setup.quick:
             models["3 layers, equal start"] = SquaredModel(3, first_layer_start=1)
-    jobs = {
-        "Transformer": partial(
-            training.of_transformer, transformer, 1500 if setup.quick else 6000, folder / "Transformer"
-        )
-    }
-    jobs |= {
-        name: partial(training.of_squared, model.to(setup.device), folder / name)
-        for name, model in models.items()
-    }
+    steps = 1500 if setup.quick else 6000
+    jobs = {"Transformer": partial(training.of_transformer, transformer, steps, folder / "Transformer")}
+    for name, model in models.items():
+        jobs[name] = partial(training.of_squared, model.to(setup.device), folder / name)
     with stage(f"Training {len(jobs)} models", len(jobs)) as advance:
         return dict(zip(jobs, side_by_side(list(jobs.values()), advance, setup.device), strict=True))
 
@@ -127,21 +120,16 @@ def _plateau(history: History, floors: dict[int, float], order: int) -> float | 
 def _plateau_claims(histories: dict[str, History], floors: dict[int, float]) -> Iterator[Claim]:
     def at_floor(text: str, order: int, loss: float | None) -> Claim:
         holds = loss is not None and abs(loss - floors[order]) < _TOLERANCES[order]
-        return Claim(
-            claim=text, expected=f"{floors[order]:.3f} ± {_TOLERANCES[order]}", measured=loss, holds=holds
-        )
+        expected = f"{floors[order]:.3f} ± {_TOLERANCES[order]}"
+        return Claim(claim=text, expected=expected, measured=loss, holds=holds)
 
-    yield at_floor(
-        "One layer stops at the floor of order 2", 2, float(np.median(histories["1 layer"].losses[-3:]))
-    )
-    yield at_floor(
-        "Two layers stop at the floor of order 3", 3, float(np.median(histories["2 layers"].losses[-3:]))
-    )
+    one, two = (float(np.median(histories[name].losses[-3:])) for name in ("1 layer", "2 layers"))
+    yield at_floor("One layer stops at the floor of order 2", 2, one)
+    yield at_floor("Two layers stop at the floor of order 3", 3, two)
     deep = histories["3 layers"]
     for order in (2, 3):
-        yield at_floor(
-            f"Three layers pause at the floor of order {order}", order, _plateau(deep, floors, order)
-        )
+        plateau = _plateau(deep, floors, order)
+        yield at_floor(f"Three layers pause at the floor of order {order}", order, plateau)
     midway = (floors[3] + floors[4]) / 2
     yield below("Three layers end nearer the floor of order 4 than that of order 3", deep.losses[-1], midway)
 

@@ -23,6 +23,7 @@ def draw_charts(
         for name, look in _LOOKS.items()
         if name in histories
     ]
+    losses += [line("", span, [floor] * 2, order, "dotted") for order, floor in floors.items()]
     moves = _moves(histories["3 layers"], "solid")
     moves_caption = "Mean square displacement of A plus that of V."
     if equal_start := histories.get("3 layers, equal start"):
@@ -35,10 +36,7 @@ def draw_charts(
             caption="Dotted lines are the exact floors of orders 1 to 4, from the top.",
             y_label="Loss (nats per hidden token)",
             x_from=_FIRST_STEP_SHOWN,
-            lines=(
-                *losses,
-                *(line("", span, [floor] * 2, order, "dotted") for order, floor in floors.items()),
-            ),
+            lines=losses,
         ),
         Chart(
             name="layers",

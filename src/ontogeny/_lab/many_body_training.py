@@ -1,8 +1,10 @@
 """The models of `lab many-body`, and their training on the four-body source."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -25,12 +27,10 @@ class SquaredModel(nn.Module):
     def __init__(self, layers: int, first_layer_start: float = GRADED_START) -> None:
         super().__init__()
         self.layers = SquaredLayers(layers, LENGTH, TOKENS, TOKENS)
-        for index, (attention, values) in enumerate(
-            zip(self.layers.attention, self.layers.values, strict=True)
-        ):
+        for index, attention in enumerate(self.layers.attention):
             size = first_layer_start if (layers, index) == (3, 0) else 1
             nn.init.normal_(attention, std=0.07 * size)
-            nn.init.normal_(values, std=0.14 * size)
+            nn.init.normal_(self.layers.values[index], std=0.14 * size)
 
     def forward(self, ids: Tensor, sites: Tensor | None = None) -> Tensor:
         one_hots = F.embedding(ids, torch.eye(TOKENS + 1, TOKENS, device=ids.device))
@@ -42,12 +42,10 @@ class Transformer(nn.Module):
         super().__init__()
         self.embedding = nn.Embedding(TOKENS + 1, width)
         self.positions = nn.Parameter(torch.randn(LENGTH, width))
-        self.blocks = nn.Sequential(
-            *(
-                nn.TransformerEncoderLayer(width, 2, 2 * width, 0.0, batch_first=True, norm_first=True)
-                for _ in range(2)
-            )
+        layer = partial(
+            nn.TransformerEncoderLayer, width, 2, 2 * width, 0.0, batch_first=True, norm_first=True
         )
+        self.blocks = nn.Sequential(layer(), layer())
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, TOKENS))
 
     def forward(self, ids: Tensor, sites: Tensor | None = None) -> Tensor:
@@ -88,13 +86,9 @@ class Training:
         step, end = 0, round(4000 / self.rate)
         while step <= end:
             if self._record(model, step, recorder, history, force=step == end):
-                moved = [
-                    (now.detach() - then).square().mean().item()
-                    for now, then in zip(model.parameters(), start, strict=True)
-                ]
-                history.displacements.append(
-                    [a + v for a, v in zip(moved[: order - 1], moved[order - 1 :], strict=True)]
-                )
+                pairs = zip(model.parameters(), start, strict=True)
+                moved = [(now.detach() - then).square().mean().item() for now, then in pairs]
+                history.displacements.append(np.add(moved[: order - 1], moved[order - 1 :]).tolist())
                 if history.losses[-1] < past_the_drop:
                     end = min(end, step + round(400 / self.rate))
             optimiser.zero_grad()
@@ -143,6 +137,5 @@ def _one_site_per_group(rows: int, rng: torch.Generator) -> Tensor:
 
 def _loss(model: nn.Module, rows: Tensor, sites: Tensor) -> Tensor:
     sites = sites.to(rows.device)
-    return F.cross_entropy(
-        model(rows.scatter(1, sites, MASK_ID), sites).flatten(0, 1), rows.gather(1, sites).flatten()
-    )
+    logits = model(rows.scatter(1, sites, MASK_ID), sites)
+    return F.cross_entropy(logits.flatten(0, 1), rows.gather(1, sites).flatten())

@@ -80,9 +80,8 @@ def train(
         active = (hidden > 0).astype(np.float32)
         inner, outer = inner + outer[:, None] * (active.T @ (pulls[:, None] * x)), outer + pulls @ hidden
     ended = np.array(losses) < _PLATEAU_ENDS * np.log(2)
-    return Course(
-        times, losses, angles, int(ended.argmax()) if ended.any() else -1, direction_clusters(inner)
-    )
+    plateau = int(ended.argmax()) if ended.any() else -1
+    return Course(times, losses, angles, plateau, direction_clusters(inner))
 
 
 def _data_sets(setup: Setup, rng: np.random.Generator) -> dict[str, tuple[Points, np.ndarray]]:
@@ -91,24 +90,13 @@ def _data_sets(setup: Setup, rng: np.random.Generator) -> dict[str, tuple[Points
         return {"XOR": xor(rng), "digits": (standardised(images.x), 2.0 * (images.y >= 5) - 1)}
     examples = read_whole(setup.data[0], "--data", Columns(setup.label_column))
     classes, examples = Classes.found_in(examples), examples[pick(len(examples), _MOST_ROWS, rng)]
-    if (
-        examples.kind != "array"
-        or len(classes.names) != 2
-        or examples.x[0].size > _MOST_COLUMNS
-        or len(set(classes.encode(examples))) < 2
-    ):
-        raise InputError(
-            "it is no table of two classes.",
-            f"Give two labels, and up to {_MOST_COLUMNS:,} columns of numbers.",
-            examples.name,
-        )
+    fits = examples.kind == "array" and examples.x[0].size <= _MOST_COLUMNS
+    if not fits or len(classes.names) != 2 or len(set(classes.encode(examples))) < 2:
+        remedy = f"Give two labels, and up to {_MOST_COLUMNS:,} columns of numbers."
+        raise InputError("it is no table of two classes.", remedy, examples.name)
     spreads = examples.x.std(axis=0) if examples.columns else np.ones(1)
-    return {
-        "your data": (
-            standardised(examples.x / np.where(spreads > 0, spreads, 1)),
-            2.0 * classes.encode(examples) - 1,
-        )
-    }
+    x = standardised(examples.x / np.where(spreads > 0, spreads, 1))
+    return {"your data": (x, 2.0 * classes.encode(examples) - 1)}
 
 
 def run(setup: Setup) -> LabAnswer:
@@ -118,9 +106,8 @@ def run(setup: Setup) -> LabAnswer:
     with stage("Predicting directions and training", len(sets) * len(WIDTHS)) as advance:
         for name, (x, y) in sets.items():
             if not (predicted := predict_directions(x, y, rng)):
-                raise InputError(
-                    "No neuron would grow on this data.", "Check that its columns tell the classes apart."
-                )
+                remedy = "Check that its columns tell the classes apart."
+                raise InputError("No neuron would grow on this data.", remedy)
             courses = []
             for width in WIDTHS:
                 courses.append(train(x, y, width, predicted, 2 if setup.quick else 4, rng))
@@ -137,28 +124,15 @@ def run(setup: Setup) -> LabAnswer:
 
 def _claims(name: str, courses: list[Course], plateau: float) -> list[Claim]:
     widths = " and ".join(f"{width:,}" for width in WIDTHS)
+    text = f"On {name}, neurons point as predicted when the plateau ends (degrees, at widths {widths})"
+    lengths = [each.times[each.plateau] / plateau for each in courses]
     claims = [
-        between(
-            f"On {name}, neurons point as predicted when the plateau ends (degrees, at widths {widths})",
-            [each.angles[each.plateau] for each in courses],
-            high=1,
-        ),
-        between(
-            f"On {name}, the plateau lasts about ln(1/σ)/λ (ratios)",
-            [each.times[each.plateau] / plateau for each in courses],
-            0.8,
-            1.25,
-        ),
+        between(text, [each.angles[each.plateau] for each in courses], high=1),
+        between(f"On {name}, the plateau lasts about ln(1/σ)/λ (ratios)", lengths, 0.8, 1.25),
     ]
     if name == "XOR":
-        claims.append(
-            between(
-                "On XOR, the trained network is four neurons (clusters)",
-                [each.clusters for each in courses],
-                4,
-                4,
-            )
-        )
+        clusters = [each.clusters for each in courses]
+        claims.append(between("On XOR, the trained network is four neurons (clusters)", clusters, 4, 4))
     return claims
 
 
@@ -198,9 +172,5 @@ def _sheet(name: str, predicted: list[Direction]) -> Sheet:
         f"The fastest of {len(predicted)} local maxima, merged within 10°. A basin is a share of the starts "
         "of one sign."
     )
-    return Sheet(
-        title=f"Predicted directions on {name}",
-        columns=("Sign", "Largest parts", "Growth rate λ", "Basin"),
-        rows=rows,
-        note=note,
-    )
+    columns = ("Sign", "Largest parts", "Growth rate λ", "Basin")
+    return Sheet(title=f"Predicted directions on {name}", columns=columns, rows=rows, note=note)

@@ -45,9 +45,8 @@ def _unguarded(x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> tuple[Represen
 
 
 def _trained_features(pixels: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
-    network = MLPClassifier((64,), learning_rate_init=0.01, max_iter=2000, random_state=seed % 2**32).fit(
-        pixels[:_FITTED], y[:_FITTED]
-    )
+    network = MLPClassifier((64,), learning_rate_init=0.01, max_iter=2000, random_state=seed % 2**32)
+    network.fit(pixels[:_FITTED], y[:_FITTED])
     return np.maximum(pixels @ network.coefs_[0] + network.intercepts_[0], 0)
 
 
@@ -62,16 +61,8 @@ def run(setup: Setup) -> LabAnswer:
     sets, rows = _feature_sets(pixels, rng), []
     for name, x in sets.items():
         found, error = _unguarded(x, y, fitted)
-        rows.append(
-            (
-                name,
-                found.left_out_error,
-                error,
-                found.generalised_cv,
-                found.effective_rank,
-                found.margin_bound,
-            )
-        )
+        others = found.generalised_cv, found.effective_rank, found.margin_bound
+        rows.append((name, found.left_out_error, error, *others))
     left_out, tested, *_, margins = np.array([row[1:] for row in rows], dtype=float).T
 
     noisy = np.where(rng.random(len(y)) < 0.3, 1 - y, y)
@@ -84,32 +75,25 @@ def run(setup: Setup) -> LabAnswer:
     }
     on_trained, on_doubled = guarded(trained, noisy, fitted), guarded(wide, noisy, doubled).representation
     assert on_doubled is not None
+    correlation, margin = stats.spearmanr(left_out, tested)[0], margins.min()
+    unguarded = [said.left_out_error / true for said, true in lies.values()]
+    noticed = float(on_trained.penalty_from == "held_out")
+    mended = on_doubled.left_out_error / _ridge_error(wide, noisy, doubled, on_doubled)
     claims = (
         between(
             "Leave-one-out orders the feature sets as the test does (rank correlation)",
-            stats.spearmanr(left_out, tested)[0],
+            correlation,
             low=0.8 - 1e-9,
         ),
         between("It is close to the test error (ratios)", left_out / tested, 0.6, 1.5),
+        between("The margin bound says nothing useful (smallest, where chance is 0.5)", margin, low=0.5),
         between(
-            "The margin bound says nothing useful (smallest, where chance is 0.5)", margins.min(), low=0.5
+            "Unguarded, it is far too low on trained features and on copies (ratios)", unguarded, high=0.6
         ),
         between(
-            "Unguarded, it is far too low on trained features and on copies (ratios)",
-            [said.left_out_error / true for said, true in lies.values()],
-            high=0.6,
+            "The head notices trained features, and chooses on held-out rows (1 for yes)", noticed, low=1
         ),
-        between(
-            "The head notices trained features, and chooses on held-out rows (1 for yes)",
-            float(on_trained.penalty_from == "held_out"),
-            low=1,
-        ),
-        between(
-            "With copies left out together it is right again (ratio)",
-            on_doubled.left_out_error / _ridge_error(wide, noisy, doubled, on_doubled),
-            0.8,
-            1.25,
-        ),
+        between("With copies left out together it is right again (ratio)", mended, 0.8, 1.25),
     )
     chart = Chart(
         name="left-out",
@@ -127,9 +111,8 @@ def run(setup: Setup) -> LabAnswer:
         ),
     )
     columns = ("Features", "Leave-one-out", "Test", "Generalised CV", "Effective rank", "Margin bound")
-    return setup.answer(
-        (f"Ridge probes for “5 or more” on {_FITTED} digits. For the guards, 30% of the labels are flipped."),
-        claims,
-        (chart,),
-        [Sheet(title="Four representations", columns=columns, rows=rows)],
+    sheet = Sheet(title="Four representations", columns=columns, rows=rows)
+    setting = (
+        f"Ridge probes for “5 or more” on {_FITTED} digits. For the guards, 30% of the labels are flipped."
     )
+    return setup.answer(setting, claims, (chart,), [sheet])

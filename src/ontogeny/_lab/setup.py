@@ -49,41 +49,32 @@ class Setup:
             raise InputError(f"--data was given {len(self.data)} times.", remedy or "Leave it out.")
 
 
+Measured = float | Sequence[float] | np.ndarray
+
+
 def finite(value: float | None) -> float | None:
     return None if value is None or not math.isfinite(value) else float(value)
 
 
 def between(
     claim: str,
-    measured: float | Sequence[float | None] | np.ndarray | None,
+    measured: Measured | Sequence[float | None] | None,
     low: float = -math.inf,
     high: float = math.inf,
 ) -> Claim:
     """It holds if every measured value lies in the range."""
-    values = [
-        finite(value) for value in (measured if isinstance(measured, Sequence | np.ndarray) else [measured])
-    ]
-    expected = (
-        f"{low:,.4g} or more"
-        if high == math.inf
-        else f"at most {high:,.4g}"
-        if low == -math.inf
-        else f"{low:,.4g} to {high:,.4g}"
-    )
+    values = tuple(map(finite, measured if isinstance(measured, Sequence | np.ndarray) else [measured]))
+    if high == math.inf:
+        expected = f"{low:,.4g} or more"
+    else:
+        expected = f"at most {high:,.4g}" if low == -math.inf else f"{low:,.4g} to {high:,.4g}"
+    holds = all(value is not None and low <= value <= high for value in values)
     return Claim(
-        claim=claim,
-        expected=expected,
-        measured=values[0] if len(values) == 1 else tuple(values),
-        holds=all(value is not None and low <= value <= high for value in values),
+        claim=claim, expected=expected, measured=values[0] if len(values) == 1 else values, holds=holds
     )
 
 
-def near(
-    claim: str,
-    measured: float | Sequence[float] | np.ndarray,
-    expected: float | Sequence[float] | np.ndarray,
-    part: float,
-) -> Claim:
+def near(claim: str, measured: Measured, expected: Measured, part: float) -> Claim:
     """It holds if each measured value is within this part of its expected one."""
     found, wanted = np.atleast_1d(measured), np.atleast_1d(expected)
     return Claim(
@@ -107,9 +98,6 @@ def rising(claim: str, measured: tuple[float | None, ...]) -> Claim:
 
 
 def verdict_is(claim: str, verdict: str | None, expected: str, *, wanted: bool = True) -> Claim:
-    return Claim(
-        claim=claim,
-        expected=expected if wanted else f"not {expected}",
-        measured=verdict or "undecided",
-        holds=(verdict == expected) == wanted,
-    )
+    text = expected if wanted else f"not {expected}"
+    holds = (verdict == expected) == wanted
+    return Claim(claim=claim, expected=text, measured=verdict or "undecided", holds=holds)

@@ -37,6 +37,7 @@ def run(setup: Setup) -> LabAnswer:
     worst = np.max([[point.observed for point in each.curve] for each in aimed], axis=0)
     by_topic = np.array([point.observed for point in tied.curve])
     assert even.independence and tied.independence
+    at_30, statistic = (worst / bound)[np.isclose(thresholds, 0.3)], even.independence.statistic
     claims = (
         near(
             "The bound on the share of skills that fail more than 20, 30, 40, 50% of the time",
@@ -49,18 +50,11 @@ def run(setup: Setup) -> LabAnswer:
             (worst / bound)[thresholds > 0.12].max(),
             high=1,
         ),
-        between(
-            "They come within a small factor of it (ratio at 30%)",
-            (worst / bound)[np.isclose(thresholds, 0.3)],
-            low=0.25,
-        ),
+        between("They come within a small factor of it (ratio at 30%)", at_30, low=0.25),
         between("Tags that come in topics break it (largest ratio)", (by_topic / bound).max(), low=1.01),
         between("The test of independence sees that (p)", tied.independence.p_value, high=0.01),
         between(
-            "It sees nothing in independent tags (χ² over its mean under shuffling)",
-            even.independence.statistic,
-            0.98,
-            1.02,
+            "It sees nothing in independent tags (χ² over its mean under shuffling)", statistic, 0.98, 1.02
         ),
     )
     chart = Chart(

@@ -42,6 +42,5 @@ class Patches:
 
     def factors(self, strengths: Sequence[float], dtype: torch.dtype) -> Float[Tensor, "cells patches"]:
         """What each patch is multiplied by, for signals of these lengths."""
-        return torch.where(
-            torch.arange(self.count) < self.signals, torch.tensor(strengths, dtype=dtype)[:, None], 1
-        )
+        lengths = torch.tensor(strengths, dtype=dtype)[:, None]
+        return torch.where(torch.arange(self.count) < self.signals, lengths, 1)

@@ -93,12 +93,10 @@ class Attention(Network):
 
     def reduced(self, weights: Weights) -> Weights:
         """Without a ReLU, V matters and moves along w_O alone."""
+        if self.relu:
+            return weights
         length = weights[3].norm()
-        return (
-            weights
-            if self.relu
-            else [*weights[:2], weights[2] @ (weights[3] / length)[:, None], length[None]]
-        )
+        return [*weights[:2], weights[2] @ (weights[3] / length)[:, None], length[None]]
 
     def span(self, products: list[Tensor]) -> list[Tensor | None]:
         """Q moves within the span of K's rows, and K within that of Q's."""
@@ -127,9 +125,8 @@ class Attention(Network):
         (outputs, attention, mixed, slopes) = self._forward(products, len(labels), head)
         margins = outputs * labels
         by_mixed = self._pull(margins, labels).reshape(-1, 1, 1) * slopes
-        by_logit = attention * (
-            by_mixed @ values.reshape(mixed.shape).mT - (by_mixed * mixed).sum(-1)[..., None]
-        )
+        by_attention = by_mixed @ values.reshape(mixed.shape).mT
+        by_logit = attention * (by_attention - (by_mixed * mixed).sum(-1)[..., None])
         # G is symmetric and D has a block for each sample, so G·D costs little. It spares forming dQ and dK.
         blocks = gram.reshape(len(attention), -1, gram.shape[1])
         return margins, [
@@ -162,10 +159,6 @@ class Convolution(Network):
     def step(self, products: Products, gram: Array, labels: Array, head: Array) -> tuple[Array, Products]:
         margins = self.reduced_outputs(products, len(labels), head) * labels
         inner = products[0].reshape(*margins.shape, -1, len(head))
-        change = (
-            self._pull(margins, labels)[..., None, None]
-            * inner ** (self.power - 1)
-            * (inner > 0)
-            * (self.power * head)
-        )
+        pull = self._pull(margins, labels)[..., None, None]
+        change = pull * inner ** (self.power - 1) * (inner > 0) * (self.power * head)
         return margins, [_plus_product(products[0], gram, change.reshape(products[0].shape))]

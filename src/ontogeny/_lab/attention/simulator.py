@@ -50,9 +50,8 @@ class Simulator:
         """The products without the factors, and the columns in whose terms each is written."""
         products = [self._tokens @ matrix for matrix in self._reduced[:-1]]
         spans = self.network.span(products)
-        return [
-            each if span is None else each @ span for each, span in zip(products, spans, strict=True)
-        ], spans
+        reduced = [each if span is None else each @ span for each, span in zip(products, spans, strict=True)]
+        return reduced, spans
 
     def _by_token(self, rows: int) -> Float[Tensor, "cells tokens 1"]:
         return self.factors.repeat(1, rows)[..., None]
@@ -61,17 +60,13 @@ class Simulator:
     def train(self, steps: int, stop_at: float | None = None, watch: Watch | None = None) -> Outcome:
         """A cell leaves the batch once its training loss is below `stop_at`. `watch` sees every state."""
         factors = self._by_token(len(self.labels))
-        products: Products
-        gram: Array
-        products = [factors * each for each in self._start[0]]
-        gram = factors * (self._tokens @ self._tokens.T) * factors.mT
+        products: Products = [factors * each for each in self._start[0]]
+        gram: Array = factors * (self._tokens @ self._tokens.T) * factors.mT
+        labels: Array = self.labels
+        head: Array = self._reduced[-1]
         running = torch.arange(len(gram), device=gram.device)
-        outcome = Outcome(
-            list(map(torch.empty_like, products)), torch.zeros_like(running), gram.new_zeros(len(gram))
-        )
-        labels: Array
-        head: Array
-        labels, head = self.labels, self._reduced[-1]
+        finals = list(map(torch.empty_like, products))
+        outcome = Outcome(finals, torch.zeros_like(running), gram.new_zeros(len(gram)))
         if gram.device.type == "cpu" and products[0].numel() < _SMALL:
             gram, labels, head, *products = (each.numpy() for each in (gram, labels, head, *products))
         for step in range(steps + 1):
@@ -93,13 +88,9 @@ class Simulator:
 
     def changes(self, products: Products) -> Products:
         """ZW − ZW₀ for each product, without the factors. W changes by `inverse` times that."""
-        moved = (
-            now / self._by_token(len(self.labels)) - first
-            for now, first in zip(products, self._start[0], strict=True)
-        )
-        return [
-            each if span is None else each @ span.T for each, span in zip(moved, self._start[1], strict=True)
-        ]
+        (firsts, spans), factors = self._start, self._by_token(len(self.labels))
+        moved = (now / factors - first for now, first in zip(products, firsts, strict=True))
+        return [each if span is None else each @ span.T for each, span in zip(moved, spans, strict=True)]
 
     @cached_property
     def inverse(self) -> Float[Tensor, "width tokens"]:
@@ -108,13 +99,10 @@ class Simulator:
         gram = tokens @ tokens.T
         cosines = gram / gram.diagonal().sqrt().outer(gram.diagonal().sqrt())
         distinct = ~(cosines.abs() > 1 - 1e-12).tril(-1).any(dim=1)
-        inverse = torch.zeros_like(tokens.T)
-        if distinct.sum() <= tokens.shape[1] - 2:
-            inverse[:, distinct] = tokens[distinct].T @ torch.cholesky_inverse(
-                torch.linalg.cholesky(gram[distinct][:, distinct])
-            )
-        else:
-            inverse = torch.linalg.pinv(tokens)
+        if distinct.sum() > tokens.shape[1] - 2:
+            return torch.linalg.pinv(tokens).to(self._tokens)
+        inverse, root = torch.zeros_like(tokens.T), torch.linalg.cholesky(gram[distinct][:, distinct])
+        inverse[:, distinct] = tokens[distinct].T @ torch.cholesky_inverse(root)
         return inverse.to(self._tokens)
 
     @torch.inference_mode()

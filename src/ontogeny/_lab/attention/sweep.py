@@ -8,9 +8,11 @@ import torch
 from jaxtyping import Float
 from torch.nn.functional import softplus
 
+from ontogeny._commands.lab.schema import Claim
 from ontogeny._lab.attention.data import Patches
 from ontogeny._lab.attention.networks import Network
 from ontogeny._lab.attention.simulator import Simulator
+from ontogeny._lab.setup import between
 from ontogeny._runtime.jobs import run_jobs
 from ontogeny._runtime.progress import Advance, stage
 from ontogeny._stats.sampling import derived_seed
@@ -34,10 +36,8 @@ class Sweep:
     def simulator(self, dtype: torch.dtype = torch.float32) -> Simulator:
         rng = torch.Generator().manual_seed(derived_seed(self.seed, "sweep", self.rows))
         weights = [each.to(self.device) for each in self.network.start(self.patches.width, rng, dtype)]
-        given = (
-            *self.patches.draw(self.rows, rng, dtype, training=True),
-            self.patches.factors(self.strengths, dtype),
-        )
+        samples, labels = self.patches.draw(self.rows, rng, dtype, training=True)
+        given = (samples, labels, self.patches.factors(self.strengths, dtype))
         return Simulator(self.network, weights, *(each.to(self.device) for each in given))
 
     def test(self, dtype: torch.dtype = torch.float32) -> list[torch.Tensor]:
@@ -51,23 +51,21 @@ class Sweep:
         outcome = simulator.train(self.most_steps, FITTED)
         margins = simulator.outputs(outcome.products, samples) * labels
         advance(1)
-        columns = (
-            softplus(-margins).mean(dim=1),
-            1 - (margins > 0).float().mean(dim=1),
-            outcome.steps,
-            outcome.loss,
-        )
-        return torch.stack(columns, dim=1).cpu().double().numpy()
+        losses, errors = softplus(-margins).mean(dim=1), 1 - (margins > 0).float().mean(dim=1)
+        return torch.stack([losses, errors, outcome.steps, outcome.loss], dim=1).cpu().double().numpy()
 
 
 def run_sweeps(groups: Sequence[Sequence[Sweep]]) -> Float[np.ndarray, "groups strengths 4"]:
     """The mean over each group's sweeps, which are its seeds."""
     sweeps = [sweep for group in groups for sweep in group]
-    with stage(
-        f"Training {sum(len(sweep.strengths) for sweep in sweeps):,} networks", len(sweeps)
-    ) as advance:
+    networks = sum(len(sweep.strengths) for sweep in sweeps)
+    with stage(f"Training {networks:,} networks", len(sweeps)) as advance:
         results = np.array(run_jobs(Sweep.run, sweeps, advance))
     return results.reshape(len(groups), -1, *results.shape[1:]).mean(axis=1)
+
+
+def every_network_fits(training_losses: np.ndarray) -> Claim:
+    return between("Every network fits its training set (largest loss)", training_losses.max(), high=FITTED)
 
 
 def crossing(strengths: Sequence[float], values: Float[np.ndarray, " strengths"], level: float) -> float:
@@ -77,9 +75,8 @@ def crossing(strengths: Sequence[float], values: Float[np.ndarray, " strengths"]
         return np.nan
     # Losses fall about exponentially, so a straight line would cross too late. Errors can reach 0.
     scale = np.log if values[after] > 0 else np.asarray
-    return float(
-        np.interp(scale(level), scale(values[[after, after - 1]]), [strengths[after], strengths[after - 1]])
-    )
+    pair = [after, after - 1]
+    return float(np.interp(scale(level), scale(values[pair]), np.take(strengths, pair)))
 
 
 def boundary_exponent(sizes: Sequence[float], strengths: Float[np.ndarray, " sizes"]) -> tuple[float, float]:
