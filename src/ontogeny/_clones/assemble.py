@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 import torch
@@ -39,12 +40,9 @@ def assemble(fitter: Fitter, cloner: Cloner, task: TokenTask, orders: Sequence[i
     losses, clones = stored.pop("losses"), []
     for family, (rows, checks) in zip(families, drawn, strict=True):
         twins = generators.index(family[0].generator), generators.index(family[-1].generator)
-        effort = max(
-            filter(None, (each.effort for each in family)), key=lambda each: each.steps, default=None
-        )
-        clones.append(
-            Cloned(family[0].generator.order, twins, rows, checks, losses[list(twins)].mean(0), effort)
-        )
+        effort = max(filter(None, (each.effort for each in family)), key=attrgetter("steps"), default=None)
+        order = family[0].generator.order
+        clones.append(Cloned(order, twins, rows, checks, losses[list(twins)].mean(0), effort))
     return Clones(tuple(clones), losses[0], Probe(**stored))
 
 
@@ -57,14 +55,12 @@ def _clone(
         generator = fitter.for_sampling(fitted, scaled(advance, 0.5))
         count = min(len(held_out), cloner.sampling.affordable_rows(generator) or len(held_out))
         real_loss = conditional_loss(generator, fitter.symbols(held_out))
-        rows, checks = cloner.clone(
-            generator, count, real_loss, scaled(advance, 1 if generator is fitted else 0.5)
-        )
+        sampling = scaled(advance, 1 if generator is fitted else 0.5)
+        rows, checks = cloner.clone(generator, count, real_loss, sampling)
         return {"rows": rows, "checks": pack_text(checks.model_dump_json())}
 
-    stored = fitter.cache.fetch(
-        "clones", key_of(fitter.key, held_out, cloner.sampling, fitted.order), compute
-    )
+    key = key_of(fitter.key, held_out, cloner.sampling, fitted.order)
+    stored = fitter.cache.fetch("clones", key, compute)
     checks = CloneChecks.model_validate_json(unpack_text(stored["checks"]))
     # The tokenizer is no part of the key, so the samples are spelled afresh.
     samples = tuple(map(cloner.show, stored["rows"][:SAMPLES_SHOWN]))

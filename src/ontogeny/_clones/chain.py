@@ -21,7 +21,7 @@ from torch import Tensor
 from ontogeny._clones.convolution import Convolution, Values
 from ontogeny._clones.couplings import CoupledRows
 from ontogeny._clones.generator import Design, Logits, Rows, Sites, all_sites, draw, loss_of
-from ontogeny._clones.links import Chain
+from ontogeny._clones.links import Chain, Unfolding
 from ontogeny._clones.phrase_learner import PhraseLearner
 from ontogeny._clones.phrases import Phrases
 from ontogeny._clones.sampled_softmax import MOST_CANDIDATES, softmax_loss
@@ -96,7 +96,7 @@ class CausalChain(Chain):
 
     def sample(self, count: int, rng: torch.Generator) -> Rows:
         rows = torch.zeros(count, self.length, dtype=torch.long, device=self.base.device)
-        unfolding, sites = self.unfold(count), all_sites(rows)
+        unfolding, sites = Unfolding(self, count), all_sites(rows)
         coupled = None if self.couplings is None else CoupledRows(self.couplings, rows)
         for site in range(self.length):
             states = unfolding.states_at(site)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -54,9 +55,7 @@ class Cloner:
             copied_share=None if corpus is None else copied_share(rows, corpus.fit, span),
             real_copied_share=None if corpus is None else copied_share(corpus.held_out, corpus.fit, span),
             copied_span=span,
-            agreement=()
-            if corpus is None
-            else tuple(self._agreement(rows, corpus, points) for points in (1, 2, 3)),
+            agreement=() if corpus is None else [self._agreement(rows, corpus, n) for n in (1, 2, 3)],
             samples=tuple(map(self.show, rows[:SAMPLES_SHOWN])),
         )
 
@@ -65,10 +64,8 @@ class Cloner:
         if self.alphabet.gapped:
             return None
         part = slice(max(1, _ENTROPY_TOKENS // generator.length))
-        losses = (
-            generator.losses(symbols[part]).cpu().double().numpy() - self.alphabet.log_within()[rows[part]]
-        )
-        return float(losses[:, 1:].mean())
+        losses = generator.losses(symbols[part]).cpu().double().numpy()
+        return float((losses - self.alphabet.log_within()[rows[part]])[:, 1:].mean())
 
     def _agreement(self, rows: Tokens, corpus: Corpus, points: int) -> Agreement:
         length, encode = rows.shape[1], self.alphabet.encode
@@ -76,12 +73,8 @@ class Cloner:
         reference = encode(corpus.fit[part])
         weights = None if corpus.weights is None else corpus.weights[part]
         by_position = corpus.layout == "alignment" and length * self.alphabet.size <= MOST_COUPLED
-        clone, real = (
-            aligned_agreement(side, reference, points, weights)
-            if by_position
-            else agreement(side, reference, points)
-            for side in (encode(rows), encode(corpus.held_out))
-        )
+        compare = partial(aligned_agreement, weights=weights) if by_position else agreement
+        clone, real = (compare(encode(side), reference, points) for side in (rows, corpus.held_out))
         return Agreement(points=points, clone=clone, real=real)
 
 

@@ -52,13 +52,12 @@ def settle(
         real = next(batches)
         with torch.no_grad():
             generator.sweep(chains, sharpness, rng)
-        drawn, seen = (generator.log_weight(torch.cat([chains, real])) / generator.length).split(
-            [_CHAINS, len(real)]
-        )
+        log_weights = generator.log_weight(torch.cat([chains, real])) / generator.length
+        drawn, seen = log_weights.split([_CHAINS, len(real)])
         return generator.training_loss(real, rng) + (drawn - seen.max()).relu().mean()
 
     groups = [
-        group | {"lr": _RATE * group["lr"], "weight_decay": 0.0} for group in generator.parameter_groups(0.0)
+        each | {"lr": _RATE * each["lr"], "weight_decay": 0.0} for each in generator.parameter_groups(0.0)
     ]
     for step in train(groups, loss, steps=steps, warm_up=5):
         advance((step > 0) / steps)

@@ -45,9 +45,8 @@ class Couplings(nn.Module):
         return centred if hidden is None else centred * ~hidden[..., None]
 
     def forward(self, rows: Rows, hidden: Bool[Tensor, "rows length"] | None = None) -> Logits:
-        return (
-            F.linear(self.centred(rows, hidden).flatten(1), self.matrix()).view(-1, *self.shape) + self.fields
-        )
+        coupled = F.linear(self.centred(rows, hidden).flatten(1), self.matrix())
+        return coupled.view(-1, *self.shape) + self.fields
 
     def log_weight(self, rows: Rows) -> Float[Tensor, " rows"]:
         """Of a masked chain's couplings, in which each pair is in the logits of both its sites."""

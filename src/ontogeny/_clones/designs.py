@@ -27,9 +27,8 @@ def check_order(kind: GeneratorKind, order: int, length: int) -> None:
         remedy = f"Choose among {', '.join(map(str, squared.ORDERS))}, or use --generator chain."
         raise InputError(f"No number of squared layers gives order {order}.", remedy)
     if kind != "squared" and order > HIGHEST_ORDER:
-        raise InputError(
-            f"Order {order} is too high for a {kind} generator.", f"The limit is {HIGHEST_ORDER}."
-        )
+        cause = f"Order {order} is too high for a {kind} generator."
+        raise InputError(cause, f"The limit is {HIGHEST_ORDER}.")
     if order > length:
         cause = f"Order {order} needs more tokens than the {length} in a row."
         raise InputError(cause, "Lower the order or raise --length.")
@@ -39,9 +38,8 @@ def design_for(
     kind: GeneratorKind, order: int, *, causal: bool, length: int, symbols: int, layout: Layout
 ) -> Design:
     if kind != "chain":
-        return Design(
-            kind, causal, order, length, layout, min(128, max(32, 4 * symbols)) * (kind == "squared")
-        )
+        width = min(128, max(32, 4 * symbols)) if kind == "squared" else 0
+        return Design(kind, causal, order, length, layout, width)
     if layout == "alignment" and length * symbols <= MOST_COUPLED:
         # The couplings hold every pair term already.
         return Design(kind, causal, order, length, layout, 1 if order == 2 else 32)

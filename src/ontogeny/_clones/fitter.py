@@ -69,9 +69,7 @@ class Fitter:
         seeds = [derived_seed(self.seed, "generator", twin) for twin in range(twins)]
         generators = [self._unfitted(order, seed) for seed in seeds]
         if self.kind == "ngram":
-            return [
-                self._counted(generator, twin, twins, advance) for twin, generator in enumerate(generators)
-            ]
+            return [self._counted(each, twin, twins, advance) for twin, each in enumerate(generators)]
         keys = [key_of(self.key, generators[0].design, seed) for seed in seeds]
         items = list(zip(generators, seeds, strict=True))
         if is_remote():
@@ -82,11 +80,8 @@ class Fitter:
         fitted = []
         for generator, arrays in zip(generators, stored, strict=True):
             generator.restore({name: torch.tensor(arrays[name]) for name in generator.stored()})
-            fitted.append(
-                Fitted(
-                    generator, Effort(int(arrays["steps"]), int(arrays["tokens"]), float(arrays["late_gain"]))
-                )
-            )
+            effort = Effort(int(arrays["steps"]), int(arrays["tokens"]), float(arrays["late_gain"]))
+            fitted.append(Fitted(generator, effort))
         return fitted
 
     def for_sampling(self, generator: Generator, advance: Advance = ignore) -> Generator:
@@ -118,13 +113,9 @@ class Fitter:
 
     def _unfitted(self, order: int, seed: int) -> Generator:
         """The random start is drawn here, since jobs share torch's global stream."""
+        length, symbols, layout = self._length, self.alphabet.size, self.corpus.layout
         design = design_for(
-            self.kind,
-            order,
-            causal=self.causal,
-            length=self._length,
-            symbols=self.alphabet.size,
-            layout=self.corpus.layout,
+            self.kind, order, causal=self.causal, length=length, symbols=symbols, layout=layout
         )
         with private_randomness(seed):
             return build(design, self._base).to(self.device)
@@ -142,15 +133,7 @@ class Fitter:
     def _trained(self, item: tuple[Generator, int], advance: Advance) -> Arrays:
         (generator, seed), validation = item, self.symbols(self.corpus.validation)
         assert isinstance(generator, Trainable)
-        effort = fit(
-            generator,
-            self._fit_rows,
-            self._weights,
-            validation,
-            steps=self.steps,
-            close_fit=self.close_fit,
-            seed=seed,
-            advance=advance,
-        )
+        data = (self._fit_rows, self._weights, validation)
+        effort = fit(generator, *data, steps=self.steps, close_fit=self.close_fit, seed=seed, advance=advance)
         state = {name: tensor.numpy() for name, tensor in generator.stored().items()}
         return state | {name: np.array(value) for name, value in asdict(effort).items()}

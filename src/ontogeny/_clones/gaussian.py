@@ -43,23 +43,20 @@ class Space:
         count = min(MOST_AXES, *flat.shape)
         _, values, axes = randomized_svd(centred, count, n_iter=3, random_state=seed % 2**32)
         outside = max(float(np.square(centred).sum(dtype=np.float64) - np.square(values).sum()), 0)
-        return cls(
-            centre, scales, axes.T, (outside / len(flat) / (width - count)) ** 0.5 if width > count else 0.0
-        )
+        residual = (outside / len(flat) / (width - count)) ** 0.5 if width > count else 0.0
+        return cls(centre, scales, axes.T, residual)
 
     def project(self, flat: Float[np.ndarray, "rows width"]) -> Points:
-        return (((flat - self.centre) / np.where(self.scales > 0, self.scales, 1)) @ self.axes).astype(
-            np.float64
-        )
+        centred = (flat - self.centre) / np.where(self.scales > 0, self.scales, 1)
+        return (centred @ self.axes).astype(np.float64)
 
     def restore(
         self, points: Points, rng: np.random.Generator, noise: float
     ) -> Float[np.ndarray, "rows width"]:
         """`noise` is the deviation outside the axes."""
         white = noise * rng.standard_normal((len(points), len(self.centre)), dtype=np.float32)
-        return (self.centre + self.scales * (white + (points - white @ self.axes) @ self.axes.T)).astype(
-            np.float32
-        )
+        centred = white + (points - white @ self.axes) @ self.axes.T
+        return (self.centre + self.scales * centred).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -79,10 +76,8 @@ class Gaussians:
         """The loss on these rows, and the classifier with the temperature that suits them."""
         densities, offsets = self._log_densities(points), np.log(self.priors)
         scale = fitted_scale(densities, labels, lowest=1e-4, offsets=offsets)
-        probabilities = softened(scale * densities + offsets)
-        return float(-np.log(probabilities[np.arange(len(labels)), labels]).mean()), replace(
-            self, scale=scale
-        )
+        hits = softened(scale * densities + offsets)[np.arange(len(labels)), labels]
+        return float(-np.log(hits).mean()), replace(self, scale=scale)
 
     def _log_densities(self, points: Points) -> Float[np.ndarray, "rows classes"]:
         if self.covariances is None:
@@ -104,12 +99,8 @@ def moments(points: Points, labels: Labels, classes: int) -> Gaussians:
     counts = np.bincount(labels, minlength=classes)
     members = [points[labels == label] if counts[label] else points for label in range(classes)]
     means = np.stack([each.mean(axis=0) for each in members])
-    covariances = np.stack(
-        [
-            (each - mean).T @ (each - mean) / max(len(each) - 1, 1)
-            for each, mean in zip(members, means, strict=True)
-        ]
-    )
+    pairs = zip(members, means, strict=True)
+    covariances = np.stack([(x - mean).T @ (x - mean) / max(len(x) - 1, 1) for x, mean in pairs])
     priors = (counts + 0.01) / (counts + 0.01).sum()
     variance = float(np.einsum("c,cii->", priors, covariances)) / points.shape[1]
     return Gaussians(priors, means, max(variance, 1e-9 * float(points.var()), 1e-30), covariances)
@@ -121,12 +112,8 @@ def classifiers(own: Gaussians, points: Points, labels: Labels) -> tuple[Gaussia
     pooled = np.einsum("c,cij->ij", own.priors, own.covariances)
     round_ = own.variance * np.eye(points.shape[1])
     candidates = (
-        replace(
-            own,
-            covariances=(1 - shrinkage) * ((1 - pooling) * own.covariances + pooling * pooled)
-            + shrinkage * round_,
-        )
-        for pooling in _POOLINGS
+        replace(own, covariances=(1 - shrinkage) * covariances + shrinkage * round_)
+        for covariances in ((1 - pooling) * own.covariances + pooling * pooled for pooling in _POOLINGS)
         for shrinkage in _SHRINKAGES
     )
     best = min((each.calibrated(points, labels) for each in candidates), key=lambda pair: pair[0])[1]

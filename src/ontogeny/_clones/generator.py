@@ -94,9 +94,8 @@ class Generator(nn.Module, ABC):
     @torch.no_grad()
     def losses(self, rows: Rows) -> Float[Tensor, "rows length"]:
         """The exact negative log-probability of each symbol in its context."""
-        return torch.cat(
-            [loss_of(self.every_conditional(rows[part]), rows[part]) for part in self.batches(len(rows))]
-        )
+        parts = (rows[part] for part in self.batches(len(rows)))
+        return torch.cat([loss_of(self.every_conditional(part), part) for part in parts])
 
     def stored(self) -> dict[str, Tensor]:
         """A copy of what `restore` needs, on the CPU."""

@@ -16,11 +16,8 @@ class Independent(Generator):
 
     def sample(self, count: int, rng: torch.Generator) -> Rows:
         probabilities = self.base.cpu().softmax(-1).expand(self.length, -1)
-        return (
-            torch.multinomial(probabilities, count, replacement=True, generator=rng)
-            .T.contiguous()
-            .to(self.base.device)
-        )
+        columns = torch.multinomial(probabilities, count, replacement=True, generator=rng)
+        return columns.T.contiguous().to(self.base.device)
 
 
 def independent(

@@ -82,14 +82,9 @@ class Chain(Trainable):
         else:
             values = F.embedding(rows.flatten(), table).T.contiguous()
         values = values.view(-1, *rows.shape)
-        return (
-            values
-            if hidden is None
-            else torch.where(hidden, (self.base.softmax(-1) @ table).T[:, None], values)
-        )
-
-    def unfold(self, count: int) -> "Unfolding":
-        return Unfolding(self, count)
+        if hidden is None:
+            return values
+        return torch.where(hidden, (self.base.softmax(-1) @ table).T[:, None], values)
 
 
 class Unfolding:

@@ -18,7 +18,7 @@ from torch import Tensor
 from ontogeny._clones.convolution import Convolution, Values
 from ontogeny._clones.couplings import CoupledRows
 from ontogeny._clones.generator import Logits, Rows, Sites, all_sites, draw_with_loss, hidden_at, loss_of
-from ontogeny._clones.links import Chain
+from ontogeny._clones.links import Chain, Unfolding
 from ontogeny._clones.sampled_softmax import softmax_loss
 
 Hidden = Bool[Tensor, "rows length"] | None
@@ -35,9 +35,8 @@ class MaskedChain(Chain):
         """The negative pseudo-likelihood."""
         if self.couplings is not None:
             return loss_of(self.every_conditional(rows), rows).mean()
-        return softmax_loss(
-            self._features(rows, None).flatten(1).T, self._tables(), self.base + self.bias, rows, rng
-        )
+        features = self._features(rows, None).flatten(1).T
+        return softmax_loss(features, self._tables(), self.base + self.bias, rows, rng)
 
     def log_weight(self, rows: Rows) -> Float[Tensor, " rows"]:
         """The row's log-probability, up to a constant."""
@@ -50,20 +49,17 @@ class MaskedChain(Chain):
     def sweep(
         self, rows: Rows, sharpness: Float[Tensor, "rows 1"], rng: torch.Generator
     ) -> Float[Tensor, " rows"]:
-        later = [
-            r.permute(2, 0, 1).contiguous()
-            for r in self._backward(self._factors(rows, None), self._convolutions())
-        ]
-        unfolding, tables = self.unfold(len(rows)), self._tables().T.contiguous()
+        backward = self._backward(self._factors(rows, None), self._convolutions())
+        later = [r.permute(2, 0, 1).contiguous() for r in backward]
+        unfolding, tables = Unfolding(self, len(rows)), self._tables().T.contiguous()
         fields, scale = (self.base + self.bias).expand(self.length, -1), self.scale * sharpness
         coupled = None if self.couplings is None else CoupledRows(self.couplings, rows)
         total = self.base.new_zeros(len(rows))
         for site in range(self.length):
             states = unfolding.states_at(site)
             features = _products([state[..., 0] for state in states], [r[site] for r in later])
-            logits = torch.addmm(
-                fields[site] + coupled.logits_at(site) if coupled else fields[site], features.T, tables
-            )
+            field = fields[site] + coupled.logits_at(site) if coupled else fields[site]
+            logits = torch.addmm(field, features.T, tables)
             rows[:, site], loss = draw_with_loss(logits.mul_(scale), rng)
             total += loss
             unfolding.extend(site, rows[:, site], states)

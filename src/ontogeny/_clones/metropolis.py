@@ -34,11 +34,8 @@ def metropolis_sweep(
         changed, new = proposed[:, site] != rows[:, site], current.clone()
         if changed.any():
             new[changed] = energy(generator, proposed[changed])
-        log_ratio = (
-            sharpness[:, 0] * (current - new)
-            + loss_of(logits, proposed[:, site])
-            - loss_of(logits, rows[:, site])
-        )
+        forth, back = loss_of(logits, proposed[:, site]), loss_of(logits, rows[:, site])
+        log_ratio = sharpness[:, 0] * (current - new) + forth - back
         accepted = torch.rand(len(rows), generator=rng).to(log_ratio).log() < log_ratio
         rows[accepted], current[accepted] = proposed[accepted], new[accepted]
         total += loss_of(logits, rows[:, site])

@@ -57,9 +57,8 @@ class Ngram(Generator):
             scores = {}
             for prior in _PRIORS:
                 level.prior = self.base.new_tensor(prior)
-                scores[prior] = float(
-                    self._log_probability(checked[..., 1 : depth + 1], checked[..., 0]).mean()
-                )
+                hits = self._log_probability(checked[..., 1 : depth + 1], checked[..., 0])
+                scores[prior] = float(hits.mean())
             level.prior = self.base.new_tensor(max(scores, key=scores.__getitem__))
 
     def restore(self, state: dict[str, Tensor]) -> None:
@@ -76,9 +75,8 @@ class Ngram(Generator):
     def logits(self, rows: Rows, sites: Sites) -> Logits:
         """For a masked task, the same law's conditional: the product of all n-grams that hold the site."""
         windows, candidates = self._windows(rows), torch.arange(self.symbols, device=rows.device)
-        logits = self._log_probability(
-            windows.take_along_dim(sites[..., None], 1)[:, :, None, 1:], candidates
-        )
+        contexts = windows.take_along_dim(sites[..., None], 1)[:, :, None, 1:]
+        logits = self._log_probability(contexts, candidates)
         for ahead in range(1, 1 if self.design.causal else self.order):
             later = windows.take_along_dim((sites + ahead).clamp(max=self.length - 1)[..., None], 1)
             later = later[:, :, None].repeat(1, 1, self.symbols, 1)
@@ -102,9 +100,8 @@ class Ngram(Generator):
             pair, counted = _find(level.pairs, places * self.symbols + targets)
             own = counted * (level.counts[pair] - _DISCOUNT)
             passed_on = (_DISCOUNT * level.kinds[places] + level.prior) * probability
-            probability = torch.where(
-                known, (own + passed_on) / (level.totals[places] + level.prior), probability
-            )
+            smoothed = (own + passed_on) / (level.totals[places] + level.prior)
+            probability = torch.where(known, smoothed, probability)
         return probability.clamp(min=1e-30).log()
 
 

@@ -42,9 +42,8 @@ def _interacts(
     rows = row.repeat(len(corners), 1)
     rows[:, places] = (row[places] + corners * shifts) % generator.symbols
     sites = torch.full((len(rows), 1), last)
-    logits = torch.cat(
-        [generator.logits(rows[part], sites[part])[:, 0] for part in generator.batches(len(rows))]
-    )
+    parts = generator.batches(len(rows))
+    logits = torch.cat([generator.logits(rows[part], sites[part])[:, 0] for part in parts])
     logits = logits - logits.mean(1, keepdim=True)
     difference = (1.0 - 2 * (corners.sum(1) % 2)).double() @ logits
     return bool(difference.abs().max() > _ROUNDING * logits.abs().max())

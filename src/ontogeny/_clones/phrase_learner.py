@@ -39,9 +39,8 @@ class PhraseLearner:
         size = (torch.linalg.vector_norm(slopes) / slopes.numel() ** 0.5).clamp(min=1e-20)
         summed = F.embedding_bag(contexts, slopes / size, counts.cumsum(0) - counts, mode="sum")
         self.visits[used] += torch.linalg.vector_norm(summed, dim=1).square() / summed.shape[1]
-        vectors.index_add_(
-            0, used, summed.mul_(-pace * (self.rates[used] / self.visits[used].sqrt())[:, None])
-        )
+        rates = self.rates[used] / self.visits[used].sqrt()
+        vectors.index_add_(0, used, summed.mul_(-pace * rates[:, None]))
         self.steps += 1
         if self.steps % _STEPS_BETWEEN_DECAYS == 0:
             # A Gaussian prior on each vector: its gradient counts once in a pass, however many there are.

@@ -67,13 +67,8 @@ class Phrases(nn.Module):
         self.shapes = shapes_of(design.order)
         self.span = max(shape[-1] for shape in self.shapes)
         self.head = nn.Parameter(design.rank**-0.5 * torch.randn(symbols, design.rank))
-        units = [
-            [
-                _MOST_SHAPES * pow(_MULTIPLIER, far, _MODULUS) * (far in shape)
-                for far in range(self.span, 0, -1)
-            ]
-            for shape in self.shapes
-        ]
+        powers = {far: _MOST_SHAPES * pow(_MULTIPLIER, far, _MODULUS) for far in range(self.span, 0, -1)}
+        units = [[power * (far in shape) for far, power in powers.items()] for shape in self.shapes]
         self.register_buffer("units", torch.tensor(units), persistent=False)
         self.hold(torch.zeros(1, dtype=torch.long), torch.zeros(1, design.rank))
 

@@ -33,9 +33,7 @@ def build_probe(
     weights = np.empty((*sites.shape, len(generators), slots), dtype=np.float32)
     cross = np.empty((len(rows), len(generators), len(generators)))
     for part in generators[-1].batches(len(rows), sites.shape[1]):
-        log_laws = [
-            generator.logits(rows[part], sites[part])[..., first:].log_softmax(-1) for generator in generators
-        ]
+        log_laws = [each.logits(rows[part], sites[part])[..., first:].log_softmax(-1) for each in generators]
         symbols, inverse_chance = _support(log_laws, rng)
         log_chosen = torch.stack([log_law.gather(2, symbols) for log_law in log_laws], dim=2).cpu().double()
         weights[part] = (log_chosen + inverse_chance.cpu()[:, :, None].log()).softmax(-1).numpy()

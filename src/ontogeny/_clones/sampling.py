@@ -38,9 +38,8 @@ class Sampling:
             return 20
         if not isinstance(generator, MaskedChain):
             return 60
-        operations = (
-            2 * generator.length * generator.order * max(generator.design.width, 32) * generator.symbols
-        )
+        width = max(generator.design.width, 32)
+        operations = 2 * generator.length * generator.order * width * generator.symbols
         return int(np.clip(_OPERATIONS_PER_ROW / operations, 60, 300))
 
     def affordable_rows(self, generator: Generator) -> int | None:
@@ -96,10 +95,9 @@ def _run_chains(
     sampler, sweeps = sampling.sampler_for(generator), sampling.sweeps_for(generator)
     sweep = generator.sweep if sampler == "gibbs" else partial(metropolis_sweep, generator)
     hot = max(count, _FEWEST_CHAINS)
-    rows = independent(generator.length, generator.base).sample(
-        hot + int(np.clip(hot // 4, _FEWEST_CHAINS, 256)), rng
-    )
-    start = generator.base.new_tensor([0.6] * hot + [2.0] * (len(rows) - hot))[:, None]
+    cold = int(np.clip(hot // 4, _FEWEST_CHAINS, 256))
+    rows = independent(generator.length, generator.base).sample(hot + cold, rng)
+    start = generator.base.new_tensor([0.6] * hot + [2.0] * cold)[:, None]
     traces, halfway = np.empty((sweeps, len(rows))), rows.clone()
     for first in range(0, len(rows), size):
         part = slice(first, first + size)
@@ -109,7 +107,5 @@ def _run_chains(
             if number + 1 == sweeps // 2:
                 halfway[part] = rows[part]
             advance(len(sharpness) / traces.size)
-    mixing = judge_mixing(
-        sampler, traces, halfway.cpu().numpy(), rows.cpu().numpy(), hot=hot, real_loss=real_loss
-    )
-    return rows[:count], mixing
+    states = halfway.cpu().numpy(), rows.cpu().numpy()
+    return rows[:count], judge_mixing(sampler, traces, *states, hot=hot, real_loss=real_loss)

@@ -74,15 +74,10 @@ def encode_generator(saved: SavedGenerator) -> bytes:
         budget=saved.budget,
     )
     tensors = {_WEIGHTS + name: tensor for name, tensor in generator.stored().items()}
-    tensors |= {
-        "base": generator.base,
-        "tokens": torch.tensor(alphabet.tokens),
-        "counts": torch.tensor(alphabet.counts),
-    }
-    return save(
-        {name: tensor.cpu().contiguous() for name, tensor in tensors.items()},
-        {_KEY: header.model_dump_json()},
-    )
+    tensors["base"] = generator.base
+    tensors |= {"tokens": torch.tensor(alphabet.tokens), "counts": torch.tensor(alphabet.counts)}
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+    return save(tensors, {_KEY: header.model_dump_json()})
 
 
 def load_generator(path: Path, device: torch.device) -> SavedGenerator:
@@ -96,24 +91,16 @@ def load_generator(path: Path, device: torch.device) -> SavedGenerator:
                 raise InputError("it was saved by a later version of Ontogeny.", "Upgrade to read it.", path)
             header = _Header.model_validate_json(text)
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
-        alphabet = Alphabet(
-            tensors.pop("tokens").numpy(), tensors.pop("counts").numpy(), header.vocabulary, header.symbols
-        )
+        tokens, counts = tensors.pop("tokens").numpy(), tensors.pop("counts").numpy()
+        alphabet = Alphabet(tokens, counts, header.vocabulary, header.symbols)
         with private_randomness(0):
             generator = build(header.design, tensors.pop("base")).to(device)
         generator.restore({name.removeprefix(_WEIGHTS): tensor for name, tensor in tensors.items()})
     except (OSError, SafetensorError, ValidationError, KeyError, RuntimeError) as error:
         raise InputError(f"it cannot be read as a generator ({describe(error)}).", remedy, path) from error
-    spelling = Spelling(
-        header.letters, None if header.tokenizer is None else Tokenizer.from_json(header.tokenizer)
-    )
+    tokenizer = None if header.tokenizer is None else Tokenizer.from_json(header.tokenizer)
+    spelling, floor = Spelling(header.letters, tokenizer), Mean.plain(**dict(header.floor))
     conditional_loss = Mean.plain(**dict(header.conditional_loss)) if header.conditional_loss else None
     return SavedGenerator(
-        generator,
-        alphabet,
-        spelling,
-        header.suffix,
-        Mean.plain(**dict(header.floor)),
-        conditional_loss,
-        header.budget,
+        generator, alphabet, spelling, header.suffix, floor, conditional_loss, header.budget
     )

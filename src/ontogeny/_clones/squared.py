@@ -26,9 +26,8 @@ class SquaredLayers(nn.Module):
         """All weights start at zero: the owner sets them."""
         super().__init__()
         self.attention = nn.ParameterList(torch.zeros(length, length) for _ in range(layers))
-        self.values = nn.ParameterList(
-            torch.zeros(width, size) for size in [*[width] * (layers - 1), outputs]
-        )
+        sizes = [*[width] * (layers - 1), outputs]
+        self.values = nn.ParameterList(torch.zeros(width, size) for size in sizes)
 
     def forward(self, states: States, sites: Sites, *, causal: bool = False) -> Logits:
         *inner, last = self.attention
@@ -61,9 +60,8 @@ class Squared(Trainable):
         states = F.embedding(rows, self.embedding)
         if not self.design.causal:
             states = states * ~hidden_at(rows, sites)[..., None]
-        return (
-            self.layers(states, sites, causal=self.design.causal) + self.bias + self.base_at(sites)
-        ) * self.scale
+        logits = self.layers(states, sites, causal=self.design.causal)
+        return (logits + self.bias + self.base_at(sites)) * self.scale
 
     def training_loss(self, rows: Rows, rng: torch.Generator) -> Float[Tensor, ""]:
         return loss_of(*self._asked(rows, int(torch.randint(2**62, (), generator=rng)))).mean()
@@ -83,7 +81,6 @@ class Squared(Trainable):
         """The paper hides one token in a pass. A few spaced ones teach several times as much."""
         sites = all_sites(rows)
         if not self.design.causal:
-            sites = torch.from_numpy(spaced_sites(len(rows), self.length, np.random.default_rng(seed))).to(
-                rows
-            )
+            spaced = spaced_sites(len(rows), self.length, np.random.default_rng(seed))
+            sites = torch.from_numpy(spaced).to(rows)
         return self.logits(rows, sites), rows.gather(1, sites)

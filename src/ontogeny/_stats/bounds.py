@@ -74,12 +74,8 @@ def gibbs(
 ) -> Float[np.ndarray, " levels"]:
     """Maurer, Mirzaei and Pontil (2025), at each inverse temperature from 0 up. The theorem has `ratio` 1."""
     gammas = np.concatenate([[0], np.cumsum(np.diff(betas) * losses[:-1])]) - betas * losses
-    return np.array(
-        [
-            pac_bayes(error, ratio * max(gamma, 0), rows, delta)
-            for error, gamma in zip(errors, gammas, strict=True)
-        ]
-    )
+    pairs = zip(errors, gammas, strict=True)
+    return np.array([pac_bayes(error, ratio * max(gamma, 0), rows, delta) for error, gamma in pairs])
 
 
 def gibbs_ratio(

@@ -40,18 +40,11 @@ def predict_directions(x: Points, y: Float[np.ndarray, " rows"], rng: np.random.
     found = []
     for sign in (1, -1):
         own, others = x[y == sign], x[y != sign]
-        starts = unit(
-            np.vstack(
-                [
-                    rng.normal(size=(_RANDOM_STARTS, x.shape[1])),
-                    own[rng.integers(len(own), size=_DATA_STARTS)],
-                ]
-            )
-        )
+        at_random = rng.normal(size=(_RANDOM_STARTS, x.shape[1]))
+        starts = unit(np.vstack([at_random, own[rng.integers(len(own), size=_DATA_STARTS)]]))
         ends, counts = _merged(_ascended(starts, x, sign * y), np.ones(len(starts)))
-        for vector, count in zip(
-            *_merged(np.array([_polished(end, own, others) for end in ends]), counts), strict=True
-        ):
+        ends, counts = _merged(np.array([_polished(end, own, others) for end in ends]), counts)
+        for vector, count in zip(ends, counts, strict=True):
             if (rate := float(sign * y @ np.maximum(x @ vector, 0)) / (2 * len(x))) > 1e-9 * np.abs(x).max():
                 found.append(Direction(sign, vector, rate, count / len(starts)))
     return sorted(found, key=lambda direction: -direction.rate)

@@ -59,9 +59,8 @@ def neural_collapse(
 def signal_to_noise(inputs: Features, positive: np.ndarray) -> float:
     """N·SNR², less what the noise in the two class means alone would give."""
     sides = [inputs[positive], inputs[~positive]]
-    spread = sum(float(side.var(axis=0, dtype=np.float64).sum()) * len(side) for side in sides) / (
-        len(inputs) - 2
-    )
+    squares = sum(float(side.var(axis=0, dtype=np.float64).sum()) * len(side) for side in sides)
+    spread = squares / (len(inputs) - 2)
     apart = float(((sides[0].mean(axis=0) - sides[1].mean(axis=0)) ** 2).sum())
     signal = max(apart - spread * (1 / len(sides[0]) + 1 / len(sides[1])), 0)
     return len(inputs) * signal / (4 * spread) if spread > 0 else 0.0

@@ -26,9 +26,7 @@ def agreement(rows: Rows, reference: Rows, points: int) -> float | None:
         return None
     kept = (slice(len(common)),) * points
     ours, theirs = (
-        np.concatenate(
-            [connected(code[side], offsets, len(common) + 1)[kept].ravel() for offsets in patterns]
-        )
+        np.concatenate([connected(code[side], each, len(common) + 1)[kept].ravel() for each in patterns])
         for side in (rows, reference)
     )
     return pearson(ours, theirs)
@@ -76,11 +74,10 @@ def aligned_agreement(
         for start in range(0, len(side), _ROWS_AT_ONCE):
             block, block_part = side[start : start + _ROWS_AT_ONCE], part[start : start + _ROWS_AT_ONCE]
             centred = np.eye(size, dtype=np.float32)[block].reshape(len(block), -1) - means.astype(np.float32)
-            total += (
-                (centred.T * block_part) @ centred
-                if points == 2
-                else block_part @ centred[:, triples].prod(2)
-            )
+            if points == 2:
+                total += (centred.T * block_part) @ centred
+            else:
+                total += block_part @ centred[:, triples].prod(2)
         return total[site[:, None] < site] if points == 2 else total
 
     return pearson(statistics(rows, None), statistics(reference, weights))

@@ -30,12 +30,6 @@ def fitted_scale(
     low, high = np.log([lowest, 4])
     if not relative.any():
         return 1.0
-    return float(
-        np.exp(
-            low
-            if slope(low) >= 0
-            else high
-            if slope(high) <= 0
-            else optimize.brentq(slope, low, high, xtol=1e-4)
-        )
-    )
+    if slope(low) >= 0:
+        return float(np.exp(low))
+    return float(np.exp(high if slope(high) <= 0 else optimize.brentq(slope, low, high, xtol=1e-4)))

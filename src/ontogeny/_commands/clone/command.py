@@ -88,12 +88,10 @@ def clone(
     options = CloneOptions.among(locals())
     chosen = choose_device(device)
     name = name_of(data, "the data")
-    is_saved = name.endswith(saving.SUFFIX)
-    source = (
-        reopen(Path(name).expanduser(), options, chosen)
-        if is_saved
-        else read_data(data, name, options, tokenizer, chosen, cache_in(out, cache))
-    )
+    if name.endswith(saving.SUFFIX):
+        source = reopen(Path(name).expanduser(), options, chosen)
+    else:
+        source = read_data(data, name, options, tokenizer, chosen, cache_in(out, cache))
     target = _target(save, out, name, source)
     if (options.sequences or 0) * source.length > _MOST_TOKENS:
         raise InputError(f"The clones would have more than {_MOST_TOKENS:,} tokens.", "Lower --sequences.")
@@ -141,19 +139,11 @@ def _sample(
         real_samples=() if corpus is None else tuple(map(show, corpus.held_out[:SAMPLES_SHOWN])),
         **dict(checks),
     )
-    resolved = {
-        "task": task_of(generator),
-        "order": generator.order,
-        "generator": answer.generator,
-        "sequences": count,
-    }
+    task = task_of(generator)
+    digests = {} if corpus is None else {"fit_rows": key_of(corpus.fit)}
+    resolved = {"task": task, "order": generator.order, "generator": answer.generator, "sequences": count}
+    provenance = provenance_of(options, resolved, digests)
+    warnings = (*source.notices, *mixing_notices("The clone", checks.mixing))
     return rows, CloneResult(
-        command="clone",
-        task=task_of(generator),
-        source=name,
-        clone=answer,
-        warnings=(*source.notices, *mixing_notices("The clone", checks.mixing)),
-        provenance=provenance_of(
-            options, resolved, {} if corpus is None else {"fit_rows": key_of(corpus.fit)}
-        ),
+        command="clone", task=task, source=name, clone=answer, warnings=warnings, provenance=provenance
     )

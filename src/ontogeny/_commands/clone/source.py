@@ -73,10 +73,8 @@ def read_data(
     )
     vocabulary = 1 + max(int(rows.max()) for rows in (corpus.fit, corpus.validation, corpus.held_out))
     spelling = Spelling(tokens.letters, tokenizer if tokens.from_text else None)
-    alphabet = Alphabet.of(corpus.fit, vocabulary)
-    return Source(
-        alphabet, spelling, spelling.suffix_like(name), length, corpus, notices=alignment_notices([tokens])
-    )
+    alphabet, notices = Alphabet.of(corpus.fit, vocabulary), alignment_notices([tokens])
+    return Source(alphabet, spelling, spelling.suffix_like(name), length, corpus, notices=notices)
 
 
 def reopen(path: Path, options: CloneOptions, device: torch.device) -> Source:

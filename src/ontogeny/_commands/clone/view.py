@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from ontogeny._commands.clone.schema import CloneResult
 from ontogeny._views.charts import GREY, colour, legend_above, new_chart
-from ontogeny._views.sections import Fragment, Part, Picture, Section
+from ontogeny._views.sections import Fragment, Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
 from ontogeny._views.words import number, with_interval
 
@@ -18,14 +18,9 @@ _METHOD = (
 
 def sentences(result: CloneResult) -> list[str]:
     clone = result.clone
-    bound = (
-        f"n-grams of up to {clone.order} tokens"
-        if clone.generator == "ngram"
-        else f"interactions up to order {clone.order}"
-    )
-    told = [
-        f"Made {clone.sequences:,} row{'s' * (clone.sequences > 1)} of {clone.length} tokens, with {bound}."
-    ]
+    kept = "n-grams of up to {} tokens" if clone.generator == "ngram" else "interactions up to order {}"
+    rows = f"{clone.sequences:,} row{'s' * (clone.sequences > 1)}"
+    told = [f"Made {rows} of {clone.length} tokens, with {kept.format(clone.order)}."]
     if clone.mixing is None:
         told.append("The rows are exact and independent draws.")
     elif not clone.mixing.mixed:
@@ -63,11 +58,8 @@ def facts(result: CloneResult) -> str:
 def sections(result: CloneResult) -> list[Section]:
     caption = "Fewer rows give a lower match, so real held-out rows can fall behind a large clone."
     match = Picture("agreement", "Match with the data", caption, partial(_draw_match, result))
-    parts: list[Part | None] = [
-        Fragment("_commands/clone/cards.html"),
-        match if result.clone.agreement else None,
-    ]
-    return [Section("Checks", parts, _METHOD)]
+    cards = Fragment("_commands/clone/cards.html")
+    return [Section("Checks", [cards, match if result.clone.agreement else None], _METHOD)]
 
 
 def _draw_match(result: CloneResult) -> Figure:
@@ -77,18 +69,12 @@ def _draw_match(result: CloneResult) -> Figure:
         ("Clone", colour(result.clone.order), -0.17, [each.clone for each in agreement]),
         ("Real held-out rows", GREY, 0.17, [each.real for each in agreement]),
     ]
+    points = [each.points for each in agreement]
     for label, tint, shift, values in sides:
-        bars = axes.bar(
-            [each.points + shift for each in agreement],
-            [value or 0 for value in values],
-            0.32,
-            color=tint,
-            label=label,
-        )
+        heights = [value or 0 for value in values]
+        bars = axes.bar([at + shift for at in points], heights, 0.32, color=tint, label=label)
         axes.bar_label(bars, list(map(number, values)), padding=3)
-    axes.set_xticks(
-        [each.points for each in agreement], [f"{each.points}-point statistics" for each in agreement]
-    )
+    axes.set_xticks(points, [f"{at}-point statistics" for at in points])
     lowest = min(0, *(value or 0 for *_, values in sides for value in values))
     axes.set(ylabel="Correlation with the data", ylim=(lowest - 0.15 * (lowest < 0), 1.12))
     axes.grid(axis="x", visible=False)
