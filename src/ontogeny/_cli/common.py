@@ -35,18 +35,14 @@ def _print_version(wanted: bool) -> None:
 Version = Annotated[
     bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
 ]
-Out = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Where to write. [default: under ontogeny-out]")
-]
+Out = Annotated[Path | None, option("DIR", "Where to write. [default: under ontogeny-out]")]
 CacheFolder = Annotated[
     Path | None,
     typer.Option("--cache", metavar="DIR", help="Where to keep finished work. [default: inside --out]"),
 ]
 Seed = Annotated[int, typer.Option(metavar="N", help="One seed gives one report.")]
 Json = Annotated[bool, typer.Option("--json", help="Print report.json on stdout, and nothing else.")]
-Device = Annotated[
-    str | None, typer.Option(metavar="NAME", help="A torch device. [default: cuda if present, else cpu]")
-]
+Device = Annotated[str | None, option("NAME", "A torch device. [default: cuda if present, else cpu]")]
 Generator = Annotated[str | None, option("chain|squared|ngram", "The kind of generator. [default: chain]")]
 Length = Annotated[int | None, option("L", "Tokens in a row. [default: 64, or the rows' own]")]
 FitTokens = Annotated[int | None, option("N", "A generator's budget, in tokens with repeats.")]

@@ -40,6 +40,5 @@ def lab(
         run_command("lab", "name", locals() | {"data": data or None})
     else:
         listed = ontogeny.lab()
-        print(
-            json.dumps(listed) if as_json else "\n".join(f"{key:<20}{text}" for key, text in listed.items())
-        )
+        table = "\n".join(f"{key:<20}{text}" for key, text in listed.items())
+        print(json.dumps(listed) if as_json else table)

@@ -2,28 +2,8 @@ from typing import Annotated
 
 import typer
 
-from ontogeny._cli.common import (
-    CacheFolder,
-    Cluster,
-    Device,
-    FitTokens,
-    Generator,
-    GroupColumn,
-    Json,
-    LabelColumn,
-    Length,
-    Out,
-    Sampler,
-    Seed,
-    Sweeps,
-    TextColumn,
-    TimeColumn,
-    TrustRemoteCode,
-    Workers,
-    argument,
-    option,
-    run_command,
-)
+from ontogeny._cli import common
+from ontogeny._cli.common import argument, option, run_command
 
 
 def profile(
@@ -53,14 +33,14 @@ def profile(
         str | None, option("Q,Q,..", "Of order, overfitting, features and trust. [default: all]")
     ] = None,
     orders: Annotated[str | None, option("K,K,..", "The clones' orders, beside 1. [default: 2,3,4]")] = None,
-    generator: Generator = None,
+    generator: common.Generator = None,
     sequences: Annotated[
         int | None, option("N", "Rows to score, of the real data and of each clone.")
     ] = None,
-    length: Length = None,
-    fit_tokens: FitTokens = None,
-    sampler: Sampler = None,
-    sweeps: Sweeps = None,
+    length: common.Length = None,
+    fit_tokens: common.FitTokens = None,
+    sampler: common.Sampler = None,
+    sweeps: common.Sweeps = None,
     steps: Annotated[str | None, option("N,N,..", "Profile only the checkpoints at these steps.")] = None,
     batch_size: Annotated[int | None, option("N", "Rows in one forward pass of the model.")] = None,
     dtype: Annotated[
@@ -83,21 +63,21 @@ def profile(
     blocks: Annotated[
         str | None, option("NAME=PART;..", "Parts of the input to shuffle, as in top=0:14,:;age=age.")
     ] = None,
-    text_column: TextColumn = None,
-    label_column: LabelColumn = None,
-    group_column: GroupColumn = None,
-    time_column: TimeColumn = None,
+    text_column: common.TextColumn = None,
+    label_column: common.LabelColumn = None,
+    group_column: common.GroupColumn = None,
+    time_column: common.TimeColumn = None,
     allow_pickle: Annotated[
         bool, typer.Option("--allow-pickle", help="Let a checkpoint's pickle run code.")
     ] = False,
-    trust_remote_code: TrustRemoteCode = False,
-    out: Out = None,
-    seed: Seed = 0,
-    as_json: Json = False,
-    device: Device = None,
-    workers: Workers = None,
-    cluster: Cluster = None,
-    cache: CacheFolder = None,
+    trust_remote_code: common.TrustRemoteCode = False,
+    out: common.Out = None,
+    seed: common.Seed = 0,
+    as_json: common.Json = False,
+    device: common.Device = None,
+    workers: common.Workers = None,
+    cluster: common.Cluster = None,
+    cache: common.CacheFolder = None,
 ) -> None:
     """Find what a run learned and when, whether its overfitting did harm, and which checkpoint to keep.
 

@@ -4,14 +4,12 @@ from typing import Annotated
 import typer
 
 import ontogeny
-from ontogeny._cli.common import Json, finish
+from ontogeny._cli.common import Json, finish, option
 
 
 def report(
     saved: Annotated[Path, typer.Argument(metavar="DIR", help="A saved result, or its report.json.")],
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Where to write. [default: in place]")
-    ] = None,
+    out: Annotated[Path | None, option("DIR", "Where to write. [default: in place]")] = None,
     as_json: Json = False,
 ) -> None:
     """Draw a saved result again. It needs no checkpoints and no data.

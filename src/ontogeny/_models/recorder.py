@@ -41,9 +41,8 @@ class Recorder:
         if not 1 <= per_doubling <= 100:
             raise InputError(f"per_doubling is {per_doubling}.", "Give a number from 1 to 100.")
         if tokenizer is not None and not hasattr(tokenizer, "save_pretrained"):
-            raise InputError(
-                "The tokenizer cannot be saved.", "Wrap it in transformers.PreTrainedTokenizerFast."
-            )
+            remedy = "Wrap it in transformers.PreTrainedTokenizerFast."
+            raise InputError("The tokenizer cannot be saved.", remedy)
         self.folder = Path(folder).expanduser()
         self._tokenizer = tokenizer
         self._schedule = sorted({0, *(round(2 ** (n / per_doubling)) for n in range(int(48 * per_doubling)))})

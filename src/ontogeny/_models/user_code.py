@@ -99,20 +99,14 @@ def function_key(function: object) -> str:
         module = thing if inspect.ismodule(thing) else sys.modules.get(thing.__module__)
         file = getattr(module, "__file__", None)
         if id(thing) in seen or inspect.ismodule(thing) or (file and not _is_users(file)):
-            return thing.__name__, getattr(
-                sys.modules.get(getattr(module, "__name__", "").partition(".")[0]), "__version__", ""
-            )
+            package = sys.modules.get(getattr(module, "__name__", "").partition(".")[0])
+            return thing.__name__, getattr(package, "__version__", "")
         seen.add(id(thing))
         if not inspect.isfunction(thing):
             return [parts(each) for each in vars(thing).values() if inspect.isfunction(each)]
         used = inspect.getclosurevars(thing)
-        values = (
-            *(thing.__defaults__ or ()),
-            thing.__kwdefaults__,
-            *used.nonlocals.values(),
-            *used.globals.values(),
-        )
-        return [parts(each) for each in (thing.__code__, *values)]
+        defaults = (*(thing.__defaults__ or ()), thing.__kwdefaults__)
+        return list(map(parts, (thing.__code__, *defaults, *used.nonlocals.values(), *used.globals.values())))
 
     try:
         return key_of(source_key([function, type(function)]), joblib.hash(parts(function)))

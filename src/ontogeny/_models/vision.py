@@ -26,11 +26,8 @@ def timm_model(folder: Path) -> nn.Module | None:
     settings = config.get("pretrained_cfg", {}) | {"label_names": config.get("label_names")}
     arguments = {key: config[key] for key in ("num_classes", "global_pool") if key in config}
     try:
-        return timm.create_model(
-            config["architecture"],
-            pretrained_cfg_overlay=settings,
-            **arguments | config.get("model_args", {}),
-        )
+        arguments = arguments | config.get("model_args", {})
+        return timm.create_model(config["architecture"], pretrained_cfg_overlay=settings, **arguments)
     except (RuntimeError, TypeError, AssertionError) as error:
         remedy = "Upgrade timm, or build the model with --model FILE.py:FUNCTION."
         raise InputError(f"timm cannot build it ({describe(error)}).", remedy, folder) from error
@@ -53,16 +50,13 @@ def _from_transformers(home: Path, trust_remote_code: bool) -> tuple[Processor, 
         with quietly():
             processor: Any = AutoImageProcessor.from_pretrained(home, trust_remote_code=trust_remote_code)
     except Exception as error:  # transformers has no one exception for a damaged folder.
-        remedy = "Prepare the images with --transform FILE.py:FUNCTION."
-        raise InputError(
-            f"its image processor cannot be loaded ({describe(error)}).", remedy, home
-        ) from error
+        cause = f"its image processor cannot be loaded ({describe(error)})."
+        raise InputError(cause, "Prepare the images with --transform FILE.py:FUNCTION.", home) from error
     grey = isinstance(mean := getattr(processor, "image_mean", None), list | tuple) and len(mean) == 1
 
     def process(images: list[Image]) -> torch.Tensor:
-        return processor(
-            [image.convert("L" if grey else "RGB") for image in images], return_tensors="pt"
-        ).pixel_values
+        converted = [image.convert("L" if grey else "RGB") for image in images]
+        return processor(converted, return_tensors="pt").pixel_values
 
     return process, f"Images went through the run's {type(processor).__name__} (mean {mean})"
 
@@ -73,7 +67,5 @@ def _from_timm(model: nn.Module) -> tuple[Processor, str]:
 
     config = resolve_data_config({}, model=model)
     transform, mode = create_transform(**config), "L" if config["input_size"][0] == 1 else "RGB"
-    return (
-        lambda images: torch.stack([transform(image.convert(mode)) for image in images]),
-        f"Images went through timm's data config (mean {config['mean']}, deviation {config['std']})",
-    )
+    told = f"Images went through timm's data config (mean {config['mean']}, deviation {config['std']})"
+    return lambda images: torch.stack([transform(image.convert(mode)) for image in images]), told

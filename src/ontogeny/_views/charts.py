@@ -75,15 +75,12 @@ def step_axis(axes: Axes, steps: Sequence[float]) -> None:
 def legend_above(figure: Figure, axes: Axes, columns: int = 6) -> None:
     handles, labels = axes.get_legend_handles_labels()
     if handles:
-        figure.legend(
-            handles, labels, loc="outside upper center", ncols=min(len(labels), columns), columnspacing=1.3
-        )
+        columns = min(len(labels), columns)
+        figure.legend(handles, labels, loc="outside upper center", ncols=columns, columnspacing=1.3)
 
 
 def encode(figure: Figure, kind: Literal["svg", "png"]) -> bytes:
     buffer = io.BytesIO()
-    undated = (
-        {"Date": None, "Creator": None, "Format": None, "Type": None} if kind == "svg" else {"Software": None}
-    )
+    undated = dict.fromkeys(("Date", "Creator", "Format", "Type") if kind == "svg" else ("Software",))
     figure.savefig(buffer, format=kind, dpi=200, metadata=undated)
     return buffer.getvalue()

@@ -45,9 +45,8 @@ def draw_chart(chart: Chart) -> Figure:
         axes.annotate(name, (at, 1), ha="center", fontsize=8.5, color=GREY, **place)  # type: ignore[arg-type]
     axes.set_ylabel(chart.y_label)
     widths = [len(each.label) + _HANDLE for each in chart.lines if each.label]
-    legend_above(
-        figure, axes, columns=len(widths) if sum(widths) <= _LEGEND else max(1, _LEGEND // max(widths))
-    )
+    columns = len(widths) if sum(widths) <= _LEGEND else max(1, _LEGEND // max(widths))
+    legend_above(figure, axes, columns)
     return figure
 
 
@@ -58,15 +57,9 @@ def _draw_line(axes: Axes, line: Line, x_from: float | None) -> None:
     x, y, tint = np.array(line.x)[shown], np.array(line.y)[shown], colour(line.colour)
     dashes, marker = _LOOKS.get(line.style, (line.style, ""))
     width = 1.9 if dashes == "solid" else 1.3
+    size = 5 if line.style == "points" else None
     axes.plot(
-        x,
-        y,
-        color=tint,
-        linestyle=dashes,
-        marker=marker,
-        linewidth=width,
-        markersize=5 if line.style == "points" else None,
-        label=line.label,
+        x, y, color=tint, linestyle=dashes, marker=marker, linewidth=width, markersize=size, label=line.label
     )
     if line.band:
         low, high = np.array(line.band)[shown].T

@@ -45,10 +45,8 @@ def _told(difference: Difference, result: ProfileResult) -> str:
         near = f"{figures(100 * abs(ratio - 1), 2)}% {'later' if ratio > 1 else 'earlier'}"
         far = f"{figures(ratio, 2)} times as late"
         return f"the {_name(difference, result)} is {near if ratio < 2 else far}"
-    return (
-        f"the {_name(difference, result)} is {figures(abs(difference.mean), 2)} "
-        f"{'higher' if difference.mean > 0 else 'lower'}"
-    )
+    side = "higher" if difference.mean > 0 else "lower"
+    return f"the {_name(difference, result)} is {figures(abs(difference.mean), 2)} {side}"
 
 
 def grid(result: ProfileResult, comparison: Comparison) -> Grid:
@@ -75,19 +73,15 @@ def grid(result: ProfileResult, comparison: Comparison) -> Grid:
 def section(result: ProfileResult) -> Section | None:
     if result.summary.against is None:
         return None
-    lines = [
-        curve(
-            run,
-            "" if place else label,
-            tuple(each.train_loss if each.test_loss is None else each.test_loss for each in run.checkpoints),
-            tint,
-        )
-        for label, tint, side in (("This experiment", 2, result.runs), ("The other", 5, result.against))
-        for place, run in enumerate(side)
-    ]
-    picture = timeline(
-        result.runs[0], "against", "Both experiments on the same rows", "Each line is a run.", "Loss", lines
-    )
+    lines = []
+    for label, tint, side in (("This experiment", 2, result.runs), ("The other", 5, result.against)):
+        for place, run in enumerate(side):
+            losses = [
+                each.train_loss if each.test_loss is None else each.test_loss for each in run.checkpoints
+            ]
+            lines.append(curve(run, "" if place else label, tuple(losses), tint))
+    title = "Both experiments on the same rows"
+    picture = timeline(result.runs[0], "against", title, "Each line is a run.", "Loss", lines)
     method = (
         "Both sides are scored on the same rows and clones. Intervals cover the rows, and the seeds of "
         "each side that has several."

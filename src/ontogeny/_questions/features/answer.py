@@ -21,10 +21,8 @@ _TOLERABLE = 0.08
 def answer(history: History, plan: "FeaturesPlan") -> Answered:
     structure, last = plan.structure[plan.reports], history.measured[-1]
     # By the score on the rows that select. The loss there breaks ties.
-    keys = [
-        (-each["probe"]["probe"][plan.selects].mean(), float(each["probe"]["loss"]))
-        for each in history.measured
-    ]
+    scores = [-each[plan.selects].mean() for each in history["probe", "probe"]]
+    keys = list(zip(scores, map(float, history["probe", "loss"]), strict=True))
     best = min(reversed(range(len(keys))), key=keys.__getitem__)
 
     def reported(name: str) -> list[np.ndarray]:
@@ -34,7 +32,11 @@ def answer(history: History, plan: "FeaturesPlan") -> Answered:
     over_first, over_last, overall = (
         Mean.of(merits[a] - merits[b], structure) for a, b in ((best, 0), (best, -1), (-1, 0))
     )
-    drops = {name: history[f"block {name}", "drop"] for name in plan.blocks}
+    blocks, tested = [], plan.selects | plan.reports
+    for name in plan.blocks:
+        drops = history[f"block {name}", "drop"]
+        last_drop = Mean.of(drops[-1], plan.splits.structure[: len(drops[-1])]).estimate()
+        blocks.append(Block(name=name, drop=history.means(drops), last_drop=last_drop))
     found = FeaturesAnswer(
         **_verdict(len(history), len(merits[0]), over_first, over_last, overall),
         best_step=history.steps[best],
@@ -54,17 +56,8 @@ def answer(history: History, plan: "FeaturesPlan") -> Answered:
         rank=history.means(history["probe", "rank"]),
         neuron_clusters=history.means(history["probe", "clusters"]),
         collapse={f"nc{index}": history.spread(each) for index, each in enumerate(collapse, start=1)} or None,
-        blocks=[
-            Block(
-                name=name,
-                drop=history.means(each),
-                last_drop=Mean.of(each[-1], plan.splits.structure[: len(each[-1])]).estimate(),
-            )
-            for name, each in drops.items()
-        ],
-        worst_group=None
-        if plan.cells is None
-        else _worst_group(history, plan.cells, plan.selects | plan.reports),
+        blocks=blocks,
+        worst_group=None if plan.cells is None else _worst_group(history, plan.cells, tested),
     )
     return Answered(found, {"probe_score": Quantity(merits[best], structure)})
 
@@ -84,16 +77,15 @@ def _verdict(checkpoints: int, rows: int, over_first: Mean, over_last: Mean, ove
             "reason": "One checkpoint shows no trend.",
             "remedy": "Add earlier ones.",
         }
+    widest = max(over_last.half_width(), overall.half_width())
     if rows >= FEWEST_ROWS:
         if clear(over_last):
             return {"status": "answered", "verdict": "peak" if clear(over_first) else "declining"}
         if clear(overall) or clear(overall, -1):
             return {"status": "answered", "verdict": "improving" if overall.value > 0 else "declining"}
-        if max(each.half_width() for each in (over_last, overall)) <= _TOLERABLE:
+        if widest <= _TOLERABLE:
             return {"status": "answered", "verdict": "flat"}
-    needed = 4 * max(
-        FEWEST_ROWS, rows * (max(each.half_width() for each in (over_last, overall)) / _TOLERABLE) ** 2
-    )
+    needed = 4 * max(FEWEST_ROWS, rows * (widest / _TOLERABLE) ** 2)
     return {
         "status": "undecided",
         "reason": f"The {rows:,} rows that are left to report on cannot tell the checkpoints apart.",
@@ -108,9 +100,8 @@ def _worst_group(history: History, cells: np.ndarray, tested: np.ndarray) -> Wor
         """The minimum lies above the lowest of the cells' simultaneous lower bounds."""
         counts = [(merits[rows].sum(), rows.sum()) for rows in members]
         bounds = [clopper_pearson(hits, size, 1 - 0.05 / len(members)) for hits, size in counts]
-        return Estimate(
-            mean=min(hits / size for hits, size in counts), interval=tuple(np.min(bounds, axis=0))
-        )
+        lowest = min(hits / size for hits, size in counts)
+        return Estimate(mean=lowest, interval=tuple(np.min(bounds, axis=0)))
 
     before, after = (list(map(worst, history["probe", name])) for name in ("unchanged", "balanced"))
     return WorstGroup(

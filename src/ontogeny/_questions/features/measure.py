@@ -52,9 +52,8 @@ class FeaturesPlan(Plan):
             except NotApplicableError as error:
                 raise InputError(error.args[0], error.args[1], "--transfer") from None
         elif own and own.has_test:
-            probed = own.real[
-                : min(self._most(inputs.first, own.task.preprocessing, own.real), _MOST_ROWS // 2)
-            ]
+            most = self._most(inputs.first, own.task.preprocessing, own.real)
+            probed = own.real[: min(most, _MOST_ROWS // 2)]
             self._probe(Pass(own.task, own.real, features=len(probed), layer=options.layer), probed, own.task)
         else:
             remedy = "Give --transfer, or --test." if own else "Give labelled texts as --transfer."
@@ -68,9 +67,8 @@ class FeaturesPlan(Plan):
 
     def _most(self, first: Predictor, preprocessing: Preprocessing, examples: Examples) -> int:
         if not (most := self.reader.affordable_rows(first, preprocessing, examples.x)):
-            raise NotApplicableError(
-                "The model has no linear layer whose input could be probed.", "Name a module with --layer."
-            )
+            reason = "The model has no linear layer whose input could be probed."
+            raise NotApplicableError(reason, "Name a module with --layer.")
         return most
 
     def _probe_transfer(self, own: LabelledSplits | None, inputs: Inputs) -> None:
@@ -100,9 +98,8 @@ class FeaturesPlan(Plan):
         )
         if len(examples) < FEWEST_ROWS or (examples.y == examples.y[0]).all():
             raise too_few
-        classes = (
-            Classes.found_in(examples) if (own.classes if own else not looks_measured(examples)) else None
-        )
+        of_classes = own.classes if own else not looks_measured(examples)
+        classes = Classes.found_in(examples) if of_classes else None
         targets = measurements(examples) if classes is None else classes.encode(examples)
         strata, cells, balanced = examples.other.get(STRATA) if own else None, None, None
         if examples.documents is not None and len(set(examples.documents)) <= MOST_STRATA:
@@ -142,13 +139,10 @@ class FeaturesPlan(Plan):
         self.blocks, numbered = tuple(blocks), replace(rows, kind="array", x=np.arange(len(rows)))
         for name, block in blocks.items():
             swap = partial(_swapped, task.preprocessing.convert, rows.x, block)
-            shuffling = replace(
-                task.preprocessing, convert=swap, digest=key_of(task.preprocessing, rows, block)
-            )
-            shuffled = Pass(replace(task, preprocessing=shuffling), numbered)
-            self.wanted[f"block {name}"] = Shuffle(
-                Pass(task, own.real), shuffled, task.targets(rows), bool(task.classes)
-            )
+            digest = key_of(task.preprocessing, rows, block)
+            shuffling = replace(task.preprocessing, convert=swap, digest=digest)
+            passes = Pass(task, own.real), Pass(replace(task, preprocessing=shuffling), numbered)
+            self.wanted[f"block {name}"] = Shuffle(*passes, task.targets(rows), bool(task.classes))
 
 
 def _swapped(

@@ -37,10 +37,9 @@ class Encoder:
 
 def merits(scores: Arrays, targets: np.ndarray, *, of_classes: bool) -> Float[np.ndarray, " rows"]:
     """Their mean is the accuracy, or R²."""
-    count = len(targets)
-    return 1.0 - (
-        scores["error"][:count] if of_classes else scores["loss"][:count] / (targets.var(axis=0).mean() or 1)
-    )
+    if of_classes:
+        return 1.0 - scores["error"][: len(targets)]
+    return 1.0 - scores["loss"][: len(targets)] / (targets.var(axis=0).mean() or 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +63,9 @@ class LinearProbe(Measurement):
         spreads = features[fitted].std(axis=0)
         standardised = features / np.where(spreads > 1e-6 * spreads.max(), spreads, np.inf)
         (head, scores), (other, other_scores) = self._fit(features, fitted), self._fit(standardised, fitted)
-        by_name = {"probe": scores, "standardised": other_scores} | (
-            {"unchanged": read} if "loss" in read else {}
-        )
+        by_name = {"probe": scores, "standardised": other_scores}
+        if "loss" in read:
+            by_name["unchanged"] = read
         if self.balanced is not None:
             by_name["balanced"] = self._fit(features, self.balanced)[1]
         found = {
@@ -87,9 +86,8 @@ class LinearProbe(Measurement):
         units = None if self.units is None else ranks(self.units[rows])
         head = fit_head(features[rows], loss_for(self.targets[rows], self.classes), units=units)
         outputs = head.scores(features)
-        task = (Classification if self.classes else Regression)(
-            outputs=outputs.shape[1], preprocessing=Preprocessing(np.asarray)
-        )
+        kind = Classification if self.classes else Regression
+        task = kind(outputs=outputs.shape[1], preprocessing=Preprocessing(np.asarray))
         return head, task.scores(outputs, self.targets)
 
 
@@ -102,9 +100,8 @@ class NeuralCollapse(Measurement):
         (read,), count = outputs, len(self.targets)
         logits, head = read["logits"][:count], read.get("head")
         head = None if head is None else np.pad(head, ((logits.shape[1] - len(head), 0), (0, 0)))
-        return {
-            "measures": neural_collapse(read["features"][:count], self.targets, head, logits.argmax(axis=1))
-        }
+        measures = neural_collapse(read["features"][:count], self.targets, head, logits.argmax(axis=1))
+        return {"measures": measures}
 
 
 @dataclass(frozen=True, eq=False)

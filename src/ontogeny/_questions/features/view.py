@@ -25,10 +25,8 @@ def sentences(result: Profile) -> list[str]:
 
 
 def series(answer: FeaturesAnswer) -> dict[str, Series]:
-    return {
-        name: getattr(answer, name)
-        for name in ("score", "standardised_score", "unchanged_score", "rank", "neuron_clusters")
-    }
+    names = ("score", "standardised_score", "unchanged_score", "rank", "neuron_clusters")
+    return {name: getattr(answer, name) for name in names}
 
 
 def _verdict(run: RunResult) -> list[str]:
@@ -67,16 +65,11 @@ def sections(result: Profile) -> list[Section]:
     if answer.metric is None:
         return []
     metric = "Accuracy" if answer.metric == "accuracy" else "R²"
+    unchanged = answer.unchanged_score if answer.metric == "accuracy" else _from_zero(answer)
     scores = [
         curve(run, "Probe", answer.score, 2, band=answer.score_interval),
         curve(run, "Probe, each feature standardised", answer.standardised_score, 6, "dashed"),
-        curve(
-            run,
-            "Model unchanged",
-            answer.unchanged_score if answer.metric == "accuracy" else _from_zero(answer),
-            0,
-            "dotted",
-        ),
+        curve(run, "Model unchanged", unchanged, 0, "dotted"),
     ]
     caption = (
         f"The features are the {_layer(answer.layer or '')}, and the scores are on {answer.rows:,} rows. A "
@@ -102,28 +95,16 @@ def sections(result: Profile) -> list[Section]:
         for each in collapse[:1]
     ]
     marks = ((answer.best_step or 0, "peak"),) if answer.verdict == "peak" else ()
-    picture = timeline(
-        run, "probe", "A linear probe on each checkpoint", caption, metric, scores, marks=marks
-    )
+    title = "A linear probe on each checkpoint"
+    picture = timeline(run, "probe", title, caption, metric, scores, marks=marks)
+    doubt = "Some heads are not certified." * (not answer.certified)
+    cones = "A diagnostic. Clusters are the 15° cones that hold 90% of the weights' squared norm."
     parts: list[Part | None] = [
-        " ".join(
-            [
-                *_verdict(run),
-                gains if picture else alone,
-                "Some heads are not certified." * (not answer.certified),
-            ]
-        ),
+        " ".join([*_verdict(run), gains if picture else alone, doubt]),
         picture,
         _worst_group(run),
         _blocks(answer, metric),
-        timeline(
-            run,
-            "rank",
-            "How many directions are in use",
-            "A diagnostic. Clusters are the 15° cones that hold 90% of the weights' squared norm.",
-            "Count",
-            sizes,
-        ),
+        timeline(run, "rank", "How many directions are in use", cones, "Count", sizes),
         timeline(
             run,
             "collapse",
@@ -141,10 +122,8 @@ def sections(result: Profile) -> list[Section]:
 
 
 def _layer(name: str) -> str:
-    return (
-        f"{'input' if name.startswith('input of ') else 'output'} of the layer "
-        f"“{name.removeprefix('input of ')}”"
-    )
+    side = "input" if name.startswith("input of ") else "output"
+    return f"{side} of the layer “{name.removeprefix('input of ')}”"
 
 
 def _from_zero(answer: FeaturesAnswer) -> tuple[float | None, ...]:

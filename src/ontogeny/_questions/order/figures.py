@@ -23,11 +23,8 @@ def pictures(result: Profile, runs: Sequence[RunResult]) -> Iterator[Picture]:
     """`runs` are those that have clones."""
     order, snapshots, several = runs[0].order, all(map(is_snapshot, runs)), len(runs) > 1
     if order.gallery:
-        caption = (
-            "One example of each class."
-            if order.gallery[0].thumbnails
-            else "Each colour is a class, on the data's first two principal axes."
-        )
+        of_points = "Each colour is a class, on the data's first two principal axes."
+        caption = "One example of each class." if order.gallery[0].thumbnails else of_points
         yield Picture("gallery", "The data and its clones", caption, partial(draw_gallery, order.gallery))
     if order.real_accuracy and not snapshots:
         caption = (
@@ -48,28 +45,18 @@ def pictures(result: Profile, runs: Sequence[RunResult]) -> Iterator[Picture]:
     )
     if snapshots:
         losses = "A model that knows higher orders does worse on a clone that lacks them than on real data."
-        losses, shares = (
-            losses + " No model can do better than a clone's entropy." * entropies,
-            "An order counts as held from 0.5.",
-        )
+        losses += " No model can do better than a clone's entropy." * entropies
+        shares = "An order counts as held from 0.5."
     unit = f"Loss (nats per {'token' if result.data.vocabulary else 'example'})"
-    yield Picture(
-        "loss-on-clones",
-        "Loss on each clone",
-        losses,
-        partial(_losses_of_snapshots if snapshots else _losses, runs, unit),
-    )
+    draw = partial(_losses_of_snapshots if snapshots else _losses, runs, unit)
+    yield Picture("loss-on-clones", "Loss on each clone", losses, draw)
     if not all(unresolved):
         caption = (
             "A share is 0 for a predictor of the next lower order and 1 for this order's generator; a "
             f"better model can pass 1. {shares}"
         )
-        yield Picture(
-            "shares",
-            "Share of each order",
-            caption,
-            partial(_shares_of_snapshots if snapshots else _shares, runs),
-        )
+        draw = partial(_shares_of_snapshots if snapshots else _shares, runs)
+        yield Picture("shares", "Share of each order", caption, draw)
 
 
 def _by_order(runs: Sequence[RunResult]) -> list[tuple[Clone, ...]]:
@@ -94,14 +81,12 @@ def _plot(axes: Axes, curves: Sequence[Curve], tint: str, label: str, dashes: st
         axes.plot(*zip(*curves[0].items(), strict=True), dashes, marker="o", color=tint, label=label)
         return
     for curve in curves:
-        axes.plot(
-            *zip(*curve.items(), strict=True), marker=".", markersize=2, color=tint, linewidth=0.6, alpha=0.6
-        )
+        x, y = zip(*curve.items(), strict=True)
+        axes.plot(x, y, marker=".", markersize=2, color=tint, linewidth=0.6, alpha=0.6)
     first, last = max(map(min, curves)), min(map(max, curves))
     steps = sorted({at for curve in curves for at in curve if first <= at <= last})
-    values = np.array(
-        [np.interp(np.log1p(steps), np.log1p(list(curve)), list(curve.values())) for curve in curves]
-    )
+    at = np.log1p(steps)
+    values = np.array([np.interp(at, np.log1p(list(curve)), list(curve.values())) for curve in curves])
     axes.fill_between(steps, values.min(0), values.max(0), color=tint, alpha=0.18, linewidth=0)
     axes.plot(steps, values.mean(0), dashes, color=tint, label=label)
 
@@ -195,9 +180,8 @@ def _shares_of_snapshots(runs: Sequence[RunResult]) -> Figure:
             shares = [clone.share[last_index(run)] for run, clone in zip(runs, clones, strict=True)]
             _bar(axes, place, shares, colour(clones[0].order))
     axes.set_xticks(range(len(groups)), [f"Order {clones[0].order}" for clones in groups])
-    axes.set(
-        xlim=(-0.6, len(groups) - 0.4), ylim=(None, max(1.1, axes.get_ylim()[1])), ylabel="Share of the order"
-    )
+    top = max(1.1, axes.get_ylim()[1])
+    axes.set(xlim=(-0.6, len(groups) - 0.4), ylim=(None, top), ylabel="Share of the order")
     return figure
 
 

@@ -26,10 +26,8 @@ def _pictures(rows: Sequence[GalleryRow]) -> Figure:
     grid = figure.subplots(len(rows), len(rows[0].thumbnails), squeeze=False)
     for row, cells in zip(rows, grid, strict=True):
         for picture, label, axes in zip(row.thumbnails, row.labels, cells, strict=True):
-            axes.imshow(
-                Image.open(io.BytesIO(base64.b64decode(picture)), formats=["PNG"]).convert("RGB"),
-                interpolation="none",
-            )
+            image = Image.open(io.BytesIO(base64.b64decode(picture)), formats=["PNG"])
+            axes.imshow(image.convert("RGB"), interpolation="none")
             axes.set(xticks=[], yticks=[], frame_on=False)
             axes.set_title(shortened(label, 10) if row is rows[0] else "", fontsize=8)
         cells[0].set_ylabel(_name(row), fontsize=9)
@@ -40,8 +38,7 @@ def _points(rows: Sequence[GalleryRow]) -> Figure:
     figure = Figure(figsize=(7.2, 2.6), layout="constrained")
     for row, axes in zip(rows, figure.subplots(1, len(rows), sharex=True, sharey=True), strict=True):
         classes, x, y = np.array(row.points).T
-        axes.scatter(
-            x, y, s=7, linewidths=0, c=[colour(int(each) + 1) if each < 9 else colour(0) for each in classes]
-        )
+        tints = [colour(int(each) + 1 if each < 9 else 0) for each in classes]
+        axes.scatter(x, y, s=7, linewidths=0, c=tints)
         axes.set(title=_name(row), xticks=[], yticks=[])
     return figure

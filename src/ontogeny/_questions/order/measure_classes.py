@@ -32,8 +32,6 @@ _MOST_VALUES = 1 << 26
 _MOST_CHOOSING_ROWS = 1500
 _CLASSES_SHOWN = 10
 _POINTS_SHOWN = 300
-
-
 _MOST_CLONED_ROWS = 2000
 
 
@@ -77,12 +75,8 @@ def make_clones(
     passes = {
         order: Pass(scorer, replace(like, kind="array", x=stored[clone_name(order)])) for order in twins
     }
-    return (
-        Clones(clones, losses[0], probe),
-        passes,
-        _gallery(stored, task.targets(like), splits.used.classes, shape),
-        len(fit),
-    )
+    gallery = _gallery(stored, task.targets(like), splits.used.classes, shape)
+    return Clones(clones, losses[0], probe), passes, gallery, len(fit)
 
 
 def _reduced(batch: Tensor) -> Tensor:
@@ -133,7 +127,7 @@ def _gallery(
     # Each channel may have been normalised on its own.
     others = (0, 2, 3) if len(shape) == 3 and shape[2] > 4 else None
     span = tuple(np.squeeze(bound(real, axis=others, keepdims=True), 0) for bound in (np.min, np.max))
-    rows = []
+    rows, shown = [], [names[label] for label in present]
     for order, name in ((None, "real"), (1, clone_name(1)), (2, clone_name(2))):
         pictures, points = [], []
         if is_image(shape):
@@ -145,9 +139,5 @@ def _gallery(
                 for label, (x, y, *_) in zip(labels, places, strict=True)
                 if label in present
             ]
-        rows.append(
-            GalleryRow(
-                order=order, labels=[names[label] for label in present], thumbnails=pictures, points=points
-            )
-        )
+        rows.append(GalleryRow(order=order, labels=shown, thumbnails=pictures, points=points))
     return rows

@@ -50,15 +50,11 @@ class ControlSample(Measurement):
     def compute(self, predictor: Predictor, outputs: list[Arrays]) -> Arrays:
         length, sweeps = self.real.shape[1], self.sampling.sweeps or _SWEEPS
         generator = _ModelAsGenerator(predictor, self.task, self.alphabet, length)
-        by_gibbs = (
-            _OPERATIONS.get(predictor.device.type, 1e16)
-            / (2 * length * predictor.parameters)
-            / (sweeps * length)
-        )
+        per_row = 2 * length * predictor.parameters
+        by_gibbs = _OPERATIONS.get(predictor.device.type, 1e16) / per_row / (sweeps * length)
         sampler = self.sampling.sampler or ("metropolis" if by_gibbs / length >= _FEWEST_ROWS else "gibbs")
-        count = int(
-            np.clip(by_gibbs / (length if sampler == "metropolis" else 1), _FEWEST_ROWS, MOST_CONTROL_ROWS)
-        )
+        affordable = by_gibbs / length if sampler == "metropolis" else by_gibbs
+        count = int(np.clip(affordable, _FEWEST_ROWS, MOST_CONTROL_ROWS))
         symbols = np.zeros(self.alphabet.vocabulary + 1, dtype=np.int64)
         symbols[generator.tokens] = np.arange(len(generator.tokens))
         real_loss = conditional_loss(generator, torch.from_numpy(symbols[self.real[: max(count, 32)]]))
