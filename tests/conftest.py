@@ -1,3 +1,4 @@
+import gc
 import os
 
 os.environ["HF_HUB_OFFLINE"] = "1"
@@ -9,10 +10,26 @@ import pytest
 from hypothesis import settings
 
 from ontogeny import Recorder
+from ontogeny._views.charts import encode
 from tests.planted import Planted
+
+# At the usual threshold, a tenth of the time goes to searching the libraries' own objects for cycles.
+gc.set_threshold(100_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def sketched(request, monkeypatch):
+    """Unless a test is marked `drawn`, each figure is drawn once, as SVG, and its margins are not fitted."""
+
+    def sketch(figure, kind):
+        figure.set_layout_engine(None)
+        return encode(figure, kind) if kind == "svg" else b""
+
+    if not request.node.get_closest_marker("drawn"):
+        monkeypatch.setattr("ontogeny._views.page.encode", sketch)
 
 
 @pytest.fixture

@@ -28,6 +28,7 @@ def assert_within(saved, loaded):
 @pytest.mark.parametrize(
     "path", sorted(FORMATS.glob("result-*/**/*.json")), ids=lambda path: path.parent.name + path.stem
 )
+@pytest.mark.drawn
 def test_a_saved_result_opens_whole_and_is_drawn(path, tmp_path):
     ontogeny.load(path).save(tmp_path)
     assert_within(json.loads(path.read_text()), json.loads((tmp_path / "report.json").read_text()))

@@ -68,7 +68,7 @@ def test_gibbs_samples_are_as_close_to_the_exact_law_as_independent_draws(layout
     assert mixing.mixed and not mixing.drifted
 
 
-@pytest.mark.parametrize("kind", ["chain", "squared"])
+@pytest.mark.parametrize("kind", ["chain", pytest.param("squared", marks=pytest.mark.long)])
 def test_metropolis_hastings_follows_the_law_of_its_own_energy(kind):
     generator = mild(random_generator(3, kind=kind, causal=False, length=5))
     rows, _ = draw(generator, 8000, "metropolis", sweeps=30)

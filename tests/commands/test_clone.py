@@ -20,7 +20,10 @@ def spins_with_a_three_body_term(rows, rng):
 
 @pytest.mark.parametrize(
     ("task", "generator"),
-    [("causal", "chain"), ("masked", "chain"), pytest.param("masked", "squared", marks=pytest.mark.long)],
+    [
+        ("causal", "chain"),
+        *(pytest.param("masked", kind, marks=pytest.mark.long) for kind in ("chain", "squared")),
+    ],
 )
 @pytest.mark.parametrize(("order", "three_body"), [(2, 0), (3, 0.8)])
 def test_a_three_body_correlation_is_in_order_3_clones_only(task, generator, order, three_body):

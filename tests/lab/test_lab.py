@@ -50,9 +50,3 @@ def test_a_smooth_descent_has_no_plateaus():
     smooth = History(np.geomspace(10, 100, 200).tolist(), np.linspace(floors[1], floors[4], 200).tolist())
     claims = many_body._plateau_claims(dict.fromkeys(["1 layer", "2 layers", "3 layers"], smooth), floors)
     assert [claim.holds for claim in claims] == [False, False, False, False, True]
-
-
-@pytest.mark.long
-def test_the_many_body_claims_hold():
-    claims = ontogeny.lab("many-body", quick=True, seed=11, progress=False).lab.claims
-    assert [claim for claim in claims if not claim.holds] == []

@@ -1,5 +1,7 @@
 from html.parser import HTMLParser
 
+import pytest
+
 import ontogeny
 from ontogeny._commands.report import show
 from ontogeny._profiler.schema import ProfileResult
@@ -31,6 +33,7 @@ def with_markup():
     return ProfileResult.model_validate(saved)
 
 
+@pytest.mark.drawn
 def test_the_page_is_self_contained_and_keeps_text_as_text(tmp_path):
     report = ontogeny.Report(with_markup())
     report.save(tmp_path)

@@ -15,8 +15,9 @@ def source():
 @pytest.fixture
 def pairs_given(tmp_path, monkeypatch):
     """The finding on order 2, if its generators' floor had fallen by this much of late."""
-    run = record_switching_on(source(), tmp_path, [1, 100], [0, 25, 50, 100, 200, 400, 800])
+    run = record_switching_on(source(), tmp_path / "run", [1, 100], [0, 25, 50, 100, 200, 400, 800])
     data = {"train": source().sample(2000, 8, seed=1), "test": source().sample(500, 8, seed=2)}
+    data["cache"] = tmp_path / "cache"
     monkeypatch.setattr("ontogeny._clones.fit.FEWEST_STEPS", 100)
 
     def found(late_gain):

@@ -1,4 +1,7 @@
-"""The order question on sources whose answer is known, through the public function."""
+"""The order question on sources whose answer is known, through the public function.
+
+The generators get their whole budget here. test_planted.py holds the quick cases.
+"""
 
 import numpy as np
 import pytest
@@ -6,6 +9,9 @@ import torch
 
 import ontogeny
 from tests.planted import Planted, record_switching_on
+
+pytestmark = pytest.mark.long
+in_one_process = pytest.mark.xdist_group("planted")
 
 
 def profile(run, source, *, rows=4000, length=16, stream=False, **options):
@@ -65,6 +71,7 @@ def planted(tmp_path_factory):
     return dict(zip(runs, report.runs, strict=True))
 
 
+@in_one_process
 def test_planted_switch_on_steps_are_recovered(planted):
     for clone, switch in zip(planted["switching"].order.clones[1:], [100, 1000, 10_000], strict=True):
         assert clone.status == "learned"
@@ -73,33 +80,37 @@ def test_planted_switch_on_steps_are_recovered(planted):
         assert clone.checks.measured_order == clone.order
 
 
+@in_one_process
 def test_a_run_that_stops_early_is_still_learning(planted):
     assert statuses(planted["stopped early"]) == {1: "learned", 2: "learned", 3: "learning", 4: "not_started"}
 
 
+@in_one_process
 def test_a_late_first_checkpoint_gives_no_step(planted):
     pairs, triples = planted["recorded late"].order.clones[1:3]
     assert (pairs.status, pairs.learned_at, triples.status) == ("before_first_checkpoint", None, "learned")
     assert "Recorder" in pairs.remedy
 
 
+@in_one_process
 def test_sparse_checkpoints_give_a_wide_interval(planted):
     assert planted["recorded seldom"].order.clones[1].learned_at_interval == (0, 500)
 
 
 @pytest.mark.parametrize(("name", "order"), [("order 2", 2), ("order 3", 3), ("order 3, too sharp", 3)])
+@in_one_process
 def test_a_model_is_credited_with_its_own_order_and_no_higher(planted, name, order):
     shares = last_shares(planted[name])
     assert shares[order] > 0.75
     assert all(abs(shares[higher]) < 0.1 for higher in range(order + 1, 5))
 
 
+@in_one_process
 def test_a_trained_pairwise_model_is_never_credited_with_order_3(planted):
     assert last_shares(planted["trained pairwise"])[2] == pytest.approx(1, abs=0.1)
     assert statuses(planted["trained pairwise"])[3] == "not_started"
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_pair_at_distance_20_is_order_2(stream):
     source = Planted([(20,)], strength=1.5)
@@ -118,7 +129,6 @@ def test_a_run_of_five_tokens_is_resolved_above_order_3_and_a_three_body_model_g
     assert last_shares(three_body)[6] == pytest.approx(0, abs=0.1)
 
 
-@pytest.mark.long
 def test_pairs_beyond_the_phrases_window_are_not_taken_for_a_longer_run():
     """Order 6 has phrases that reach five tokens back, and order 3 has not."""
     source = Planted([(1,), (5,), (1, 5)], strength=0.7)
@@ -136,7 +146,6 @@ def test_on_independent_tokens_nothing_above_order_1_resolves():
     assert run.order.clones[0].floor == pytest.approx(float(-(law * law.log()).sum()), abs=0.02)
 
 
-@pytest.mark.long
 def test_a_fixed_layout_is_not_taken_for_a_higher_order():
     """Every odd position tends to copy the one before it: a pair whose strength depends on the position."""
     rng = np.random.default_rng(0)

@@ -38,7 +38,8 @@ def test_planted_runs_get_their_verdict_and_thirty_rows_none(verdict, tmp_path):
     assert (few.status, few.verdict) == ("undecided", None) and few.rows_needed >= 100
 
 
-def test_null_runs_are_rarely_called_harmful_or_a_peak(tmp_path):
+@pytest.mark.parametrize("count", [20, pytest.param(100, marks=pytest.mark.long)])
+def test_null_runs_are_rarely_called_harmful_or_a_peak(tmp_path, count):
     """All checkpoints are equally good, in different ways: each mixes in another noise input."""
 
     def build():
@@ -56,11 +57,11 @@ def test_null_runs_are_rarely_called_harmful_or_a_peak(tmp_path):
     run = record(tmp_path, equals())
     results = [
         profiled(run, build, **data(seed, 1000), only="overfitting,features", blocks="0:1", seed=seed).runs[0]
-        for seed in range(100)
+        for seed in range(count)
     ]
-    assert sum(each.overfitting.verdict == "harmful" for each in results) <= 10
-    assert sum(each.features.verdict == "peak" for each in results) <= 10
-    assert sum(each.features.verdict == "flat" for each in results) >= 80
+    assert sum(each.overfitting.verdict == "harmful" for each in results) <= 0.1 * count
+    assert sum(each.features.verdict == "peak" for each in results) <= 0.1 * count
+    assert sum(each.features.verdict == "flat" for each in results) >= 0.8 * count
 
 
 def test_flipped_digits_are_the_top_suspects(tmp_path):
