@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ontogeny._commands.report import Report
 
 BAD_INPUT = 2
+GATE_FAILED = 3
 
 
 def option(metavar: str, text: str) -> Any:
@@ -101,3 +102,6 @@ def finish(compute: Callable[[], "Report"], out: Path, as_json: bool) -> None:
         print(reports.as_json(report))
     else:
         reports.show(report, out / "report.html")
+    if failed := getattr(report, "failed_on", ()):
+        print_aside(f"Failed on: {', '.join(failed)}.")
+        raise typer.Exit(GATE_FAILED)

@@ -32,6 +32,9 @@ def profile(
     only: Annotated[
         str | None, option("Q,Q,..", "Of order, overfitting, features and trust. [default: all]")
     ] = None,
+    fail_on: Annotated[
+        str | None, option("problem|CODE,..", "Exit with status 3 if the diagnosis holds one.")
+    ] = None,
     orders: Annotated[str | None, option("K,K,..", "The clones' orders, beside 1. [default: 2,3,4]")] = None,
     generator: common.Generator = None,
     sequences: Annotated[

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from ontogeny._models.files import logged_loss
-from ontogeny._questions.history import REAL, History
+from ontogeny._profiler.scored_run import ScoredRun
+from ontogeny._questions.history import CHECK, REAL, History
 from ontogeny._runtime.notes import warn
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.structure import Structure, looks_dependent, ranks
@@ -28,7 +29,26 @@ def with_dependence(splits: Splits, history: History) -> Splits:
     return replace(splits, structure=replace(splits.structure, times=ranks(splits.real.rows)))
 
 
-def compare_with_log(splits: Splits, history: History) -> None:
+def warn_of_run(scored: ScoredRun, splits: Splits) -> None:
+    history = scored.history()
+    for notice in scored.run.notices:
+        warn(notice.code, notice.message)
+    for checkpoint in scored.run.checkpoints:
+        if failure := scored.failures.get(checkpoint):
+            warn(failure.status, f"{checkpoint.path} is left out: {failure.problem}.")
+    if any(history[CHECK, "mixes_rows"]):
+        warn(
+            "rows_mix",
+            f"{history.name}: the output for a row changes with the other rows of its batch, so the scores "
+            "depend on "
+            "the batches. If the model takes (length, rows), transpose its input with --forward. If it uses "
+            "batch statistics, pass the --batch-size of training.",
+        )
+    if splits.has_test:
+        _compare_with_log(splits, history)
+
+
+def _compare_with_log(splits: Splits, history: History) -> None:
     """With the last evaluation loss that the Trainer logged."""
     for checkpoint, losses in reversed(list(zip(history.checkpoints, history[REAL, "loss"], strict=True))):
         if isinstance(checkpoint.source, Path) and (logged := logged_loss(checkpoint.source)) is not None:

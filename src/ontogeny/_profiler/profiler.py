@@ -9,20 +9,22 @@ from ontogeny._models.forward import NonFiniteError
 from ontogeny._models.loader import Loader
 from ontogeny._models.run import Checkpoint, Run
 from ontogeny._models.survey import code_of, first_predictor
-from ontogeny._profiler.checks import compare_with_log, with_dependence
+from ontogeny._profiler.baseline import baseline_findings, judge_baseline
+from ontogeny._profiler.checks import warn_of_run, with_dependence
+from ontogeny._profiler.curves import curve_of
 from ontogeny._profiler.keep import recommend
 from ontogeny._profiler.schema import AnsweredRun
 from ontogeny._profiler.scored_run import ScoredRun
 from ontogeny._profiler.scoring import Scorer
+from ontogeny._profiler.stability import improvement_findings, instability_findings, non_finite_findings
 from ontogeny._questions.history import CHECK, REAL, SEEN, Answered, Quantity
 from ontogeny._questions.measurement import Check, Scores
 from ontogeny._questions.plan import NotApplicableError, Plan, Request
 from ontogeny._questions.registry import QUESTIONS, Question
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.keys import key_of
-from ontogeny._runtime.notes import warn
 from ontogeny._schema.options import Options
-from ontogeny._schema.profile import RunResult
+from ontogeny._schema.profile import Diagnosed, RunResult
 from ontogeny._tasks.base import Pass, Splits
 from ontogeny._tasks.inputs import DataOptions, Inputs, Sources
 from ontogeny._tasks.registry import choose_task
@@ -45,6 +47,7 @@ class Outcome:
     weights: str
     """A digest of all its checkpoints'."""
     quantities: dict[str, Quantity] = field(default_factory=dict)
+    findings: list[Diagnosed] = field(default_factory=list)
     files: dict[str, Any] = field(default_factory=dict)
     """Data frames and named arrays, by the stem of their file."""
 
@@ -109,50 +112,58 @@ class Profiler:
     def _first_round(self) -> Iterator[tuple[str, Request]]:
         task, real, seen = self.splits.task, self.splits.real, self.splits.seen
         saves = self.is_narrowed and self.cache.folder is not None
-        yield "", Request(CHECK, Check(task, real[:2]))
-        yield "", Request(REAL, Scores(Pass(task, real, reusable=saves)))
+        yield "", Request(CHECK, Check(task, real[:8]))
+        yield "", Request(REAL, Scores(Pass(task, real, reusable=saves), task.kept_scores))
         if seen is not None:
-            yield "", Request(SEEN, Scores(Pass(task, seen, reusable=saves and seen.kind != "tokens")))
+            yield (
+                "",
+                Request(
+                    SEEN, Scores(Pass(task, seen, reusable=saves and seen.kind != "tokens"), task.kept_scores)
+                ),
+            )
         for question, plan in self.plans.items():
             yield from ((question.name, Request(*each)) for each in plan.measurements(self.cache).items())
 
     def _outcome(self, scored: ScoredRun) -> Outcome:
-        for notice in scored.run.notices:
-            warn(notice.code, notice.message)
-        for checkpoint in filter(scored.failures.__contains__, scored.run.checkpoints):
-            warn(
-                scored.failures[checkpoint].status,
-                f"{checkpoint.path} is left out: {scored.failures[checkpoint].problem}.",
+        splits, history, checkpoints = self.splits, scored.history(), list(scored.results(self.splits))
+        warn_of_run(scored, splits)
+        fields: dict[str, Any] = {"name": scored.run.name, "checkpoints": checkpoints}
+        weights, findings = (
+            key_of(list(scored.weights().values())),
+            list(non_finite_findings(scored.run.name, checkpoints)),
+        )
+        if not history:
+            return Outcome(
+                AnsweredRun(**fields, **{each.name: _DIVERGED for each in QUESTIONS}),
+                weights,
+                findings=findings,
             )
-        fields: dict[str, Any] = {"name": scored.run.name, "checkpoints": list(scored.results(self.splits))}
-        weights = key_of(list(scored.weights().values()))
-        if not scored.usable:
-            return Outcome(AnsweredRun(**fields, **{each.name: _DIVERGED for each in QUESTIONS}), weights)
-        if self.splits.has_test:
-            compare_with_log(self.splits, scored.history())
         for question, why in self.skipped.items():
-            fields[question.name] = question.schema(
-                status="skipped", **dict(zip(("reason", "remedy"), why, strict=False))
-            )
+            fields[question.name] = dict(zip(("status", "reason", "remedy"), ("skipped", *why), strict=False))
+        fields |= {"baseline": judge_baseline(history, splits), "curves": [curve_of(history, splits)]}
         answered = self._answer(scored, [each for each in self.plans if each.judges], None)
-        paths = {checkpoint.step: checkpoint.path for checkpoint in scored.usable}
         keep = recommend(
-            paths, AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()})
+            history, splits, AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()})
         )
-        kept = next(checkpoint for checkpoint in scored.usable if checkpoint.path == keep.path)
+        kept = history.checkpoints[history.steps.index(keep.step)]
         answered |= self._answer(scored, [each for each in self.plans if not each.judges], kept)
-        outcome = Outcome(
-            AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()}, keep=keep),
-            weights,
+        findings += baseline_findings(history, splits, fields["baseline"])
+        findings += [
+            *instability_findings(history, splits),
+            *improvement_findings(scored.history(kept=kept), splits),
+        ]
+        result = AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()}, keep=keep)
+        outcome, side = (
+            Outcome(result, weights, findings=findings),
+            "train" if splits.used.real_rows_from == "train" else "test",
         )
-        side = "train" if self.splits.used.real_rows_from == "train" else "test"
-        last = scored.history().measured[-1]
         for kind in ("loss", "error"):
             outcome.quantities[f"{side}_{kind}"] = Quantity(
-                last[REAL][kind].astype(float), self.splits.structure
+                history[REAL, kind][-1].astype(float), splits.structure
             )
         for question, plan in self.plans.items():
             outcome.quantities |= answered[question.name].quantities
+            outcome.findings += answered[question.name].findings
             if files := getattr(question.part("answer"), "files", None):
                 outcome.files |= files(scored.history(question.name, kept), plan)
         return outcome

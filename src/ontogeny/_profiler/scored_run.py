@@ -2,6 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import partial
+
+import numpy as np
 
 from ontogeny._models.run import Checkpoint, Run
 from ontogeny._profiler.scoring import Failure, Measured, Scorer
@@ -94,9 +97,24 @@ class ScoredRun:
         }
 
     def _set_copies_aside(self) -> None:
-        firsts: dict[str, Checkpoint] = {}
-        for checkpoint, weights in self.weights().items():
-            if (first := firsts.setdefault(weights, checkpoint)) is not checkpoint:
-                self.failures[checkpoint] = Failure(
-                    "duplicate", f"its weights are those of step {first.step}"
+        """Either of two equal checkpoints may be the copy. The one that fits between its neighbours stays."""
+        equals, weights = defaultdict[str, list[Checkpoint]](list), self.weights()
+        for checkpoint in self.usable:
+            equals[weights[checkpoint]].append(checkpoint)
+        named = {checkpoint: self._named(checkpoint) for checkpoint in self.usable}
+        losses = {checkpoint: each.get(SEEN, each[REAL])["loss"].mean() for checkpoint, each in named.items()}
+        for same in filter(lambda group: len(group) > 1, equals.values()):
+            original = min(same, key=partial(_misfit, losses, same))
+            for copy in set(same) - {original}:
+                problem = (
+                    f"its weights are those of step {original.step}, which fits the run's course at least as "
+                    "well"
                 )
+                self.failures[copy] = Failure("duplicate", problem)
+
+
+def _misfit(losses: dict[Checkpoint, float], equals: list[Checkpoint], checkpoint: Checkpoint) -> float:
+    """How far the loss would have to rise, before it or after it, if the checkpoint stood where it says."""
+    others = [each for each in losses if each is checkpoint or each not in equals]
+    place = others.index(checkpoint)
+    return float(np.diff([losses[each] for each in others[max(place - 1, 0) : place + 2]]).clip(min=0).sum())

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import nn
 
 from ontogeny._models.forward import NonFiniteError, Predictor
 from ontogeny._models.loader import Loader, content_key
@@ -35,6 +36,8 @@ class Failure(NamedTuple):
 
 class _Item(NamedTuple):
     checkpoint: Checkpoint
+    content: str
+    """The digest of its files, under which the results will be stored."""
     keys: list[str]
     saved: dict[str, Arrays]
     """What is left of earlier passes, by their source."""
@@ -55,16 +58,17 @@ class Scorer:
         failures, places, items = dict[Checkpoint, Failure](), dict[Checkpoint, str](), list[_Item]()
         for checkpoint, keys in wanted.items():
             try:
-                places[checkpoint] = place = self._place(checkpoint)
+                content = content_key(checkpoint)
             except UnreadableError as error:
                 failures[checkpoint] = _unreadable(error)
                 continue
+            places[checkpoint] = place = self._place(content)
             found[checkpoint] = self._stored("scores", place, keys)
             if (missing := [key for key in keys if key not in found[checkpoint]]) and _is_finite(
                 found[checkpoint]
             ):
                 sources = {each.source for key in missing for each in measurements[key].passes}
-                items.append(_Item(checkpoint, missing, self._stored("passes", place, sources)))
+                items.append(_Item(checkpoint, content, missing, self._stored("passes", place, sources)))
         advance(len(wanted) - len(items))
         job = partial(_measure, self.loader, measurements, _SAVED_BYTES // len(wanted))
         for index, result in finishing(job, dict(enumerate(items)), advance):
@@ -82,10 +86,8 @@ class Scorer:
             for each in wanted
         }
 
-    def _place(self, checkpoint: Checkpoint) -> str:
-        return key_of(
-            self.code, self.loader.dtype, self.loader.device.type, torch.__version__, content_key(checkpoint)
-        )
+    def _place(self, content: str) -> str:
+        return key_of(self.code, self.loader.dtype, self.loader.device.type, torch.__version__, content)
 
     def _stored(self, kind: str, place: str, keys: Iterable[str]) -> Measured:
         return {
@@ -99,6 +101,8 @@ def _measure(
     """The new `scores`, and the `passes` that are worth saving and fit in `room` bytes."""
     try:
         predictor = Predictor.of(item.checkpoint, loader)
+        if not isinstance(item.checkpoint.source, nn.Module) and content_key(item.checkpoint) != item.content:
+            raise UnreadableError("it was rewritten while the run was being profiled")
     except UnreadableError as error:
         return _unreadable(error)
     passes: dict[str, Pass] = {}

@@ -9,7 +9,10 @@ import numpy as np
 
 from ontogeny._runtime.cache import Arrays
 from ontogeny._schema.base import Answer, Series
+from ontogeny._schema.profile import Diagnosed, Severity
+from ontogeny._stats.course import Course
 from ontogeny._stats.intervals import INDEPENDENT
+from ontogeny._stats.metrics import Metric
 from ontogeny._stats.structure import Structure
 
 if TYPE_CHECKING:
@@ -41,6 +44,24 @@ class History:
         measurement, array = names
         return [each[measurement][array] for each in self.measured if array in each.get(measurement, ())]
 
+    def course(self, measurement: str, metric: Metric, structure: Structure) -> Course:
+        return Course([metric.badness(each[measurement]) for each in self.measured], structure)
+
+    def finding(
+        self, code: str, severity: Severity, at: int | None, message: str, remedy: str, subject: str = "test"
+    ) -> Diagnosed:
+        """`at` is the place of the checkpoint since which it holds."""
+        step = None if at is None else self.steps[at]
+        return Diagnosed(
+            code=code,
+            severity=severity,
+            run=self.name,
+            step=step,
+            subject=subject,
+            message=message,
+            remedy=remedy,
+        )
+
     def spread(self, values: Iterable[Any]) -> tuple[Any, ...]:
         """One value for every checkpoint of the run, from one for each usable one."""
         remaining = (
@@ -71,3 +92,4 @@ class Answered:
     answer: Answer
     quantities: dict[str, Quantity] = field(default_factory=dict)
     """What --against compares."""
+    findings: Sequence[Diagnosed] = ()

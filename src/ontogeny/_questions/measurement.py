@@ -31,8 +31,8 @@ class Check(Measurement):
     examples: Examples
 
     def compute(self, predictor: Predictor, outputs: list[Arrays]) -> Arrays:
-        self.task.check(predictor, self.examples)
         return {
+            "mixes_rows": np.array(self.task.check(predictor, self.examples)),
             "weights": pack_text(weights_key(predictor.model)),
             "parameters": np.array(predictor.parameters),
         }

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Question:
     """The folder of that name. Its modules are imported on first use, so that a view needs no torch.
 
-    - `schema`: the class `<Name>Answer`, and `<Name>Options` if the question has any.
+    - `schema`: the class `<Name>Answer`, and `<Name>Options` and the `CODES` of its findings if it has any.
     - `measure`: the class `<Name>Plan`, which says what to measure.
     - `answer`: `answer(history, plan)`, and `files(history, plan)` if it has any.
     - `view`: `sentences(result)` and `sections(result)`. It may have `grids(result)` for the terminal,
@@ -37,6 +37,10 @@ class Question:
     @property
     def options(self) -> type[Options]:
         return getattr(self.part("schema"), f"{self.name.title()}Options", Options)
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        return getattr(self.part("schema"), "CODES", ())
 
     @property
     def plan(self) -> "type[Plan]":

@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from ontogeny._schema.base import Finding, Result
+from ontogeny._schema.base import Finding, Interval, Result, Series
 from ontogeny._schema.clones import GeneratorKind
 
+Severity = Literal["problem", "caution", "note"]
 CheckpointStatus = Literal["ok", "duplicate", "non_finite", "unreadable"]
 RealRows = Literal["test", "train", "reference"]
 
@@ -20,12 +21,51 @@ class CheckpointResult(Finding):
     train_error: float | None = None
 
 
+class Baseline(Finding):
+    """The predictor that ignores the input."""
+
+    name: str
+    loss: float
+    score: float
+    """In the metric of `keep`."""
+    beaten: bool | None
+    """Whether some checkpoint is clearly better. None if the rows are too few to tell."""
+
+
+class Curve(Finding):
+    name: str
+    unit: str
+    value: Series
+    interval: tuple[Interval | None, ...]
+    train_value: Series = ()
+    baseline: float
+    documents: int
+
+
+class Diagnosed(Finding):
+    """Only a `problem` says that something is wrong with the run."""
+
+    code: str
+    severity: Severity
+    run: str
+    step: int | None
+    """Since when."""
+    subject: str
+    message: str
+    remedy: str
+
+
 class Keep(Finding):
     step: int | None
     path: str
     reason: str
-    decided_by: Literal["features", "overfitting"] | None
+    decided_by: Literal["features", "overfitting", "metric"] | None
     """None when nothing could be compared, so that it is merely the last checkpoint."""
+    usable: bool = True
+    """False if no checkpoint beats the baseline."""
+    metric: str | None = None
+    ties: tuple[int | None, ...] = ()
+    """The steps that the held-out rows cannot tell from the best."""
 
 
 class DataUsed(Finding):
@@ -56,6 +96,8 @@ class RunResult(Finding):
 
     name: str
     checkpoints: tuple[CheckpointResult, ...]
+    baseline: Baseline | None = None
+    curves: tuple[Curve, ...] = ()
     keep: Keep | None = None
 
     if TYPE_CHECKING:
@@ -68,3 +110,7 @@ class Profile(Result):
     runs: tuple[RunResult, ...]
     data: DataUsed
     against: tuple[RunResult, ...] = ()
+    diagnosis: tuple[Diagnosed, ...] = ()
+    """Worst first."""
+    failed_on: tuple[str, ...] = ()
+    """The codes in it that --fail-on names."""

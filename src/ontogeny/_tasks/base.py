@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -16,6 +16,7 @@ from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.progress import Advance
 from ontogeny._schema.base import Example
 from ontogeny._schema.profile import DataUsed
+from ontogeny._stats.metrics import LOSS, RMSE, Metric
 from ontogeny._stats.structure import Structure
 from ontogeny._tasks.inputs import Inputs
 
@@ -55,6 +56,13 @@ class Pass:
         return replace(self, **wanted, features=features, reusable=self.reusable or other.reusable)
 
 
+class Guess(NamedTuple):
+    """A predictor that ignores its input, with its scores for each row."""
+
+    name: str
+    scores: Arrays
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Splits:
     """A task with its examples. Each set is in random order, so that its start is a fair sample."""
@@ -67,6 +75,8 @@ class Splits:
     """Checkpoints and temperatures are chosen on these real rows, and judged on the others."""
     seen: Examples | None
     """The training rows that are scored."""
+    baseline: Guess
+    metric: Metric
     used: DataUsed
     resolved: dict[str, Any]
     """The values that the defaults came to."""
@@ -75,6 +85,12 @@ class Splits:
     @property
     def has_test(self) -> bool:
         return self.used.real_rows_from == "test"
+
+    def size(self, metric: Metric, level: float) -> float:
+        """The least change that matters: 2 points, 0.05 nats, or a twentieth of a regression's error."""
+        if metric.is_share or self.task.unit == "nats":
+            return 0.02 if metric.is_share else 0.05
+        return max(0.05 * level, 0.005 * self.task.units(self.real)[metric is RMSE])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +101,9 @@ class Task(ABC):
     unit: ClassVar[str] = "nats"
     classifies: ClassVar[bool] = True
     """Whether it predicts by logits, so that it has a temperature and its errors are rates."""
+
+    kept_scores: ClassVar[tuple[str, ...]] = ("loss", "error")
+    """The arrays of a pass that the metrics need."""
 
     @classmethod
     def claims(cls, architecture: str, config: Any) -> bool:
@@ -105,8 +124,11 @@ class Task(ABC):
         """Refuse a further run that would have read the data in another way."""
 
     @abstractmethod
-    def check(self, predictor: Predictor, examples: Examples) -> None:
-        """Refuse a checkpoint whose scores would mean something other than the report says."""
+    def check(self, predictor: Predictor, examples: Examples) -> bool:
+        """Refuse a checkpoint whose scores would mean something other than the report says.
+
+        Returns whether a row's output depends on its batch, which may be how the model was meant.
+        """
 
     @abstractmethod
     def first_batch(self, examples: Examples) -> Batch: ...
@@ -117,6 +139,13 @@ class Task(ABC):
 
     @abstractmethod
     def show(self, examples: Examples, index: int, *, with_picture: bool = False) -> Example: ...
+
+    @abstractmethod
+    def baseline(self, train: Examples, examples: Examples) -> Guess: ...
+
+    def metric(self, train: Examples) -> Metric:
+        """What "better" means for such data."""
+        return LOSS
 
     def labels(self, examples: Examples) -> np.ndarray | None:
         """One value a row, by which a file may be sorted."""

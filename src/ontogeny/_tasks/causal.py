@@ -38,8 +38,8 @@ class Causal(TokenTask):
     def prepare(cls, inputs: Inputs) -> Splits:
         return prepare_corpus(cls, inputs)
 
-    def check(self, predictor: Predictor, examples: Examples) -> None:
-        super().check(predictor, examples)
+    def check(self, predictor: Predictor, examples: Examples) -> bool:
+        mixes = super().check(predictor, examples)
         rows = self.first_batch(examples).numpy()
         half, changed, laws = rows.shape[1] // 2, rows.copy(), []
         changed[:, half:] = (changed[:, half:] + 1) % self.vocabulary
@@ -53,6 +53,7 @@ class Causal(TokenTask):
                 "Its logits at position j must predict token j + 1. For a masked model, pass --task masked.",
                 predictor.where,
             )
+        return mixes
 
     def queries_of(self, examples: Examples) -> Queries:
         return (

@@ -15,6 +15,7 @@ from ontogeny._models.pretrained import context_of
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.notes import warn
 from ontogeny._schema.profile import DataUsed
+from ontogeny._stats.metrics import LOSS
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.base import Splits
 from ontogeny._tasks.inputs import Inputs
@@ -82,6 +83,8 @@ def prepare_corpus(kind: type[TokenTask], inputs: Inputs, *, more: int = 1) -> C
         structure=real.structure,
         chooses=halves(len(real), real.structure, options.seed),
         seen=seen,
+        baseline=task.baseline(Examples.of_tokens("", corpus.fit), real),
+        metric=LOSS,
         used=DataUsed(
             length=length,
             vocabulary=vocabulary,

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Float
+from scipy import optimize
 
 from ontogeny._data.classes import Classes, measurements
 from ontogeny._data.examples import Examples
@@ -15,6 +16,7 @@ from ontogeny._models.batches import Batch, Preprocessing
 from ontogeny._models.forward import Predictor
 from ontogeny._models.preprocessing import affordable_rows
 from ontogeny._models.reading import Reader
+from ontogeny._models.trials import mixes_rows
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.notes import warn
@@ -22,7 +24,7 @@ from ontogeny._runtime.progress import Advance
 from ontogeny._schema.base import Example
 from ontogeny._schema.profile import DataUsed
 from ontogeny._stats.sampling import pick, stream
-from ontogeny._tasks.base import Pass, Splits, Task
+from ontogeny._tasks.base import Guess, Pass, Splits, Task
 from ontogeny._tasks.inputs import Inputs
 
 Outputs = Float[np.ndarray, "rows outputs"]
@@ -80,7 +82,8 @@ class LabelledTask(Task):
         rng = stream(options.seed, "rows")
         train, test = _with_strata(train[rng.permutation(len(train))], test)
         fit, real = (train, test) if test else split_off(train, 0.2, rng, by_class=bool(task.classes))
-        real, sampled = real[pick(len(real), budget, rng)], test is None or len(real) > budget
+        (name, guessed), picked = task.baseline(fit, real), pick(len(real), budget, rng)
+        real, sampled = real[picked], test is None or len(real) > budget
         seen = None if inputs.sources.train is None else train[:budget]
         return LabelledSplits(
             task=task,
@@ -90,6 +93,8 @@ class LabelledTask(Task):
                 len(real), real.structure, options.seed, task.labels(real) if task.classes else None
             ),
             seen=seen,
+            baseline=Guess(name, {key: each[picked] for key, each in guessed.items()}),
+            metric=task.metric(train),
             used=DataUsed(
                 real_rows=len(real),
                 real_rows_from=inputs.sources.real_rows_from(test is not None),
@@ -113,12 +118,16 @@ class LabelledTask(Task):
                 "it prepares its inputs in another way than the first run.", remedy, inputs.run.name
             )
 
-    def check(self, predictor: Predictor, examples: Examples) -> None:
+    def check(self, predictor: Predictor, examples: Examples) -> bool:
         if (
             own := Reader().read(predictor, self.preprocessing, examples.x[:2])["outputs"].shape[1]
         ) != self.outputs:
             cause = f"it has {own:,} outputs, where the first checkpoint has {self.outputs:,}."
             raise InputError(cause, "Profile together only models of one task.", predictor.where)
+        batch = self.first_batch(examples)
+        return len(batch["input_ids"] if isinstance(batch, dict) else batch) > 1 and mixes_rows(
+            predictor, batch
+        )
 
     def first_batch(self, examples: Examples) -> Batch:
         return self.preprocessing.first_batch(examples.x[:8])
@@ -135,6 +144,16 @@ class LabelledTask(Task):
             )
             saved |= {"outputs": found["outputs"]} if forward.layer else found
         return found | self.scores(found["outputs"], self.targets(examples))
+
+    def baseline(self, train: Examples, examples: Examples) -> Guess:
+        def scores(output: np.ndarray, targets: np.ndarray) -> Arrays:
+            return self.scores(np.tile(output, (len(targets), 1)), targets)
+
+        targets = self.targets(train[:MOST_FIT_ROWS])
+        best = optimize.minimize(
+            lambda output: scores(output, targets)["loss"].mean(), np.zeros(self.outputs)
+        )
+        return Guess("the best constant", scores(best.x, self.targets(examples)))
 
     def show(self, examples: Examples, index: int, *, with_picture: bool = False) -> Example:
         label = self.classes.names[self.targets(examples[index : index + 1])[0]] if self.classes else None

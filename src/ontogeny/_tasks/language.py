@@ -15,10 +15,11 @@ from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._data.writers import Spelling
 from ontogeny._errors import InputError
 from ontogeny._models.forward import Predictor
+from ontogeny._models.trials import mixes_rows
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.progress import Advance
 from ontogeny._schema.base import Example
-from ontogeny._tasks.base import Pass, Task
+from ontogeny._tasks.base import Guess, Pass, Task
 from ontogeny._tasks.inputs import DataOptions
 from ontogeny._tasks.queries import Queries, Rows
 from ontogeny._tasks.token_scores import TokenScorer
@@ -50,12 +51,21 @@ class TokenTask(Task):
     def special_tokens(self) -> int:
         return len(self.prefix) + len(self.suffix)
 
-    def check(self, predictor: Predictor, examples: Examples) -> None:
+    def check(self, predictor: Predictor, examples: Examples) -> bool:
         if (own := predictor.call(self.first_batch(examples)).shape[-1]) != self.vocabulary:
             cause = (
                 f"its vocabulary has {own:,} tokens, where the first checkpoint's has {self.vocabulary:,}."
             )
             raise InputError(cause, "Profile together only models that share a tokenizer.", predictor.where)
+        if mixes_rows(predictor, self.first_batch(examples)):
+            raise InputError(
+                "its predictions for a row change with the other rows of the batch. It may take (length, "
+                "rows), "
+                "as torch's LSTM and Transformer layers do without batch_first=True.",
+                "Transpose ids and logits with --forward, as in `model(ids.T).transpose(0, 1)`.",
+                predictor.where,
+            )
+        return False
 
     def first_batch(self, examples: Examples) -> Tensor:
         queries = self.queries_of(examples[:2])
@@ -64,6 +74,18 @@ class TokenTask(Task):
     def run(self, predictor: Predictor, forward: Pass, saved: Arrays, advance: Advance) -> Arrays:
         scorer = TokenScorer(predictor, self.queries_of(forward.examples), self.vocabulary, self.batch_size)
         return scorer.run(forward, saved, advance)
+
+    def baseline(self, train: Examples, examples: Examples) -> Guess:
+        """Smoothed as by Witten and Bell (1991), so that a token that was never seen keeps a chance."""
+        tokens = train.y.ravel() if train.mask is None else train.y[train.mask]
+        counts = np.bincount(tokens, minlength=self.vocabulary)[: self.vocabulary]
+        chances = counts + (counts > 0).sum() / self.vocabulary
+        queries = self.queries_of(examples)
+        losses = -np.log(chances / chances.sum())[queries.targets]
+        parts = {"loss": losses, "error": queries.targets != counts.argmax()}
+        return Guess(
+            "token frequencies", {name: (each * queries.weights).sum(axis=1) for name, each in parts.items()}
+        )
 
     def show(self, examples: Examples, index: int, *, with_picture: bool = False) -> Example:
         length = None if examples.lengths is None else examples.lengths[index]

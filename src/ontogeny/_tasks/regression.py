@@ -9,6 +9,8 @@ from ontogeny._data.classes import measurements
 from ontogeny._data.examples import Examples
 from ontogeny._errors import InputError
 from ontogeny._runtime.cache import Arrays
+from ontogeny._stats.metrics import RMSE, Metric
+from ontogeny._tasks.base import Guess
 from ontogeny._tasks.inputs import Inputs
 from ontogeny._tasks.labelled import LabelledTask, Outputs
 
@@ -39,6 +41,22 @@ class Regression(LabelledTask):
             "loss": ((outputs - targets) ** 2).mean(axis=1),
             "error": np.abs(outputs - targets).mean(axis=1),
         }
+
+    def baseline(self, train: Examples, examples: Examples) -> Guess:
+        """Of rows in time, the last value is a guess too. The better one counts."""
+        targets, structure = self.targets(examples), examples.structure
+        guesses = {"the training mean": np.tile(self.targets(train).mean(axis=0), (len(targets), 1))}
+        if structure.times is not None:
+            groups = np.zeros(len(targets)) if structure.groups is None else structure.groups
+            order = np.lexsort((structure.times, groups))
+            follows = (np.diff(groups[order]) == 0) & (np.diff(structure.times[order]) > 0)
+            guesses["the last value"] = last = guesses["the training mean"].copy()
+            last[order[1:][follows]] = targets[order[:-1][follows]]
+        scored = (Guess(name, self.scores(outputs, targets)) for name, outputs in guesses.items())
+        return min(scored, key=lambda guess: guess.scores["loss"].mean())
+
+    def metric(self, train: Examples) -> Metric:
+        return RMSE
 
     def units(self, examples: Examples) -> tuple[float, float]:
         targets = self.targets(examples)

@@ -10,6 +10,7 @@ from markupsafe import Markup
 from ontogeny._schema.base import Result
 from ontogeny._views import words
 from ontogeny._views.charts import colour, encode, house_style
+from ontogeny._views.diagnosis import items_of
 from ontogeny._views.sections import Picture, View
 
 _TEMPLATES = jinja2.Environment(
@@ -44,6 +45,7 @@ def render_page(result: Result, view: View, *, with_png: bool = False) -> tuple[
         figures=inline,
         facts=view.facts(result),
         sections=sections,
+        diagnosis=items_of(result),
     )
     return words.visible(page), files
 

@@ -8,14 +8,26 @@ from rich.table import Table
 from rich.text import Text
 
 from ontogeny._schema.base import Result
+from ontogeny._views.diagnosis import items_of
 from ontogeny._views.sections import View
 from ontogeny._views.words import visible
+
+_SEVERITIES = {"problem": "bold red", "caution": "yellow", "healthy": "green"}
 
 
 def print_summary(result: Result, view: View, page: Path) -> None:
     console = Console()
     console.print()
-    console.print(_text(" ".join(view.sentences(result)), "bold"))
+    sentences, items = view.sentences(result), items_of(result)
+    console.print(_text(" ".join(sentences[:1] if items else sentences), "bold"))
+    if items:
+        listed = Table.grid(padding=(0, 2))
+        for item in items:
+            remedy = _text(f"\n{item.remedy} ({item.code})" * bool(item.remedy), "dim")
+            listed.add_row(
+                _text(item.severity, _SEVERITIES.get(item.severity, "")), _text(item.message) + remedy
+            )
+        console.print("", listed, *["", _text(" ".join(sentences[1:]))] * (len(sentences) > 1), sep="\n")
     for grid in view.grids(result):
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
         for column in grid.columns:

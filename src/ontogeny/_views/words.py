@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 
 from ontogeny._schema.base import Answer, Estimate, Interval
+from ontogeny._stats.course import Course
+from ontogeny._stats.metrics import Metric
 
 ABSENT = "–"
 
@@ -65,6 +67,17 @@ def in_percent(found: Estimate | None, unit: str = "%") -> str:
         return ABSENT
     low, high = (number(100 * bound, 1) for bound in found.interval)
     return f"{number(100 * found.mean, 1)}{unit} [{low}, {high}]"
+
+
+def score(metric: Metric, value: float) -> str:
+    return percent(value) if metric.is_share else figures(value)
+
+
+def change(metric: Metric, course: Course, start: int, end: int = -1, subject: str = "the held-out") -> str:
+    before, after = (
+        score(metric, 1 - level if metric.is_share else level) for level in course.levels[[start, end]]
+    )
+    return f"{subject} {metric.title} went from {before} to {after}"
 
 
 def counted(count: float, noun: str) -> str:

@@ -18,6 +18,7 @@ from ontogeny._models.loader import Loader
 from ontogeny._models.run import Run
 from ontogeny._models.user_code import FunctionSource, load_function
 from ontogeny._profiler.against import compare
+from ontogeny._profiler.diagnosis import check_gate, failed_on, ranked
 from ontogeny._profiler.profiler import Outcome, Profiler
 from ontogeny._profiler.schema import ProfileResult
 from ontogeny._profiler.seeds import summarise
@@ -45,6 +46,7 @@ def profile(
     forward: FunctionSource | None = None,
     task: str | None = None,
     only: str | Sequence[str] | None = None,
+    fail_on: str | Sequence[str] | None = None,
     orders: str | Sequence[int] | None = None,
     generator: str | None = None,
     sequences: int | None = None,
@@ -96,6 +98,7 @@ def profile(
         forward: Takes the model and a batch, and returns the logits.
         task: By default what the model and the data imply.
         only: The questions to answer. By default all.
+        fail_on: "problem", or codes of the diagnosis. Those that it holds are listed in `failed_on`.
         orders, generator, fit_tokens: The clones' orders, their generators' kind, and the budget of each.
         sampler, sweeps: The Markov chains that draw a masked model's clones.
         sequences, length: How many rows to score of each set, and the tokens in a row.
@@ -119,6 +122,7 @@ def profile(
     """
     arguments = dict(locals())
     options, asking = RunOptions.among(arguments), {each: each.options.among(arguments) for each in QUESTIONS}
+    check_gate(options.fail_on, options.only)
     prepare = None if transform is None else load_function(transform, "--transform")
     data = DataOptions.among(arguments)
     sources = Sources(train, reference, test, data.columns, tokenizer, labels, prepare, cache_in(out, cache))
@@ -167,11 +171,14 @@ def _report(profiler: Profiler, outcomes: list[Outcome], own: int, options: list
     }
     settings |= {"task": splits.task.name, "device": profiler.loader.device.type, **profiler.resolved}
     hashes = splits.hashes | {f"run_{number}": each.weights for number, each in enumerate(outcomes, start=1)}
+    diagnosis = ranked(finding for each in outcomes[:own] for finding in each.findings)
     result = ProfileResult(
         command="profile",
         task=splits.task.name,
         unit=splits.task.unit,
         generator=settings["generator"] if splits.used.vocabulary else "gaussian",
+        diagnosis=diagnosis,
+        failed_on=failed_on(diagnosis, settings["fail_on"]),
         runs=results[:own],
         against=results[own:],
         summary=summarise(results[:own]).model_copy(

@@ -22,6 +22,7 @@ class RunOptions(Options):
     steps: (
         Annotated[list[Annotated[int, Field(ge=0)]], BeforeValidator(listed), Field(min_length=1)] | None
     ) = None
+    fail_on: Annotated[list[str], BeforeValidator(listed)] = Field(default_factory=list)
     dtype: Dtype = "float32"
     allow_pickle: bool = False
     trust_remote_code: bool = False

@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from ontogeny._commands.profile import against
+from ontogeny._commands.profile.headline import headline, score_picture
 from ontogeny._profiler.schema import ProfileResult
 from ontogeny._questions.registry import QUESTIONS, Question
 from ontogeny._schema.profile import RunResult
 from ontogeny._views.sections import Section
 from ontogeny._views.tables import Column, Grid, Records
-from ontogeny._views.words import ABSENT, counted, number, sentence, spanned, step
+from ontogeny._views.words import ABSENT, counted, figures, number, sentence, spanned, step
 
 _MEANS = {
     "test_loss": "Test loss",
@@ -43,16 +44,17 @@ def facts(result: ProfileResult) -> str:
 
 
 def sentences(result: ProfileResult) -> list[str]:
-    run, told = result.runs[0], against.sentences(result)
+    """The first is the headline. A run that has not beaten its baseline gets no good news."""
+    run, told = result.runs[0], [*headline(result), *against.sentences(result)]
     if all(checkpoint.status != "ok" for checkpoint in run.checkpoints):
         return QUESTIONS[0].part("view").sentences(result)
     for question in _in_order(result):
-        if len(result.runs) == 1 and question.name == "trust" and run.keep and run.keep.decided_by:
-            told.append(f"Keep checkpoint {step(run.keep.step)}.")
-        if len(result.runs) == 1 or question.name == "order":
+        if question.name == "order" or (len(result.runs) == 1 and (not run.keep or run.keep.usable)):
             told += question.part("view").sentences(result)
         elif (
-            len(verdicts := {_verdict(each, question) for each in result.runs}) == 1 and None not in verdicts
+            len(verdicts := {_verdict(each, question) for each in result.runs}) == 1
+            and None not in verdicts
+            and all(each.keep and each.keep.usable for each in result.runs)
         ):
             told.append(
                 sentence(
@@ -97,6 +99,7 @@ def _verdicts(result: ProfileResult) -> list[Grid]:
         Column("Run"),
         *(Column(each.name.title()) for each in _JUDGES),
         Column("Held-out loss", "estimate"),
+        Column("Baseline", "diagnostic"),
         Column("Keep"),
     ]
     rows = [
@@ -107,7 +110,8 @@ def _verdicts(result: ProfileResult) -> list[Grid]:
                 for each in _JUDGES
             ),
             spanned(run.trust.mean, run.trust.interval),
-            ABSENT if keep.step is None else f"step {step(keep.step)}",
+            figures(run.baseline.loss if run.baseline else None),
+            "none" if not keep.usable else ABSENT if keep.step is None else f"step {step(keep.step)}",
         ]
         for run, keep in runs
     ]
@@ -116,14 +120,15 @@ def _verdicts(result: ProfileResult) -> list[Grid]:
             "Verdicts",
             columns,
             rows,
-            [f"Keep {keep.path}. {keep.reason}" for _, keep in runs[: len(result.runs)]],
+            [f"Keep {keep.path}. {keep.reason}" for _, keep in runs[: len(result.runs)] if keep.usable],
         )
     ]
 
 
 def sections(result: ProfileResult) -> list[Section]:
     first = result.runs[0]
-    found = [Section("At a glance", [replace(grid, title="")]) for grid in _verdicts(result)]
+    glance = [score_picture(result), *(replace(grid, title="") for grid in _verdicts(result))]
+    found = [Section("At a glance", glance)] * any(glance)
     found += filter(None, [against.section(result)])
     for question in _in_order(result):
         # Only the order question draws all seeds. The others' verdicts on them are in the table.

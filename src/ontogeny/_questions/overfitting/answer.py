@@ -7,9 +7,12 @@ import numpy as np
 import polars as pl
 
 from ontogeny._questions.history import NO_TEST, REAL, SEEN, Answered, History
+from ontogeny._questions.overfitting.findings import findings
 from ontogeny._questions.overfitting.schema import OverfittingAnswer
 from ontogeny._questions.overfitting.suspects import learning_curves, suspects_of
+from ontogeny._stats.course import Course
 from ontogeny._stats.intervals import Mean
+from ontogeny._stats.metrics import ACCURACY, LOSS
 
 if TYPE_CHECKING:
     from ontogeny._questions.overfitting.measure import OverfittingPlan
@@ -58,9 +61,22 @@ def answer(history: History, plan: "OverfittingPlan") -> Answered:
         "tempered_loss": history.means(tempered, splits.structure),
         "signal_to_noise": plan.signal_to_noise,
     }
-    chosen = [splits.structure.mean(each, splits.chooses) for each in tempered_or_plain]
-    verdict = _verdict(history.steps, apart, costs, held_out.rows, int(np.argmin(chosen[::-1])))
-    return Answered(OverfittingAnswer(**verdict, **fields))
+    differs = _objective_differs(history, plan, unit)
+    judged = ["metric"] if "metric" in costs else ["error"]
+    if not differs and not ("metric" in costs and _gained(history, splits, costs["tempered"].index)):
+        judged.insert(0, "tempered")
+    by = (
+        Course(tempered_or_plain, splits.structure)
+        if "tempered" in judged
+        else history.course(REAL, splits.metric, splits.structure)
+    )
+    harms = [costs[name] for name in judged if name in costs]
+    miscalibrated = bool(costs) and costs["loss"].clear and not differs and splits.task.classifies
+    verdict = _verdict(
+        history.steps, apart, harms, held_out.rows, by.best(splits.chooses), miscalibrated=miscalibrated
+    )
+    found = OverfittingAnswer(**verdict, **fields, objective_differs=differs)
+    return Answered(found, findings=list(findings(history, plan, found)))
 
 
 def files(history: History, plan: "OverfittingPlan") -> dict[str, pl.DataFrame]:
@@ -68,10 +84,24 @@ def files(history: History, plan: "OverfittingPlan") -> dict[str, pl.DataFrame]:
     return {"examples": examples.with_columns(pl.col("^fitted_at$").replace(-1, None))}
 
 
+def _objective_differs(history: History, plan: "OverfittingPlan", unit: float) -> bool:
+    """Class weights, label smoothing or a robust loss raise the plain loss even on training rows."""
+    losses = history.course(SEEN, LOSS, plan.seen.structure)
+    lowest = losses.best()
+    if not losses.rises(lowest, -1, max(0.05 * losses.levels[lowest], 0.005 * unit), len(history)):
+        return False
+    other = [-each for each in history[SEEN, "ranking"]] or history[SEEN, "error"]
+    return not Course(other, plan.seen.structure).rises(lowest, -1)
+
+
+def _gained(history: History, splits: "Splits", since: int) -> bool:
+    levels = history.course(REAL, splits.metric, splits.structure).levels
+    return bool(levels[-1] <= levels[since])
+
+
 def _verdict(
-    steps: list[int | None], apart: _Cost, costs: dict[str, _Cost], rows: int, best_from_end: int
+    steps: list[int | None], apart: _Cost, harms: list[_Cost], rows: int, best: int, *, miscalibrated: bool
 ) -> dict[str, Any]:
-    harms = [costs[name] for name in ("tempered", "error") if name in costs]
     shortfall = max([cost.shortfall for cost in harms] + [0 if apart.clear else apart.shortfall])
     harm = next((cost for cost in harms if cost.clear), None)
     if rows < FEWEST_ROWS or (harm is None and shortfall > 1):
@@ -79,7 +109,7 @@ def _verdict(
         reason = f"{rows:,} held-out rows are too few to show harm, or to rule it out."
         remedy = f"Hold out about {needed:,} rows like these, and let --sequences cover them."
         return {"status": "undecided", "reason": reason, "remedy": remedy, "rows_needed": needed}
-    if not costs and apart.clear:
+    if not harms and apart.clear:
         reason = (
             "Training loss is clearly below held-out loss, but one checkpoint cannot show whether that did "
             "harm."
@@ -87,8 +117,8 @@ def _verdict(
         return {"status": "undecided", "reason": reason, "remedy": "Add earlier checkpoints."}
     if harm is not None:
         return {"status": "answered", "verdict": "harmful", "best_step": steps[harm.index]}
-    verdict = "overconfident" if costs and costs["loss"].clear else "harmless" if apart.clear else "none"
-    return {"status": "answered", "verdict": verdict, "best_step": steps[::-1][best_from_end]}
+    verdict = "overconfident" if miscalibrated else "harmless" if apart.clear else "none"
+    return {"status": "answered", "verdict": verdict, "best_step": steps[best]}
 
 
 def _costs(history: History, splits: "Splits", tempered: list[np.ndarray]) -> dict[str, _Cost]:
@@ -107,8 +137,11 @@ def _costs(history: History, splits: "Splits", tempered: list[np.ndarray]) -> di
         mean = Mean.of((values[-1].astype(float) - values[index])[judges], structure[judges])
         return _Cost(mean, index, max(0.01 * level, 0.003 * unit), max(0.25 * level, 0.05 * unit))
 
-    return {
+    costs = {
         "loss": cost(history[REAL, "loss"], loss_unit),
         "tempered": cost(tempered, loss_unit),
         "error": cost(history[REAL, "error"], error_unit),
     }
+    if splits.metric.is_share and splits.metric is not ACCURACY:
+        costs["metric"] = cost(list(history.course(REAL, splits.metric, structure).values), 1.0)
+    return costs

@@ -4,6 +4,8 @@ from typing import Literal
 
 from ontogeny._schema.base import Answer, Estimate, Example, Series
 
+CODES = ("overfitting",)
+
 
 class Suspect(Example):
     mean_loss: float
@@ -24,6 +26,10 @@ class OverfittingAnswer(Answer):
     """Each cost is the last checkpoint's value minus that of the earlier checkpoint that was best by it."""
     tempered_cost: Estimate | None = None
     error_cost: Estimate | None = None
+    metric_cost: Estimate | None = None
+    """In the metric of `keep`, where that is not the accuracy or the loss. Above 0 is worse."""
+    objective_differs: bool = False
+    """Whether the training loss rose while the model got no worse: training lowered something else."""
     temperature: float | None = None
     tempered_loss: Series = ()
     rows_needed: int | None = None

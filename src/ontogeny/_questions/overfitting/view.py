@@ -33,6 +33,11 @@ def sentences(result: Profile) -> list[str]:
     answer, task = result.runs[0].overfitting, result.task
     if answer.verdict is None:
         return [] if answer.status == "skipped" else cannot_tell(answer, "whether overfitting did harm")
+    if answer.objective_differs and answer.verdict != "harmful":
+        return [
+            "The loss rose on training rows too, since training lowered another objective. That is not "
+            "overfitting."
+        ]
     # A run can also get worse without any gap, as when it diverges.
     culprit = "Overfitting" if answer.gap and answer.gap.interval[0] > 0 else "Training"
     return [
@@ -56,7 +61,9 @@ def sentences(result: Profile) -> list[str]:
 def _harm(answer: OverfittingAnswer, task: str | None) -> str:
     if task == "regression":
         return f"raised the squared error by {estimate(answer.tempered_cost)}"
-    if answer.error_cost and answer.error_cost.interval[0] > 0:
+    if answer.metric_cost and answer.metric_cost.interval[0] > 0:
+        return f"lowered its score by {in_percent(answer.metric_cost, ' points')}"
+    if answer.error_cost and answer.error_cost.interval[0] > 0 and not answer.metric_cost:
         return f"raised the error rate by {in_percent(answer.error_cost, ' points')}"
     return f"raised the loss by {estimate(answer.tempered_cost)} nats, even at the best temperature"
 
@@ -124,6 +131,7 @@ def _grid(answer: OverfittingAnswer, regression: bool) -> Grid | None:
         ("Cost of training on, in held-out loss", answer.loss_cost),
         ("Cost in loss at the best temperature", None if regression else answer.tempered_cost),
         (f"Cost in {'absolute error' if regression else 'error rate'}", answer.error_cost),
+        ("Cost in the metric that decides what to keep", answer.metric_cost),
     ]
     notes = (
         [f"The last checkpoint's best temperature is {number(answer.temperature)}."]

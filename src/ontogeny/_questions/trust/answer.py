@@ -1,12 +1,11 @@
 """How far a checkpoint's held-out loss can be trusted."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from jaxtyping import Bool
 
 from ontogeny._questions.history import CHECK, REAL, SEEN, Answered, History
+from ontogeny._questions.trust.leakage import Overlap, leakage
 from ontogeny._questions.trust.schema import ContextLoss, TrustAnswer
 from ontogeny._schema.held_out import Bound, Leak
 from ontogeny._stats import bounds
@@ -19,18 +18,6 @@ if TYPE_CHECKING:
     from ontogeny._questions.trust.measure import TrustPlan
 
 _FEWEST_ROWS_A_CONTEXT = 5
-
-
-@dataclass(frozen=True)
-class Overlap:
-    """What the held-out rows share with the training data."""
-
-    training_rows: int
-    exact: Bool[np.ndarray, " rows"]
-    near: Bool[np.ndarray, " rows"]
-    """The exact copies included."""
-    searched_all: bool
-    grouped: Bool[np.ndarray, " rows"] | None = None
 
 
 def answer(history: History, plan: "TrustPlan") -> Answered:
@@ -57,7 +44,8 @@ def answer(history: History, plan: "TrustPlan") -> Answered:
             bounds=found,
             leaks=() if overlap is None else _leaks(overlap, losses, structure),
             contexts=_contexts(kept["contexts"], structure) if "contexts" in kept else (),
-        )
+        ),
+        findings=list(leakage(history, splits, overlap)) if overlap else (),
     )
 
 

@@ -13,7 +13,7 @@ from ontogeny._models.loader import Loader
 from ontogeny._questions.history import CHECK, NO_TEST, History
 from ontogeny._questions.measurement import Measurement
 from ontogeny._questions.plan import NotApplicableError, Plan, Request
-from ontogeny._questions.trust.answer import Overlap
+from ontogeny._questions.trust.leakage import Overlap
 from ontogeny._questions.trust.measure_bound import PacBayes
 from ontogeny._runtime.cache import Arrays, Cache
 from ontogeny._runtime.keys import key_of
@@ -94,14 +94,13 @@ def _token_overlap(splits: CorpusSplits, cache: Cache) -> tuple[Overlap, Int[np.
 
 
 def _labelled_overlap(train: Examples, real: Examples, cache: Cache) -> Overlap:
-    found = cache.fetch(
-        "overlaps",
-        key_of(train.searched, real),
-        lambda: dict(zip(("exact", "near"), real.copies_in(train), strict=True)),
-    )
-    leaked = (
-        None
-        if train.documents is None or real.documents is None
-        else np.isin(real.documents, train.documents)
-    )
-    return Overlap(len(train), found["exact"], found["near"], len(train.searched) == len(train), leaked)
+    def compute() -> Arrays:
+        (exact, near), some = real.copies_in(train), min(500, len(train) // 2)
+        natural = train[:some].copies_in(train[some:])[1].mean() if near.mean() > 0.5 else 0.0
+        return {"exact": exact, "near": near, "natural": np.array(natural)}
+
+    found, leaked = cache.fetch("overlaps", key_of(train.searched, real), compute), None
+    if train.documents is not None and real.documents is not None:
+        leaked = np.isin(real.documents, train.documents)
+    whole = len(train.searched) == len(train)
+    return Overlap(len(train), found["exact"], found["near"], whole, leaked, float(found["natural"]))

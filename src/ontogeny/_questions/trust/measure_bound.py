@@ -1,6 +1,7 @@
 """The PAC-Bayes bound of a classifier with Gaussian noise on its weights."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 
 from ontogeny._data.examples import Examples
 from ontogeny._models.forward import NonFiniteError, Predictor
+from ontogeny._models.trials import with_noise
 from ontogeny._questions.measurement import Measurement
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.progress import ignore
@@ -54,13 +56,6 @@ class PacBayes(Measurement):
     def _noisy_error(
         self, predictor: Predictor, rows: Examples, deviation: float, rng: torch.Generator
     ) -> float:
-        centres = [(parameter, parameter.data) for parameter in predictor.model.parameters()]
-        try:
-            for parameter, centre in centres:
-                parameter.data = centre + deviation * torch.randn(centre.shape, generator=rng).to(centre)
+        with with_noise(predictor.model, deviation, rng), suppress(NonFiniteError):
             return self.task.run(predictor, Pass(self.task, rows), {}, ignore)["error"].mean()
-        except NonFiniteError:
-            return 1.0
-        finally:
-            for parameter, centre in centres:
-                parameter.data = centre
+        return 1.0

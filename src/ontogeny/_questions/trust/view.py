@@ -14,7 +14,10 @@ def sentences(result: Profile) -> list[str]:
         return (
             [] if run.trust.status == "skipped" else cannot_tell(run.trust, "how sure the held-out loss is")
         )
-    return headline(run.trust, "Its" if run.keep and run.keep.decided_by else "The", least_leak=0.01)
+    # The headline has the loss if that is the metric, and the diagnosis has the leaks.
+    return headline(run.trust, least_leak=0.01 if run.baseline is None else 1)[
+        int(bool(run.keep and run.keep.metric == "loss")) :
+    ]
 
 
 def sections(result: Profile) -> list[Section]:

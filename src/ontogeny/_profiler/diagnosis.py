@@ -1,0 +1,43 @@
+"""One ranked list of what is wrong, and the gate that it gives."""
+
+from collections.abc import Iterable, Sequence
+from typing import get_args
+
+from ontogeny._errors import InputError
+from ontogeny._questions.registry import QUESTIONS
+from ontogeny._schema.profile import Diagnosed, Severity
+
+_FIRST = ("no_better_than_baseline", "instability")
+_LAST = ("still_improving",)
+CODES = (*_FIRST, *(code for question in QUESTIONS for code in question.codes), *_LAST)
+"""Within a severity, in this order."""
+
+
+def ranked(findings: Iterable[Diagnosed]) -> list[Diagnosed]:
+    """Each run's worst for a code and a subject. A model that has learned nothing has nothing to overfit."""
+    ordered = sorted(
+        findings, key=lambda each: (get_args(Severity).index(each.severity), CODES.index(each.code))
+    )
+    useless = {each.run for each in ordered if (each.code, each.severity) == (_FIRST[0], "problem")}
+    firsts: dict[tuple[str, str, str], Diagnosed] = {}
+    for each in ordered:
+        if not (each.run in useless and each.code == "overfitting"):
+            firsts.setdefault((each.run, each.code, each.subject), each)
+    return list(firsts.values())
+
+
+def check_gate(gate: Sequence[str], only: Sequence[str] | None) -> None:
+    """A gate that can never close would pass every run."""
+    if unknown := [code for code in gate if code not in ("problem", *CODES)]:
+        raise InputError(
+            f"--fail-on does not know {unknown[0][:80]!r}.", f"Give problem, or any of: {', '.join(CODES)}."
+        )
+    for question in QUESTIONS:
+        if only is not None and question.name not in only and (unasked := set(gate) & set(question.codes)):
+            raise InputError(
+                f"--fail-on {min(unasked)} needs the question {question.name}.", "Add it to --only."
+            )
+
+
+def failed_on(diagnosis: Iterable[Diagnosed], gate: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(each.code for each in diagnosis if {each.code, each.severity} & set(gate)))

@@ -1,0 +1,79 @@
+"""Held-out rows that the training data gives away, and whether they flatter the score."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from jaxtyping import Bool
+
+from ontogeny._questions.history import REAL, History
+from ontogeny._schema.profile import Diagnosed
+from ontogeny._stats.course import is_clear
+from ontogeny._stats.intervals import FEWEST_ROWS, Mean
+from ontogeny._stats.metrics import LOSS, RowScores
+from ontogeny._views.words import score
+
+if TYPE_CHECKING:
+    from ontogeny._tasks.base import Splits
+
+_LEAST_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """What the held-out rows share with the training data."""
+
+    training_rows: int
+    exact: Bool[np.ndarray, " rows"]
+    near: Bool[np.ndarray, " rows"]
+    """The exact copies included."""
+    searched_all: bool
+    grouped: Bool[np.ndarray, " rows"] | None = None
+    natural: float = 0.0
+    """The share of training rows that repeat other training rows, where nearly all held-out rows do."""
+
+
+def leakage(history: History, splits: "Splits", overlap: Overlap) -> Iterator[Diagnosed]:
+    for leaked, how, remedy in (
+        (overlap.grouped, "are from groups that occur in training", "Split by group, and train again."),
+        (
+            overlap.near,
+            "repeat training data",
+            "Take the copies out of the held-out rows, or deduplicate before you split.",
+        ),
+    ):
+        if leaked is None or leaked.mean() <= _LEAST_SHARE:
+            continue
+        told = f"{leaked.sum():,} of the {len(leaked):,} held-out rows {how}"
+        if (~leaked).sum() >= FEWEST_ROWS:
+            flattered, effect = _effect(history.measured[history.kept][REAL], splits, leaked)
+        elif leaked is overlap.near and overlap.natural > 0.5:
+            flattered, effect = (
+                False,
+                "Training rows repeat each other too, so the inputs may just take few values.",
+            )
+        else:
+            flattered, effect = True, "So the score says next to nothing about new data."
+        yield history.finding(
+            "leakage", "problem" if flattered else "caution", None, f"{told}. {effect}", remedy
+        )
+
+
+def _effect(scores: RowScores, splits: "Splits", leaked: np.ndarray) -> tuple[bool, str]:
+    """Whether the leaked rows clearly flatter the metric or the loss, and by enough to matter."""
+    structure, told = splits.structure, []
+    for metric in (splits.metric, LOSS):
+        whole = metric.mean(scores, structure)
+        rest = metric.mean({name: each[~leaked] for name, each in scores.items()}, structure[~leaked])
+        values = metric.badness(scores)
+        advantage = Mean.of(values[~leaked], structure[~leaked]).minus(
+            Mean.of(values[leaked], structure[leaked])
+        )
+        told.append(
+            f"Without them the {metric.title} is {score(metric, rest.value)}, not "
+            f"{score(metric, whole.value)}."
+        )
+        if is_clear(advantage) and abs(rest.value - whole.value) > splits.size(metric, whole.value):
+            return True, told[-1]
+    return False, told[0]

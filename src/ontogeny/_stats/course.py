@@ -1,0 +1,70 @@
+"""The course of a score over a run's checkpoints, and what clearly happened in it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from ontogeny._schema.base import CONFIDENCE
+from ontogeny._stats.intervals import Mean
+from ontogeny._stats.structure import Structure
+
+WOBBLES = 3 * 2**0.5
+"""Three deviations of the difference between two checkpoints."""
+
+
+@dataclass(frozen=True)
+class Course:
+    values: Sequence[Float[np.ndarray, " rows"]]
+    """At each checkpoint. Lower is better."""
+    structure: Structure
+
+    @cached_property
+    def levels(self) -> Float[np.ndarray, " checkpoints"]:
+        return np.array([self.structure.mean(each) for each in self.values])
+
+    def rise(self, start: int, end: int, rows: np.ndarray | slice = slice(None)) -> Mean:
+        """Paired, row by row."""
+        return Mean.of((self.values[end].astype(float) - self.values[start])[rows], self.structure[rows])
+
+    def rises(self, start: int, end: int, size: float = 0, tries: int = 1) -> bool:
+        return self.levels[end] - self.levels[start] > size and is_clear(self.rise(start, end), size, tries)
+
+    def best(self, rows: np.ndarray | slice = slice(None)) -> int:
+        """Of equals, the last."""
+        means = [self.structure.mean(each, rows) for each in self.values]
+        return len(means) - 1 - int(np.argmin(means[::-1]))
+
+    def wobble(self, without: int | None = None) -> float:
+        """The optimiser's own noise, which is real on every row and means nothing.
+
+        It is a robust deviation from the second differences of the later half. Of only a few, most may belong
+        to one real event, so then the smallest counts.
+        """
+        later = [level for index, level in enumerate(self.levels) if index != without]
+        bends = np.abs(np.diff(later[max(0, min(len(later) // 2, len(later) - 5)) :], 2)) / 6**0.5
+        return 0.0 if len(bends) < 2 else 1.48 * float(np.median(bends) if len(bends) >= 5 else bends.min())
+
+    def worsening(
+        self, chooses: Bool[np.ndarray, " rows"], size: float, tries: int = 1
+    ) -> tuple[int, Mean] | None:
+        """The best checkpoint on the rows that choose and, if it is clear on the others, the rise since."""
+        best = self.best(chooses)
+        rise = self.rise(best, -1, ~chooses)
+        return (best, rise) if is_clear(rise, max(size, WOBBLES * self.wobble()), tries) else None
+
+    def jumps(self, size: float) -> list[int]:
+        """The checkpoints that are clearly worse than the one before."""
+        count = len(self.values)
+        return [
+            index
+            for index in range(1, count)
+            if self.rises(index - 1, index, max(size, WOBBLES * self.wobble(without=index)), count)
+        ]
+
+
+def is_clear(mean: Mean, size: float = 0, tries: int = 1) -> bool:
+    """Whether it is above `size`, and above 0 beyond doubt even if so many things were tried."""
+    return mean.value > size and mean.value > mean.half_width(1 - (1 - CONFIDENCE) / tries)
