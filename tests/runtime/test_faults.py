@@ -39,6 +39,25 @@ def test_after_kills_in_mid_write_the_rerun_gives_the_undisturbed_report(plain_r
     )
     assert len(list((tmp_path / "out").rglob("*.tmp"))) == 6
     assert ontogeny.profile(**options, progress=False) == ontogeny.profile(**plain_run, progress=False)
+    assert not list((tmp_path / "out").rglob("*.tmp"))
+
+
+ORPHANING = """
+import os, time
+from ontogeny._runtime.jobs import run_jobs, using
+
+def job(parent, advance):
+    os.kill(parent, 9)
+    time.sleep(100)
+
+with using(2, None):
+    run_jobs(job, [os.getpid()])
+"""
+
+
+def test_busy_and_idle_workers_end_with_a_killed_parent():
+    # They share its stdout, which is closed only when the last of them has gone.
+    assert subprocess.run([sys.executable, "-c", ORPHANING], capture_output=True, timeout=60).returncode == -9
 
 
 def test_a_full_disk_is_one_message_and_the_rerun_is_whole(plain_run, tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ontogeny import InputError
-from ontogeny._runtime.atomic import new_folder, write_text
+from ontogeny._runtime.atomic import new_folder, sweep, write_text
 from ontogeny._runtime.cache import Cache
 from ontogeny._runtime.keys import key_of
 
@@ -31,6 +31,24 @@ def test_a_damaged_entry_is_computed_again(tmp_path):
     (entry,) = (tmp_path / "kind").iterdir()
     entry.write_bytes(entry.read_bytes()[:-3])
     assert cache.fetch("kind", "key", lambda: {"x": np.array(3)})["x"] == 3
+
+
+def test_no_run_of_zeroed_bytes_changes_what_an_entry_gives(tmp_path):
+    cache, arrays = Cache(tmp_path), {"x": np.arange(1.0, 9.0), "y": np.array(True)}
+    cache.put("kind", "key", arrays)
+    (entry,) = (tmp_path / "kind").iterdir()
+    whole = entry.read_bytes()
+    np.testing.assert_equal(cache.get("kind", "key"), arrays)
+    for at in range(len(whole)):
+        entry.write_bytes((whole[:at] + bytes(4) + whole[at + 4 :])[: len(whole)])
+        assert (cache.get("kind", "key") is None) == any(whole[at : at + 4])
+
+
+def test_a_write_survives_a_sweep_by_another_command(tmp_path, monkeypatch):
+    sweeps = iter([tmp_path])
+    monkeypatch.setattr("os.fsync", lambda handle: [sweep(folder) for folder in sweeps])
+    write_text(tmp_path / "a", "new")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["new"]
 
 
 def test_a_full_disk_keeps_the_old_file_and_leaves_no_other(tmp_path, monkeypatch):

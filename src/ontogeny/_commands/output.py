@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ontogeny._commands.report import Report
-from ontogeny._runtime.atomic import make_folder
+from ontogeny._runtime.atomic import make_folder, sweep
 from ontogeny._runtime.cache import NO_CACHE, Cache
-from ontogeny._runtime.notes import noted
+from ontogeny._runtime.notes import Command, noted
+from ontogeny._runtime.out_folder import ALWAYS_WRITTEN, PAGE, RESULT, check_free
 from ontogeny._schema.base import Assumption, Notice, Provenance
 from ontogeny._schema.options import Options
 
@@ -18,9 +19,12 @@ AnyReport = TypeVar("AnyReport", bound=Report)
 
 
 def open_out(out: Folder | None) -> None:
-    """The folder is made now, so that one that cannot be written is refused before the long work."""
+    """A folder that cannot be written, or has a file in the way, is refused now, before the long work."""
     if out is not None:
-        make_folder(Path(out).expanduser())
+        folder = Path(out).expanduser()
+        make_folder(folder)
+        own = [name for command in noted(Command) for name in ALWAYS_WRITTEN.get(command.name, ())]
+        check_free(folder, [RESULT, PAGE, *own])
 
 
 def delivered(report: AnyReport, out: Folder | None) -> AnyReport:
@@ -45,7 +49,10 @@ def cache_in(out: Folder | None, cache: Folder | None) -> Cache:
 def open_cache(out: Folder | None, cache: Folder | None) -> Cache:
     store = cache_in(out, cache)
     open_out(out)
-    open_out(store.folder)
+    if store.folder is not None:
+        make_folder(store.folder)
+        if cache is not None:  # The one inside `out` is swept with it.
+            sweep(store.folder, "*/*")
     return store
 
 

@@ -13,8 +13,9 @@ from pydantic import ValidationError
 
 from ontogeny._commands.kinds import RESULTS, view_of
 from ontogeny._errors import InputError, file_errors
-from ontogeny._runtime.atomic import write_bytes, write_text
+from ontogeny._runtime.atomic import encoded
 from ontogeny._runtime.encodings import as_parquet
+from ontogeny._runtime.out_folder import PAGE, RESULT, write_result
 from ontogeny._schema.base import FORMAT, Result
 from ontogeny._views.page import in_frame, render_page
 from ontogeny._views.terminal import print_summary
@@ -68,18 +69,16 @@ class Report:
         return dict(np.load(content)) if name.endswith(".npz") else pl.read_parquet(content)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write report.json, report.html, the tables as Parquet, and each figure as SVG and PNG."""
-        folder = Path(folder).expanduser()
-        for name, content in self._files.items():
-            write_bytes(folder / name, content)
-        write_text(folder / "report.json", as_json(self) + "\n")
+        """Write report.json, report.html, the tables as Parquet, and each figure as SVG and PNG.
+
+        They take the place of an earlier result in `folder`. No other file is overwritten.
+        """
         page, figures = render_page(self._result, view_of(self._result), with_png=True)
-        write_text(folder / "report.html", page)
-        for name, content in figures.items():
-            write_bytes(folder / "figures" / name, content)
+        files = self._files | {RESULT: encoded(as_json(self) + "\n"), PAGE: encoded(page)}
+        files |= {f"figures/{name}": content for name, content in figures.items()}
         for name, table in view_of(self._result).records(self._result).items():
-            frame = pl.DataFrame(table.rows, schema=table.schema, orient="row")
-            write_bytes(folder / f"{name}.parquet", as_parquet(frame))
+            files[f"{name}.parquet"] = as_parquet(pl.DataFrame(table.rows, schema=table.schema, orient="row"))
+        write_result(Path(folder).expanduser(), files)
 
 
 def as_json(report: Report) -> str:

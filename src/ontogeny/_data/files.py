@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, TextIO
 from xopen import xopen
 
 from ontogeny._errors import InputError, describe, file_errors
+from ontogeny._runtime.notes import as_input
 
 MAX_LINE_CHARACTERS = 1 << 26
 MOST_EXPANSION = 200
@@ -100,7 +101,7 @@ def existing_path(given: str | os.PathLike[str], role: str) -> Path:
         raise InputError(
             "there is no such file or folder.", f"Check the path given for {role}.", str(given)[:200]
         )
-    return path
+    return as_input(path)
 
 
 class _Unpacked(io.RawIOBase):

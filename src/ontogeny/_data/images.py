@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from ontogeny._errors import InputError, describe
+from ontogeny._runtime.out_folder import without_own
 
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
 _THUMBNAIL = (96, 96)
@@ -18,7 +19,9 @@ def class_folders(folder: Path) -> dict[str, list[Path]]:
     found = {}
     for child in sorted(folder.iterdir(), key=lambda child: child.name):
         if child.is_dir() and not child.name.startswith((".", "__MACOSX")):
-            files = [file for file in child.rglob("*") if file.suffix.lower() in _SUFFIXES]
+            files = [
+                file for file in without_own(child.rglob("*"), folder) if file.suffix.lower() in _SUFFIXES
+            ]
             if files := sorted(file for file in files if not file.name.startswith(".")):
                 found[child.name] = files
     return found

@@ -10,6 +10,7 @@ import numpy as np
 from ontogeny._data.files import JSON_LINES, json_records, kind_of, open_text
 from ontogeny._data.tables import TABLES, read_table
 from ontogeny._errors import InputError
+from ontogeny._runtime.out_folder import without_own
 
 PASSAGE_CHARACTERS = 1 << 16
 
@@ -74,7 +75,7 @@ def _cut(blocks: Iterable[str]) -> Iterator[Passage]:
 def _files_in(folder: Path) -> list[Path]:
     files = sorted(
         file
-        for file in folder.rglob("*")
+        for file in without_own(folder.rglob("*"), folder)
         if file.is_file()
         and kind_of(file) in _IN_FOLDERS
         and not any(part.startswith(".") for part in file.relative_to(folder).parts)

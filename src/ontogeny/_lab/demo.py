@@ -9,14 +9,14 @@ from typing import Any
 import torch
 
 from ontogeny._clones.training import train
-from ontogeny._commands.output import Folder
+from ontogeny._commands.output import Folder, open_out
 from ontogeny._commands.profile.command import profile
 from ontogeny._commands.report import Report
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._models.recorder import Recorder
-from ontogeny._runtime.atomic import write_text
 from ontogeny._runtime.device import choose_device, private_randomness
 from ontogeny._runtime.jobs import using
+from ontogeny._runtime.out_folder import write_kept
 from ontogeny._runtime.progress import showing_progress, stage
 from ontogeny._schema.options import Options
 
@@ -49,11 +49,12 @@ def demo(
     seed, chosen = Options.among(locals()).seed, choose_device(device)
     with tempfile.TemporaryDirectory() as scratch, using(workers, cluster):
         run = Path(scratch if out is None else out).expanduser() / "demo-run"
+        open_out(out)
+        train_text, test_text = reference_text()
+        texts = {"demo-run/train.txt": train_text.encode(), "demo-run/test.txt": test_text.encode()}
+        write_kept(run.parent, texts)
         for earlier in run.glob("step-*/ontogeny.json"):
             shutil.rmtree(earlier.parent)
-        train_text, test_text = reference_text()
-        write_text(run / "train.txt", train_text)
-        write_text(run / "test.txt", test_text)
         with showing_progress(progress), private_randomness(seed):
             _train(run, train_text, Tokenizer.of_characters(train_text + test_text).backend, chosen)
         options: dict[str, Any] = _PROFILE | {"train": run / "train.txt", "test": run / "test.txt"}

@@ -14,6 +14,7 @@ from ontogeny._errors import InputError
 from ontogeny._lab.setup import LabOptions, Setup
 from ontogeny._runtime.device import choose_device
 from ontogeny._runtime.jobs import using
+from ontogeny._runtime.notes import taking_notes
 from ontogeny._runtime.progress import showing_progress
 
 
@@ -66,7 +67,8 @@ def lab() -> dict[str, str]: ...
 def lab(name: str, **options: Any) -> Report: ...
 
 
-def lab(  # type: ignore[misc]
+@taking_notes  # type: ignore[misc]
+def lab(
     name: str | None = None,
     *,
     quick: bool = False,

@@ -1,5 +1,6 @@
 """A private, disposable store of named arrays."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,9 @@ from ontogeny._runtime.atomic import write_bytes
 from ontogeny._runtime.keys import code_key, key_of
 
 Arrays = dict[str, np.ndarray]
+
+_CHECKSUM = "__checksum__"
+_ENTRY = re.compile(r"[0-9a-f]{32}\.safetensors")
 
 
 @dataclass(frozen=True)
@@ -28,18 +32,29 @@ class Cache:
         return arrays
 
     def get(self, kind: str, key: str) -> Arrays | None:
+        if self.folder is None:
+            return None
         try:
-            return None if self.folder is None else load_file(self.folder / _name(kind, key))
-        except (OSError, SafetensorError):
+            arrays = load_file(self.folder / _name(kind, key))
+            return arrays if np.array_equal(arrays.pop(_CHECKSUM), _checksum(arrays)) else None
+        except (OSError, SafetensorError, KeyError, TypeError):
             return None
 
     def put(self, kind: str, key: str, arrays: Arrays) -> None:
         if self.folder is not None:
-            content = save({name: np.asarray(array, order="C") for name, array in arrays.items()})
-            write_bytes(self.folder / _name(kind, key), content)
+            arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+            write_bytes(self.folder / _name(kind, key), save(arrays | {_CHECKSUM: _checksum(arrays)}))
 
 
 NO_CACHE = Cache(None)
+
+
+def is_entry(path: Path) -> bool:
+    return _ENTRY.fullmatch(path.name) is not None
+
+
+def _checksum(arrays: Arrays) -> np.ndarray:
+    return pack_text(key_of(sorted(arrays.items())))
 
 
 def _name(kind: str, key: str) -> str:

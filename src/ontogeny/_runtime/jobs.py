@@ -1,6 +1,9 @@
 """The one map over jobs: in this process, in several, or on a Dask cluster."""
 
+import os
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -124,6 +127,18 @@ def _run_packed(job: bytes, item: bytes, index: int, paths: list[str]) -> tuple[
     return index, pickle.loads(job)(pickle.loads(item), ignore)
 
 
+def _end_with(parent: int) -> None:
+    """A parent that is killed cannot stop its workers, so each one watches for being orphaned."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.25)
+        os._exit(1)
+
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
+
+
 def _in_processes(count: int, job: Job[Any, Any], items: dict[int, Any]) -> Iterator[tuple[int, Any]]:
     from concurrent.futures import BrokenExecutor
 
@@ -131,8 +146,9 @@ def _in_processes(count: int, job: Job[Any, Any], items: dict[int, Any]) -> Iter
 
     packed = _packed(job)
     calls = (delayed(_run_packed)(packed, _packed(item), index, sys.path) for index, item in items.items())
+    watching = {"initializer": _end_with, "initargs": (os.getpid(),)}
     try:
-        yield from Parallel(count, batch_size=1, return_as="generator_unordered")(calls)
+        yield from Parallel(count, batch_size=1, return_as="generator_unordered", **watching)(calls)
     except BrokenExecutor as error:
         remedy = "It may have run out of memory. Finished work is kept: run again, with fewer --workers."
         raise InputError("A worker process died.", remedy) from error

@@ -1,13 +1,16 @@
 """Keys that change whenever the content behind them does."""
 
 import hashlib
+import time
 from collections.abc import Iterable
 from dataclasses import fields, is_dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+_CLOCK_TICK_NS = 20_000_000
 
 
 def key_of(*parts: object) -> str:
@@ -45,6 +48,26 @@ def files_key(paths: Iterable[Path]) -> str:
         with path.open("rb") as handle:
             digests.append(hashlib.file_digest(handle, "sha256").hexdigest())
     return key_of(digests)
+
+
+def stamp_of(path: Path) -> tuple[int, ...]:
+    """Changes whenever the file is written or replaced."""
+    status = path.stat()
+    if 0 <= (age := time.time_ns() - status.st_ctime_ns) < _CLOCK_TICK_NS:
+        # A second write within one tick of the file system's clock would get the same dates.
+        time.sleep((_CLOCK_TICK_NS - age) / 1e9)
+        status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+def remembered_key(paths: Iterable[Path]) -> str:
+    """A digest of what the files hold, for which each is read once as long as it stays as it is."""
+    return key_of([_file_key(path, stamp_of(path)) for path in paths])
+
+
+@lru_cache(maxsize=1 << 16)
+def _file_key(path: Path, stamp: tuple[int, ...]) -> str:
+    return files_key([path])
 
 
 @cache

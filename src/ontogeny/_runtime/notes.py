@@ -1,8 +1,11 @@
 """What a command doubts or assumes on its way. The code that finds it says so, however deep it lies."""
 
+import os
 from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import wraps
+from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 from ontogeny._schema.base import Assumption, Notice
@@ -10,7 +13,24 @@ from ontogeny._schema.base import Assumption, Notice
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
 
-_notes: ContextVar[dict[Notice | Assumption, None]] = ContextVar("notes")
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+
+
+@dataclass(frozen=True)
+class Input:
+    """A file or folder that the command reads, and so must not write to."""
+
+    path: Path
+
+    @classmethod
+    def at(cls, path: Path) -> "Input":
+        return cls(Path(os.path.realpath(path)))
+
+
+_notes: ContextVar[dict[Notice | Assumption | Command | Input, None]] = ContextVar("notes")
 
 
 def taking_notes(command: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
@@ -18,7 +38,7 @@ def taking_notes(command: Callable[Arguments, Value]) -> Callable[Arguments, Val
 
     @wraps(command)
     def noting(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Value:
-        token = _notes.set({})
+        token = _notes.set({Command(command.__name__): None})
         try:
             return command(*arguments, **keywords)
         finally:
@@ -36,6 +56,11 @@ def assume(about: str, assumed: str, remedy: str, *, doubt: str | None = None) -
     _notes.get({})[Assumption(about=about, assumed=assumed, remedy=remedy)] = None
     if doubt is not None:
         warn(doubt, f"{assumed} {remedy}")
+
+
+def as_input(path: Path) -> Path:
+    _notes.get({})[Input.at(path)] = None
+    return path
 
 
 def noted(kind: type[Value]) -> tuple[Value, ...]:

@@ -16,16 +16,18 @@ from ontogeny._commands.report import Report
 from ontogeny._data.tokens import Data
 from ontogeny._data.writers import Spelling
 from ontogeny._errors import InputError
-from ontogeny._runtime.atomic import make_folder, write_bytes
+from ontogeny._runtime.atomic import make_folder
 from ontogeny._runtime.device import choose_device
 from ontogeny._runtime.jobs import using
 from ontogeny._runtime.keys import key_of
-from ontogeny._runtime.notes import taking_notes
+from ontogeny._runtime.notes import as_input, taking_notes
+from ontogeny._runtime.out_folder import check_free, check_named, write_kept, write_named
 from ontogeny._runtime.progress import showing_progress, stage
 from ontogeny._views.clones import mixing_notices
 
 _DEFAULT_SEQUENCES = 1000
 _MOST_TOKENS = 1 << 28
+_GENERATOR = f"generator{saving.SUFFIX}"
 
 
 class CloneReport(Report):
@@ -89,7 +91,7 @@ def clone(
     chosen = choose_device(device)
     name = name_of(data, "the data")
     if name.endswith(saving.SUFFIX):
-        source = reopen(Path(name).expanduser(), options, chosen)
+        source = reopen(as_input(Path(name).expanduser()), options, chosen)
     else:
         source = read_data(data, name, options, tokenizer, chosen, cache_in(out, cache))
     target = _target(save, out, name, source)
@@ -99,10 +101,14 @@ def clone(
     with showing_progress(progress), using(workers, cluster):
         fitted = source.saved or fit_generator(source, options, chosen, store)
         if out is not None and source.saved is None:
-            write_bytes(Path(out, f"generator{saving.SUFFIX}").expanduser(), saving.encode_generator(fitted))
+            write_kept(Path(out).expanduser(), {_GENERATOR: saving.encode_generator(fitted)})
         rows, result = _sample(fitted, source, options, name)
     if target is not None:
-        write_bytes(target, source.spelling.file_content(rows, target, options.text_column))
+        content = source.spelling.file_content(rows, target, options.text_column)
+        if save is None:
+            write_kept(target.parent, {target.name: content})
+        else:
+            write_named(target, content)
         result = result.model_copy(update={"saved_to": str(target)})
     return delivered(CloneReport(result, rows, source.spelling), out)
 
@@ -115,6 +121,12 @@ def _target(save: Folder | None, out: Folder | None, name: str, source: Source) 
     if target.resolve() == Path(name).expanduser().resolve():
         raise InputError("the clones would overwrite their own data.", "Give --save another name.", target)
     make_folder(target.parent)
+    if save is None:
+        check_free(target.parent, [target.name])
+    else:
+        check_named(target)
+    if out is not None and source.saved is None:
+        check_free(Path(out).expanduser(), [_GENERATOR])
     return target
 
 
