@@ -3,6 +3,8 @@ from torch import nn
 
 from ontogeny._models.find import find_run
 from ontogeny._models.loader import Loader
+from ontogeny._runtime.notes import noted, taking_notes
+from ontogeny._schema.base import Assumption, Notice
 from ontogeny._tasks.registry import TASKS
 
 
@@ -27,3 +29,10 @@ def assert_same_weights(first, second):
 
 def steps_in(folder):
     return [checkpoint.step for checkpoint in find_run(folder).checkpoints]
+
+
+@taking_notes
+def with_notes(function, *arguments, **options):
+    """What it returns, the codes of its warnings, and its assumptions as one text."""
+    value = function(*arguments, **options)
+    return value, [each.code for each in noted(Notice)], " ".join(each.assumed for each in noted(Assumption))

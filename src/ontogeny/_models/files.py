@@ -6,7 +6,6 @@ import pathlib
 import pickle
 import re
 import zipfile
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,16 +13,19 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors import safe_open
-from safetensors.torch import load_file
+from safetensors.torch import load, load_file
 
 from ontogeny._errors import InputError, describe
+from ontogeny._models.distributed import INDEX_FILE, distributed_files, read_distributed
 from ontogeny._models.names import is_weight_file
 from ontogeny._models.run import UnreadableError
 
 RECORD_FILE = "ontogeny.json"
 RECORD_FORMAT = 1
 
-_STEP_KEYS = ("global_step", "step", "iter_num", "iteration")
+_MAPPED_FROM = 1 << 30
+"""Only files this large are mapped: if a trainer rewrites a mapped file, reading it ends the process."""
+_CONFIGS = ("adapter_config.json", "config.json")
 _USUAL_FILES = ("model.safetensors", "pytorch_model.bin", "adapter_model.safetensors", "adapter_model.bin")
 # Classes that training scripts leave in checkpoints and that run no code when they are rebuilt.
 _HARMLESS: list[Any] = [
@@ -33,7 +35,10 @@ _HARMLESS: list[Any] = [
     np.ndarray,
     np.float64(0).__reduce__()[0],
     np.zeros(0).__reduce__()[0],
-    *{type(np.dtype(code)) for code in "?bBhHiIlLqQefd"},
+    # The same two, where NumPy 1 kept them.
+    (np.float64(0).__reduce__()[0], "numpy.core.multiarray.scalar"),
+    (np.zeros(0).__reduce__()[0], "numpy.core.multiarray._reconstruct"),
+    *{type(np.dtype(code)) for code in "?bBhHiIlLqQefdUS"},
 ]
 
 
@@ -46,37 +51,43 @@ def weight_files(path: Path) -> list[Path]:
             return [path / name]
         if shards := json_in(path / f"{name}.index.json").get("weight_map"):
             return [path / shard for shard in sorted(set(shards.values()))]
-    files = [file for file in path.iterdir() if is_weight_file(file)]
-    return files if len(files) == 1 else []
+    with suppress(FileNotFoundError):  # Its trainer has just deleted it.
+        files = [file for file in path.iterdir() if is_weight_file(file)]
+        return distributed_files(path) or (files if len(files) == 1 else [])
+    return []
+
+
+def stored_files(path: Path) -> list[Path]:
+    """The weights, and the files that say which model they belong to."""
+    folder = home_of(path)
+    patterns = (*_CONFIGS, "*.py") if folder.is_dir() else ()
+    with suppress(FileNotFoundError):
+        return weight_files(path) + [file for pattern in patterns for file in sorted(folder.glob(pattern))]
+    return []
+
+
+def home_of(path: Path) -> Path:
+    """The folder, if `path` is its one file of weights and has a configuration beside it."""
+    configured = any(path.with_name(name).is_file() for name in _CONFIGS) if path.is_file() else False
+    return path.parent if configured and weight_files(path.parent) == [path] else path
 
 
 def read_checkpoint(path: Path, *, allow_pickle: bool) -> Any:
     """What was saved: a state dict, or a dictionary that holds one."""
-    contents = [_read_file(file, allow_pickle) for file in weight_files(path)]
-    if not contents:
-        raise UnreadableError("it holds no weights")
-    return contents[0] if len(contents) == 1 else {key: part[key] for part in contents for key in part}
-
-
-def stored_step(path: Path, *, allow_pickle: bool) -> int | None:
-    """The step that the checkpoint itself states."""
-    if path.is_dir():
-        record = json_in(path / RECORD_FILE)
-        if record.get("format", RECORD_FORMAT) != RECORD_FORMAT:
-            cause = f"it was recorded in format {record['format']}, which this version cannot read."
-            raise InputError(cause, "Upgrade Ontogeny.", path)
-        stated = record or json_in(path / "trainer_state.json")
-        if stated or any((path / name).is_file() for name in ("config.json", "adapter_config.json")):
-            return _step_in(stated)
     files = weight_files(path)
-    if len(files) != 1:
-        return None
-    try:
-        return _step_in(
-            _header(files[0]) if _is_safetensors(files[0]) else _read_file(files[0], allow_pickle)
-        )
-    except UnreadableError:
-        return None
+    if not files:
+        raise UnreadableError("it holds no weights")
+    if len(files) == 1 or files[0].name == INDEX_FILE:
+        return _read_file(files[0], allow_pickle)
+    return {key: tensor for file in files for key, tensor in _read_file(file, allow_pickle).items()}
+
+
+def read_settings(files: list[Path], *, allow_pickle: bool) -> Any:
+    """What was saved beside the weights, which stay on the disk where the format allows it."""
+    if len(files) == 1 and _is_safetensors(files[0]):
+        return _header(files[0])
+    is_whole = len(files) == 1 or any(file.name == INDEX_FILE for file in files)
+    return _read_file(files[0], allow_pickle, lazily=True) if is_whole else {}
 
 
 def logged_loss(path: Path) -> float | None:
@@ -95,15 +106,6 @@ def tensor_names(path: Path) -> list[str]:
             with safe_open(file, framework="pt") as handle:
                 names += handle.keys()
     return names
-
-
-def _step_in(content: Any) -> int | None:
-    for key in _STEP_KEYS if isinstance(content, Mapping) else ():
-        value = content.get(key)
-        value = value.item() if getattr(value, "shape", None) == () else value
-        if re.fullmatch(r"[0-9]+(\.0)?", str(value)):
-            return int(float(value))
-    return None
 
 
 def json_in(path: Path) -> dict[str, Any]:
@@ -126,12 +128,15 @@ def _header(path: Path) -> dict[str, str]:
         raise UnreadableError(describe(error)) from error
 
 
-def _read_file(path: Path, allow_pickle: bool) -> Any:
+def _read_file(path: Path, allow_pickle: bool, *, lazily: bool = False) -> Any:
     try:
+        mapped = lazily or path.stat().st_size >= _MAPPED_FROM
         if _is_safetensors(path):
-            return load_file(path)
+            return load_file(path) if mapped else load(path.read_bytes())
         with torch.serialization.safe_globals(_HARMLESS):
-            mapped = zipfile.is_zipfile(path)
+            if path.name == INDEX_FILE:
+                return read_distributed(path, allow_pickle=allow_pickle, scalars_only=lazily)
+            mapped = mapped and zipfile.is_zipfile(path)
             return torch.load(path, map_location="cpu", weights_only=not allow_pickle, mmap=mapped)
     except Exception as error:  # A damaged file can fail in any way.
         refused = re.search(r"GLOBAL (\S+)", str(error))

@@ -11,17 +11,25 @@ from typing import TypeAlias
 from torch import nn
 
 from ontogeny._errors import InputError, file_errors
-from ontogeny._models.adapters import base_folder
-from ontogeny._models.files import stored_step, weight_files
+from ontogeny._models.base_model import base_checkpoint, base_folder
+from ontogeny._models.files import home_of, stored_files, weight_files
 from ontogeny._models.hub import hub_run
 from ontogeny._models.names import is_set_aside, is_weight_file, step_in_name
+from ontogeny._models.numbering import (
+    NAME_THE_STEP,
+    ONE_RUN_A_FOLDER,
+    check_one_run,
+    epoch_in_name,
+    steps_in_names,
+)
+from ontogeny._models.progress import Progress, check_succession, check_versions, stored_progress
 from ontogeny._models.run import Checkpoint, Run
+from ontogeny._runtime.notes import as_input, assume
 from ontogeny._schema.base import Notice
 
 RunSource: TypeAlias = str | os.PathLike[str] | nn.Module
 
 _HUB_NAME = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?")
-_NAME_THE_STEP = "Put the step in each name, as in step_100.pt, or record the run with ontogeny.Recorder."
 
 
 def find_run(source: RunSource, *, steps: Collection[int] | None = None, allow_pickle: bool = False) -> Run:
@@ -33,7 +41,7 @@ def find_run(source: RunSource, *, steps: Collection[int] | None = None, allow_p
     path = Path(source).expanduser()
     with file_errors(source, "read this run", "Check the path and its permissions."):
         if str(source) and path.exists():
-            run = _local_run(path, allow_pickle)
+            run = _local_run(as_input(path), allow_pickle)
         elif isinstance(source, str) and _could_be_on_hub(source):
             run = hub_run(source, thin=steps is None)
         else:
@@ -47,7 +55,12 @@ def _could_be_on_hub(name: str) -> bool:
 
 
 def _local_run(path: Path, allow_pickle: bool) -> Run:
-    found = [_checkpoint(entry, allow_pickle) for entry in _entries(path)]
+    entries = _entries(path)
+    progress = _progress_of(entries, path, allow_pickle)
+    found = [
+        Checkpoint(stated.step, str(entry), entry.absolute(), tuple(stored_files(entry.absolute())))
+        for entry, stated in progress.items()
+    ]
     stepped = [checkpoint for checkpoint in found if checkpoint.step is not None]
     if not found:
         raise InputError(
@@ -58,17 +71,22 @@ def _local_run(path: Path, allow_pickle: bool) -> Run:
         )
     if not stepped and len(found) > 1:
         cause = f"the order of {_listed(found)} is ambiguous: neither names nor contents state a step."
-        raise InputError(cause, _NAME_THE_STEP, path)
+        raise InputError(cause, NAME_THE_STEP, path)
     notices = []
     if stepped and (left_out := [checkpoint for checkpoint in found if checkpoint.step is None]):
-        message = f"{path}: left out {_listed(left_out)}, for which no step is stated. {_NAME_THE_STEP}"
+        message = f"{path}: left out {_listed(left_out)}, for which no step is stated. {NAME_THE_STEP}"
         notices.append(Notice(code="step_unknown", message=message))
     ordered = _one_per_step(stepped, path) or found
+    check_succession([(Path(each.path), progress[Path(each.path)]) for each in ordered], path)
+    check_versions(entries, path)
     homes = (path, *(Path(checkpoint.path) for checkpoint in reversed(ordered)))
     if Path(ordered[0].path) == path:
         homes += (path.absolute().parent,)
-    homes += tuple(filter(None, [base_folder(Path(ordered[0].path))]))
-    return Run(str(path), tuple(ordered), tuple(home for home in homes if home.is_dir()), tuple(notices))
+    folders = (home_of(Path(checkpoint.path).absolute()) for checkpoint in reversed(ordered))
+    adapter = next(filter(base_folder, folders), None)
+    homes += tuple(filter(None, [adapter and base_folder(adapter)]))
+    base = None if adapter is None else base_checkpoint(adapter)
+    return Run(str(path), tuple(ordered), tuple(filter(Path.is_dir, homes)), tuple(notices), base)
 
 
 def _entries(path: Path) -> list[Path]:
@@ -95,11 +113,37 @@ def _is_checkpoint_folder(folder: Path) -> bool:
     )
 
 
-def _checkpoint(path: Path, allow_pickle: bool) -> Checkpoint:
-    step = stored_step(path, allow_pickle=allow_pickle)
-    return Checkpoint(
-        step_in_name(path.absolute().name) if step is None else step, str(path), path.absolute()
-    )
+def _progress_of(entries: list[Path], folder: Path, allow_pickle: bool) -> dict[Path, Progress]:
+    """What each checkpoint stores, completed from its name. One that only repeats another is dropped."""
+    stored = {entry: stored_progress(entry, allow_pickle=allow_pickle) for entry in entries}
+    names = {entry: entry.absolute().name for entry in entries}
+    check_one_run(list(names.values()), folder)
+    steps = steps_in_names([names[entry] for entry in entries if stored[entry].step is None], folder)
+    progress = {
+        entry: replace(
+            each,
+            step=steps.get(names[entry], each.step),
+            epoch=epoch_in_name(names[entry]) if each.epoch is None else each.epoch,
+        )
+        for entry, each in stored.items()
+    }
+    if len(entries) > 1 and all(each.step is None for each in progress.values()):
+        return _by_epoch(progress, folder)
+    # Where the names count epochs, timm's last.pth.tar is a copy of the checkpoint with its epoch.
+    counted = {each.epoch for each in progress.values() if each.step is not None and each.step == each.epoch}
+    return {
+        entry: each for entry, each in progress.items() if each.step is not None or each.epoch not in counted
+    }
+
+
+def _by_epoch(progress: dict[Path, Progress], folder: Path) -> dict[Path, Progress]:
+    epochs = [each.epoch for each in progress.values()]
+    if any(epoch is None or epoch % 1 for epoch in epochs):
+        return progress
+    if len(set(epochs)) < len(epochs) and not any("best" in entry.name for entry in progress):
+        return progress
+    assume(str(folder), "No checkpoint states a step, so its epoch stands for it.", NAME_THE_STEP)
+    return {entry: replace(each, step=int(each.epoch or 0)) for entry, each in progress.items()}
 
 
 def _one_per_step(checkpoints: list[Checkpoint], folder: Path) -> list[Checkpoint]:
@@ -112,7 +156,7 @@ def _one_per_step(checkpoints: list[Checkpoint], folder: Path) -> list[Checkpoin
         named = [checkpoint for checkpoint in same if step_in_name(Path(checkpoint.path).name) is not None]
         if len(named) > 1:
             cause = f"{_listed(named)} are all at step {step}, so their order is ambiguous."
-            raise InputError(cause, "Keep one run in each folder, and name several runs one by one.", folder)
+            raise InputError(cause, ONE_RUN_A_FOLDER, folder)
         ordered.append((named or same)[0])
     return ordered
 

@@ -32,21 +32,17 @@ def hub_run(name: str, *, thin: bool) -> Run:
     branches, why_none = _step_branches(name)
     if not branches:
         notice = Notice(code="no_step_revisions", message=f"{name}: {why_none}, so only `main` is profiled.")
-        return Run(name, (Checkpoint(None, name, partial(_download, name, "main")),), (home,), (notice,))
+        return Run(name, (Checkpoint(None, name, partial(download, name, "main")),), (home,), (notice,))
     steps, notices = sorted(branches), []
     if thin and len(steps) > MOST_REVISIONS:
         message = f"{name}: {MOST_REVISIONS} of {len(steps)} revisions are profiled. --steps chooses others."
         steps = log_spaced(steps, MOST_REVISIONS)
         notices.append(Notice(code="revisions_sampled", message=message))
     checkpoints = (
-        Checkpoint(step, f"{name}@{branches[step]}", partial(_download, name, branches[step]))
+        Checkpoint(step, f"{name}@{branches[step]}", partial(download, name, branches[step]))
         for step in steps
     )
     return Run(name, tuple(checkpoints), (home,), tuple(notices))
-
-
-def download(name: str) -> Path:
-    return _download(name, "main")
 
 
 def _step_branches(name: str) -> tuple[dict[int, str], str]:
@@ -58,7 +54,7 @@ def _step_branches(name: str) -> tuple[dict[int, str], str]:
     return {int(match[1]): match[0] for match in matches}, "it has no stepN revisions"
 
 
-def _download(name: str, revision: str) -> Path:
+def download(name: str, revision: str) -> Path:
     try:
         folder = _snapshot(name, revision, [*_SMALL_FILES, "model*.safetensors"])
         if not any(folder.glob("model*.safetensors")):

@@ -1,8 +1,7 @@
 """From a checkpoint to a model that is ready to be scored."""
 
-import copy
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,16 +10,18 @@ import torch
 from torch import nn
 
 from ontogeny._errors import InputError, describe
-from ontogeny._models.adapters import base_folder, base_key, load_adapted
+from ontogeny._models.adapters import load_adapted
 from ontogeny._models.architectures import Claimant
-from ontogeny._models.files import read_checkpoint, weight_files
+from ontogeny._models.base_model import base_folder, load_base
+from ontogeny._models.building import built, copied
+from ontogeny._models.distributed import distributed_files
+from ontogeny._models.files import home_of, read_checkpoint, stored_files, weight_files
 from ontogeny._models.pretrained import load_pretrained
 from ontogeny._models.run import Checkpoint, UnreadableError
-from ontogeny._models.state_dicts import load_weights
-from ontogeny._models.user_code import running_user_code
+from ontogeny._models.state_dicts import load_weights, unmap
 from ontogeny._models.vision import timm_model
 from ontogeny._runtime.device import private_randomness
-from ontogeny._runtime.keys import files_key, key_of
+from ontogeny._runtime.keys import key_of, remembered_key
 
 
 @dataclass(frozen=True)
@@ -40,28 +41,37 @@ class Loader:
     def load(self, checkpoint: Checkpoint) -> nn.Module:
         """A model of our own: a live one is copied, so that its owner finds it as it was."""
         source = checkpoint.resolve()
-        with private_randomness(0):
+        with private_randomness(0), _while_stored(checkpoint, source):
             if isinstance(source, nn.Module):
-                model = _copied(source)
+                model = copied(source)
             elif self.build is not None:
                 content = read_checkpoint(source, allow_pickle=self.allow_pickle)
-                model = _built(self.build, content, checkpoint.path).to(self.dtype)
-                load_weights(model, content, checkpoint.path)
+                model = built(self.build, source, content, self.dtype, checkpoint.path)
             else:
-                model = self._load_pretrained(source, checkpoint.path)
-        model.to(self.device, self.dtype).eval()
-        return model
+                model = self._load_pretrained(home_of(source), checkpoint)
+        return unmap(model.to(self.device, self.dtype).eval())
 
-    def _load_pretrained(self, source: Path, where: str) -> nn.Module:
-        folder = source.parent if source.is_file() and weight_files(source.parent) == [source] else source
+    def _load_pretrained(self, folder: Path, checkpoint: Checkpoint) -> nn.Module:
+        where = checkpoint.path
         options: dict[str, Any] = {
             "tasks": self.tasks,
             "dtype": self.dtype,
             "allow_pickle": self.allow_pickle,
             "trust_remote_code": self.trust_remote_code,
         }
+        if checkpoint.base_of is not None:
+            saved = read_checkpoint(checkpoint.base_of, allow_pickle=self.allow_pickle)
+            return load_base(checkpoint.base_of, saved, where, self.task, **options)
         if base_folder(folder) is not None:
             return load_adapted(folder, where, self.task, **options)
+        if any(file.name.startswith("adapter_model.") for file in weight_files(folder)):
+            raise UnreadableError("its adapter_config.json is missing or damaged")
+        if distributed_files(folder):
+            raise InputError(
+                "torch.distributed.checkpoint wrote it, so it does not say how to build the model.",
+                "Pass --model FILE.py:FUNCTION, where the function returns the nn.Module.",
+                where,
+            )
         if not (folder / "config.json").is_file():
             raise InputError(
                 "it holds weights without a config.json, so the architecture is unknown.",
@@ -75,18 +85,39 @@ class Loader:
 
 
 def content_key(checkpoint: Checkpoint) -> str:
-    """A digest of the checkpoint as it is stored, found without loading it."""
+    """A digest of the checkpoint as it is stored, found without loading it. To ask again costs little."""
     source = checkpoint.resolve()
     if isinstance(source, nn.Module):
         return weights_key(source)
-    files = weight_files(source)
-    if source.is_dir():
-        files += sorted(
-            [*source.glob("config.json"), *source.glob("*.py"), *source.glob("adapter_config.json")]
-        )
+    with _while_stored(checkpoint, source):
+        own = checkpoint.base_of or source
+        base = base_folder(home_of(own))
+        files = stored_files(own) + ([] if base is None else stored_files(base))
+        return key_of(remembered_key(files), checkpoint.base_of is None)
+
+
+@contextmanager
+def _while_stored(checkpoint: Checkpoint, source: Path | nn.Module) -> Iterator[None]:
+    """A checkpoint that is being deleted can fail in any way, or even pass for another. It is unreadable."""
+    if isinstance(source, nn.Module):
+        yield
+        return
+
+    files = [source, *checkpoint.files]
+
+    def check() -> None:
+        if gone := next((file for file in files if not file.exists()), None):
+            raise UnreadableError(f"{gone.name} is missing")
+
     try:
-        base = base_folder(source)
-        return files_key(files) if base is None else key_of(files_key(files), base_key(base))
+        files += stored_files(source)
+        check()
+        if not weight_files(source):
+            raise UnreadableError("it holds no weights")
+        try:
+            yield
+        finally:
+            check()
     except OSError as error:
         raise UnreadableError(describe(error)) from error
 
@@ -96,27 +127,3 @@ def weights_key(model: nn.Module) -> str:
     return key_of(
         [key_of(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()) for tensor in tensors]
     )
-
-
-def _copied(model: nn.Module) -> nn.Module:
-    with running_user_code(
-        "Copying the model", "Save its state dict, and profile that with a model function."
-    ):
-        return copy.deepcopy(model)
-
-
-def _built(build: Callable[..., Any], content: Any, where: str) -> nn.Module:
-    if isinstance(build, nn.Module):
-        return _copied(build)
-    first = next(iter(inspect.signature(build).parameters.values()), None)
-    wants_checkpoint = (
-        first is not None
-        and first.kind in (first.POSITIONAL_ONLY, first.POSITIONAL_OR_KEYWORD)
-        and (first.default is first.empty or first.default is None)
-    )
-    remedy = "It must return the nn.Module. If it has a parameter, that is the loaded checkpoint."
-    with running_user_code("the --model function", remedy, where):
-        model = build(content) if wants_checkpoint else build()
-    if not isinstance(model, nn.Module):
-        raise InputError(f"The --model function returned a {type(model).__name__}.", remedy)
-    return model

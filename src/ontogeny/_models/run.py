@@ -20,6 +20,10 @@ class Checkpoint:
     """How the report names it."""
     source: Path | nn.Module | Callable[[], Path] = field(repr=False)
     """A file or folder, a live model, or a function that downloads the folder."""
+    files: tuple[Path, ...] = field(default=(), repr=False, compare=False)
+    """Those that it had when it was found. A trainer may delete them at any time."""
+    base_of: Path | None = None
+    """For a base model, the adapter whose task and vocabulary it is loaded with."""
 
     def resolve(self) -> Path | nn.Module:
         return self.source if isinstance(self.source, Path | nn.Module) else self.source()
@@ -33,3 +37,5 @@ class Run:
     homes: tuple[Path, ...] = ()
     """The folders in which to look for its tokenizer, likeliest first."""
     notices: tuple[Notice, ...] = ()
+    base: Checkpoint | None = None
+    """For a run of adapters, the model that they were trained on, at step 0."""

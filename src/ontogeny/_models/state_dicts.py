@@ -1,28 +1,58 @@
 """Putting saved tensors into a model, all of them or not at all."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
 from torch import nn
 
 from ontogeny._errors import InputError
+from ontogeny._models.names import is_set_aside
+from ontogeny._models.renaming import is_average, renamed
+from ontogeny._runtime.notes import assume
+
+Place = tuple[str, ...]
+"""The keys that lead to a state dict within a checkpoint."""
 
 _HOLDERS = ("state_dict", "model_state_dict", "model", "model_state", "net", "module")
-_WRAPPERS = {"module", "model", "_orig_mod"}
+_DEEPEST = 4
+_LOAD_THEM = "let the --model function take the checkpoint as its parameter and call load_state_dict itself."
 _REMEDY = "Make the --model function build the architecture that this checkpoint was saved from."
 
 
 def load_weights(model: nn.Module, content: Any, where: str) -> None:
     """No tensor stays at its random start, and no saved tensor is dropped."""
     own = model.state_dict()
-    saved = _matched(_state_in(content, where), own)
+    states = dict(_states_in(content))
+    fitting = [place for place, state in states.items() if _fits(model, state)]
+    place = _usual_place(content)
+    # A tensor at the top, such as a last loss, does not make the whole checkpoint the state dict.
+    if place is None or (place == () and fitting and place not in fitting):
+        place = _only_place(fitting or list(states), where)
+    saved, prefix, averages = renamed(_at(content, place), own)
+    _check(model, saved, where)
+    model.load_state_dict(saved, strict=False)
+    if prefix is not None:
+        under = f"under the prefix {prefix!r}" if prefix else "without the prefix that they have in the model"
+        assume("--model", f"The weights were saved {under}.", f"To match them otherwise, {_LOAD_THEM}")
+    others = [_shown(each) for each in fitting if each != place]
+    others = others or [_shown((key,)) for key in _averages_in(content) if (key,) != place[:1]]
+    if others := others or [f"tensors such as {key!r}" for key in averages[:1]]:
+        scored = _shown(place) + (f" under {prefix!r}" if prefix else "")
+        assumed = f"The checkpoints hold a second set of weights, as an average (EMA) is: {others[0]}."
+        remedy = f"To score the others, {_LOAD_THEM}"
+        assume("--model", f"{assumed} Those in {scored} are scored.", remedy, doubt="other_weights")
+
+
+def _check(model: nn.Module, saved: Mapping[str, Any], where: str) -> None:
+    own, buffers = model.state_dict(), dict(model.named_buffers())
     loaded: dict[tuple[int, torch.Size], str] = {}
     for key, tensor in saved.items():
         if key not in own:
-            if key in dict(model.named_buffers()):
+            if key in buffers:
                 continue
-            raise misfit(f"it holds {key!r}, which the model does not have", _REMEDY, where)
+            remedy = f"{_REMEDY} To use only a part of it, {_LOAD_THEM}"
+            raise misfit(f"it holds {key!r}, which the model does not have", remedy, where)
         if isinstance(tensor, torch.Tensor):
             if tensor.shape != own[key].shape:
                 raise misfit(wrong_shape(key, tensor.shape, own[key].shape), _REMEDY, where)
@@ -32,7 +62,29 @@ def load_weights(model: nn.Module, content: Any, where: str) -> None:
     for key, tensor in own.items():
         if key not in saved and isinstance(tensor, torch.Tensor) and memory_of(tensor) not in loaded:
             raise misfit(f"{key!r} is missing from it", _REMEDY, where)
-    model.load_state_dict(saved, strict=False)
+
+
+def unmap(model: nn.Module) -> nn.Module:
+    """Copy the tensors that still lie in a mapped file, and would change with it. Ties are kept."""
+    copies: dict[tuple[Any, ...], torch.Tensor] = {}
+    for tensor in (*model.parameters(), *model.buffers()):
+        # Memory that torch did not allocate itself cannot be resized.
+        if tensor.layout == torch.strided and not tensor.untyped_storage().resizable():
+            view = (*memory_of(tensor), tensor.stride(), tensor.dtype)
+            if view not in copies:
+                copies[view] = tensor.detach().clone()
+            tensor.data = copies[view]
+    return model
+
+
+def tensors_in(content: Any, depth: int = 0) -> Iterator[torch.Tensor]:
+    if isinstance(content, torch.Tensor):
+        yield content
+    elif isinstance(content, nn.Module):
+        yield from (*content.parameters(), *content.buffers())
+    elif isinstance(content, Mapping | list | tuple) and depth <= _DEEPEST:
+        for part in content.values() if isinstance(content, Mapping) else content:
+            yield from tensors_in(part, depth + 1)
 
 
 def memory_of(tensor: torch.Tensor) -> tuple[int, torch.Size]:
@@ -50,32 +102,61 @@ def wrong_shape(key: str, saved: torch.Size, expected: torch.Size) -> str:
     return f"{key!r} has shape {tuple(saved)}, where the model has {tuple(expected)}"
 
 
-def _state_in(content: Any, where: str) -> Mapping[str, Any]:
-    if isinstance(content, nn.Module):
-        return content.state_dict()
+def _usual_place(content: Any) -> Place | None:
     if isinstance(content, Mapping):
         for holder in _HOLDERS:
             if isinstance(content.get(holder), Mapping | nn.Module):
-                return _state_in(content[holder], where)
-        if any(isinstance(value, torch.Tensor) for value in content.values()):
-            return content
+                inner = _usual_place(content[holder])
+                return None if inner is None else (holder, *inner)
+    return () if _is_state(content) else None
+
+
+def _only_place(places: list[Place], where: str) -> Place:
+    plain = [place for place in places if not is_average(" ".join(place))] or places
+    if len(plain) == 1:
+        return plain[0]
+    if plain:
+        cause = f"it holds several state dicts, such as {_shown(plain[0])} and {_shown(plain[1])}."
+        raise InputError(cause, f"To choose one, {_LOAD_THEM}", where)
     remedy = "Save model.state_dict(), alone or under the key 'state_dict' or 'model'."
     raise InputError("it holds no state dict.", remedy, where)
 
 
-def _matched(saved: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
-    """Rename the keys that wrappers changed. The model's own keys decide, so a real `module` survives."""
-    tensors = {
-        str(key): value for key, value in saved.items() if key in own or isinstance(value, torch.Tensor)
-    }
-    for prefix in ("", "module.", "model.", "_orig_mod."):
-        stripped = {key.removeprefix(prefix): value for key, value in tensors.items()}
-        if len(stripped) == len(tensors) and stripped.keys() <= own.keys():
-            return stripped
-    by_bare_key = {_bare(key): key for key in own}
-    renamed = {by_bare_key.get(_bare(key), key): value for key, value in tensors.items()}
-    return renamed if len(by_bare_key) == len(own) and len(renamed) == len(tensors) else tensors
+def _states_in(content: Any, place: Place = ()) -> Iterator[tuple[Place, Mapping[str, Any]]]:
+    if _is_state(content):
+        yield place, _at(content, ())
+    if isinstance(content, Mapping) and len(place) < _DEEPEST:
+        for key, part in content.items():
+            if isinstance(key, str) and not is_set_aside(key):
+                yield from _states_in(part, (*place, key))
 
 
-def _bare(key: str) -> str:
-    return ".".join(part for part in key.split(".") if part not in _WRAPPERS)
+def _averages_in(content: Any) -> list[str]:
+    """Some libraries keep an average as a plain list of tensors."""
+    parts = content.items() if isinstance(content, Mapping) else ()
+    named = [(str(key), part) for key, part in parts if not isinstance(part, torch.Tensor)]
+    return [key for key, part in named if is_average(key) and any(each.ndim for each in tensors_in(part))]
+
+
+def _is_state(content: Any) -> bool:
+    return isinstance(content, nn.Module) or (
+        isinstance(content, Mapping) and any(isinstance(value, torch.Tensor) for value in content.values())
+    )
+
+
+def _fits(model: nn.Module, state: Mapping[str, Any]) -> bool:
+    try:
+        _check(model, renamed(state, model.state_dict()).tensors, "")
+    except InputError:
+        return False
+    return True
+
+
+def _at(content: Any, place: Place) -> Mapping[str, Any]:
+    for key in place:
+        content = content[key]
+    return content.state_dict() if isinstance(content, nn.Module) else content
+
+
+def _shown(place: Place) -> str:
+    return "checkpoint" + "".join(f"[{key!r}]" for key in place)

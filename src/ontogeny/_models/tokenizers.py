@@ -8,6 +8,7 @@ from typing import Any
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._errors import InputError, describe
 from ontogeny._models.pretrained import quietly, refuse_remote_code
+from ontogeny._runtime.notes import as_input
 
 _TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model", "spiece.model")
 
@@ -37,7 +38,7 @@ def _as_backend(source: Any, trust_remote_code: bool) -> Any:
         return transformers.PreTrainedTokenizerFast(tokenizer_object=source)
     if not isinstance(source, str | os.PathLike):
         return source
-    path = Path(source).expanduser()
+    path = as_input(Path(source).expanduser())
     if path.is_dir() and not _holds_tokenizer(path):
         # From a bare config.json, AutoTokenizer would build a tokenizer with an empty vocabulary.
         raise FileNotFoundError("the folder has no tokenizer files")

@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 from ontogeny._errors import InputError, describe
 from ontogeny._runtime.jobs import USER_MODULE
 from ontogeny._runtime.keys import files_key, key_of
+from ontogeny._runtime.notes import as_input
 
 FunctionSource: TypeAlias = str | Callable[..., Any]
 
@@ -54,7 +55,7 @@ def load_function(source: FunctionSource, option: str) -> Callable[..., Any]:
     path = Path(file).expanduser().resolve()
     if not path.is_file():
         raise InputError("there is no such file.", f"Check the path given for {option}.", file)
-    module = _imported(path)
+    module = _imported(as_input(path))
     function = getattr(module, name, None)
     if not callable(function):
         own = [
