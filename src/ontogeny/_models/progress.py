@@ -45,7 +45,8 @@ def check_succession(run: Sequence[tuple[Path, Progress]], folder: Path) -> None
     counted = [(path, progress) for path, progress in run if progress.epoch is not None]
     for (first, earlier), (second, later) in pairwise(counted):
         if (earlier.epoch or 0, earlier.ends_epoch) > (later.epoch or 0, False):
-            sign = f"{second.name} has a later step than {first.name}, yet lies earlier by its epoch"
+            how = "which ended the same epoch" if earlier.epoch == later.epoch else "but an earlier epoch"
+            sign = f"{second.name} has a later step than {first.name}, {how}"
             # A run that was resumed may count its epochs anew, but still writes its steps in order.
             if not _written_in_order([path for path, _ in run]):
                 remedy = f"{ONE_RUN_A_FOLDER} Count steps from the start of the run, not of the epoch."
@@ -83,9 +84,16 @@ def _progress_in(content: Any) -> Progress:
     return Progress(
         next((int(step) for step in steps if step is not None and step.is_integer()), None),
         _number(_at(content, "epoch")),
-        _at(content, "loops", "fit_loop", "epoch_loop.batch_progress", "is_last_batch") is True,
+        _ends_epoch(content),
         {str(entry.get("step")): str(entry["loss"]) for entry in logged},
     )
+
+
+def _ends_epoch(content: Any) -> bool:
+    """What Lightning saves after `fit` is past the last batch too, but states the epoch that comes next."""
+    loop = _at(content, "loops", "fit_loop")
+    is_last = _at(loop, "epoch_loop.batch_progress", "is_last_batch") is True
+    return is_last and _at(loop, "epoch_progress", "current", "started") != _at(content, "epoch")
 
 
 def _at(content: Any, *keys: str) -> Any:
