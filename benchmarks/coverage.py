@@ -9,7 +9,7 @@ import numpy as np
 import statsmodels.api as sm
 
 from ontogeny._stats.intervals import Mean
-from ontogeny._stats.structure import Structure, looks_dependent
+from ontogeny._stats.structure import looks_dependent
 from tests import series
 
 RUNS = 2000
@@ -21,17 +21,11 @@ def squared(rng, rows, phi):
     return (2 * np.log(losses) + 0.25) ** 2, structure, 1.0
 
 
-def long_memory(rng, rows, hurst=0.8):
-    """Fractional Gaussian noise, by circulant embedding."""
-    lags = np.arange(rows + 1.0)
-    covariance = ((lags + 1) ** (2 * hurst) - 2 * lags ** (2 * hurst) + np.abs(lags - 1) ** (2 * hurst)) / 2
-    spectrum = np.fft.rfft(np.r_[covariance, covariance[-2:0:-1]]).real
-    latent = np.fft.irfft(np.sqrt(spectrum) * np.fft.rfft(rng.normal(size=2 * rows)))[:rows]
-    return np.exp(0.5 * latent - 0.125), Structure(times=np.arange(rows)), 1.0
-
-
 CELLS = {
     "independent, 2,000": partial(series.autoregressive, rows=2000, phi=0),
+    "independent, 200": partial(series.autoregressive, rows=200, phi=0),
+    "independent 0/1, 500": partial(series.sticky, rows=500, stay=0),
+    "AR(0.5), 500": partial(series.autoregressive, rows=500, phi=0.5),
     "AR(0.9), 2,000": partial(series.autoregressive, rows=2000, phi=0.9),
     "AR(0.99), 2,000": partial(series.autoregressive, rows=2000, phi=0.99),
     "AR(0.99), squared, 2,000": partial(squared, rows=2000, phi=0.99),
@@ -39,7 +33,11 @@ CELLS = {
     "30 groups": partial(series.grouped, groups=30),
     "30 groups, 0/1": partial(series.grouped, groups=30, binary=True),
     "sticky 0/1, 2,000": partial(series.sticky, rows=2000),
-    "long memory, 20,000": partial(long_memory, rows=20_000),
+    **{
+        f"long memory (Hurst {hurst}), {rows:,}": partial(series.long_memory, rows=rows, hurst=hurst)
+        for hurst in (0.7, 0.8, 0.9)
+        for rows in (500, 2000, 20_000)
+    },
 }
 
 
@@ -47,12 +45,15 @@ def one_run(losses, structure, truth):
     ours, lags = Mean.of_losses(losses, structure), int(4 * (len(losses) / 100) ** (2 / 9))
     hac = sm.OLS(losses, np.ones(len(losses))).fit(cov_type="HAC", cov_kwds={"maxlags": lags}).conf_int()[0]
     covered = [low <= truth <= high for low, high in (Mean.of(losses).interval(), hac, ours.interval())]
-    return *covered, bool(ours.doubts)
+    return *covered, bool(ours.doubts), covered[-1] or bool(ours.doubts)
 
 
 def main():
     rng = np.random.default_rng(0)
-    print("| Losses | Naive | HAC | Ontogeny | Says `reliable: false` |\n|---|---|---|---|---|")
+    print(
+        "| Losses | Naive | HAC | Ontogeny | Says `reliable: false` | Covers or warns "
+        "|\n|---|---|---|---|---|---|"
+    )
     for name, draw in CELLS.items():
         shares = np.mean([one_run(*draw(rng)) for _ in range(RUNS)], axis=0)
         print(f"| {name} | " + " | ".join(f"{100 * share:.1f}" for share in shares) + " |", flush=True)

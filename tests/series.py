@@ -14,6 +14,15 @@ def autoregressive(rng, rows, phi):
     return np.exp(0.5 * latent - 0.125), Structure(times=np.arange(rows)), 1.0
 
 
+def long_memory(rng, rows, hurst=0.8):
+    """Fractional Gaussian noise, by circulant embedding."""
+    lags = np.arange(rows + 1.0)
+    covariance = ((lags + 1) ** (2 * hurst) - 2 * lags ** (2 * hurst) + np.abs(lags - 1) ** (2 * hurst)) / 2
+    spectrum = np.fft.rfft(np.r_[covariance, covariance[-2:0:-1]]).real
+    latent = np.fft.irfft(np.sqrt(spectrum) * np.fft.rfft(rng.normal(size=2 * rows)))[:rows]
+    return np.exp(0.5 * latent - 0.125), Structure(times=np.arange(rows)), 1.0
+
+
 def sticky(rng, rows, rate=0.1, stay=0.99):
     """A 0/1 loss that is drawn afresh only now and then."""
     spells = np.cumsum(rng.random(rows) > stay)

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from ontogeny._stats.auc import auc_values
 from ontogeny._stats.intervals import Mean
-from ontogeny._stats.series import autocorrelation_time, mixing_coefficients
+from ontogeny._stats.series import autocorrelation_time, long_run, mixing_coefficients
 from ontogeny._stats.structure import Structure, looks_dependent
 from tests import series
 
@@ -112,3 +112,20 @@ def test_a_split_keeps_groups_whole_and_classes_balanced(seed):
     assert np.bincount(parts).tolist() == [30, 15, 15]
     parts = Structure().split(60, (0.6, 0.4), rng, groups)
     assert np.bincount(groups[parts == 0]).tolist() == [3] * 12
+
+
+@pytest.mark.parametrize(("hurst", "rows"), [(0.7, 500), (0.7, 5000), (0.8, 2000), (0.9, 500), (0.9, 5000)])
+def test_under_long_memory_the_interval_covers_or_is_doubted(hurst, rows):
+    rng = np.random.default_rng(0)
+    means = [Mean.of_losses(*series.long_memory(rng, rows, hurst)[:2]) for _ in range(500)]
+    assert np.mean([covers(mean, 1) or bool(mean.doubts) for mean in means]) >= 0.93
+    assert np.mean([covers(mean, 1) for mean in means]) >= 0.9
+
+
+@pytest.mark.parametrize(("phi", "rows"), [(0, 500), (0.5, 2000), (0.9, 2000), (0.9, 10_000)])
+def test_short_memory_is_not_taken_for_long(phi, rows):
+    rng = np.random.default_rng(0)
+    latent = [np.log(series.autoregressive(rng, rows, phi)[0]) for _ in range(300)]
+    found = [long_run(each - each.mean()) for each in latent]
+    assert np.mean([each.remembers for each in found]) <= 0.01
+    assert np.mean([each.widened for each in found]) <= 0.1

@@ -25,6 +25,10 @@ _DOUBTS = {
         "The loss drifts more slowly than the series is long.",
         "Hold out a longer period, or read the score as being about this period alone.",
     ),
+    "long_memory": (
+        "Rows resemble each other at every distance, so the interval is widened by an unsure amount.",
+        "Read the score as being about this period alone, or hold out a far longer one.",
+    ),
     "few_errors": (
         f"Fewer than {FEWEST_EVENTS} independent errors, or successes, were seen.",
         "Hold out more data.",

@@ -9,10 +9,12 @@ from scipy import special
 
 from ontogeny._schema.base import CONFIDENCE, Estimate, Interval
 from ontogeny._stats.series import long_run, pooled_in_time
-from ontogeny._stats.structure import Structure, linearised
+from ontogeny._stats.structure import Structure, all_equal, linearised
 
 Shape = Literal["signed", "positive", "binary", "share"]
-Doubt = Literal["few_rows", "few_groups", "short_series", "drift", "few_errors", "outliers", "constant"]
+Doubt = Literal[
+    "few_rows", "few_groups", "short_series", "drift", "long_memory", "few_errors", "outliers", "constant"
+]
 
 INDEPENDENT = Structure()
 FEWEST_ROWS = 20
@@ -44,11 +46,9 @@ class Mean:
         """With both groups and times, the wider of the two intervals."""
         values = np.asarray(values, dtype=np.float64)
         if structure.weights is not None:
-            values, shape = (
-                linearised(values * structure.weights, structure.weights),
-                "share" if shape == "binary" else shape,
-            )
-        residuals = values - values.mean()
+            values = linearised(values * structure.weights, structure.weights)
+            shape = "share" if shape == "binary" else shape
+        residuals = np.zeros(len(values)) if all_equal(values) else values - values.mean()
         start = _independent(float(values.mean()), residuals, shape)
         readings = []
         if structure.groups is not None and structure.groups.max() > 0:
@@ -122,13 +122,13 @@ def clopper_pearson(hits: float, size: float, confidence: float = CONFIDENCE) ->
 
 def _independent(value: float, residuals: np.ndarray, shape: Shape) -> Mean:
     rows, doubts = len(residuals), list[Doubt]()
-    squares = float(residuals @ residuals) if residuals.min() < residuals.max() else 0.0
+    squares = float(residuals @ residuals)
     if shape != "binary":
         if rows < FEWEST_ROWS:
             doubts.append("few_rows")
         if squares == 0:
             doubts.append("constant")
-        elif FEWEST_EVENTS * np.einsum("i,i,i", residuals, residuals, residuals) ** 2 > squares**3:
+        elif FEWEST_EVENTS * np.einsum("i,i,i", *[residuals / squares**0.5] * 3) ** 2 > 1:
             # rows / skewness² counts the extreme rows, as the number of errors does for a 0/1 loss.
             doubts.append("outliers")
     error = (squares / max(rows - 1, 1) / rows) ** 0.5
@@ -161,6 +161,10 @@ def _ordered(start: Mean, residuals: np.ndarray, times: Int[np.ndarray, " rows"]
         doubts.append("short_series")
     if slow.drifts:
         doubts.append("drift")
+    if slow.remembers:
+        doubts.append("long_memory")
+    if slow.widened and slow.variance:
+        effective = min(effective, float(residuals @ residuals) / slow.variance)
     return replace(
         start,
         standard_error=slow.variance**0.5 / start.rows if start.standard_error else 0.0,

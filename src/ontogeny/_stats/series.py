@@ -6,9 +6,13 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import fft, special
 
+from ontogeny._stats.long_memory import MOST_COSINES, long_memory
+
 _MOST_POINTS = 1 << 17
 _LOW, _NEXT = 8, 56
 _BINS = 8
+# A wider interval costs less than a false alarm, so it takes far less evidence.
+_ODDS_TO_WIDEN, _ODDS_TO_DOUBT = 0.5, 150
 
 
 def pooled_in_time(
@@ -37,20 +41,27 @@ class LongRun:
     time: float
     drifts: bool
     """Whether the slowest movements are stronger than the autocorrelation time explains."""
+    widened: bool
+    """Whether `variance` allows for long memory."""
+    remembers: bool
+    """Whether long memory is beyond doubt."""
 
 
 def long_run(series: Float[np.ndarray, " points"]) -> LongRun:
     """From the few slowest cosines, each corrected for the slope of an AR(1) spectrum."""
     n, time = len(series), autocorrelation_time(series)
     phi = (time - 1) / (time + 1)
-    cosines = fft.dct(series, norm="ortho")[1 : 1 + _LOW + _NEXT]
-    angles = np.pi * np.arange(1, len(cosines) + 1) / n
-    power = cosines**2 * (1 + phi**2 - 2 * phi * np.cos(angles)) / (1 - phi) ** 2
+    squares = fft.dct(series, norm="ortho")[1 : 1 + MOST_COSINES] ** 2
+    angles = np.pi * np.arange(1, len(squares) + 1) / n
+    power = (squares * (1 + phi**2 - 2 * phi * np.cos(angles)) / (1 - phi) ** 2)[: _LOW + _NEXT]
     degrees = min(int(np.clip(n // (10 * time), 4, _LOW)), len(power))
     drifts = len(power) > 2 * _LOW and (
         power[:_LOW].mean() > special.fdtri(_LOW, len(power) - _LOW, 0.99) * power[_LOW:].mean()
     )
-    return LongRun(n * float(power[:degrees].mean()), degrees, time, bool(drifts))
+    odds, factor = long_memory(squares, n, degrees)
+    widened, remembers = (bool(odds > np.log(least)) for least in (_ODDS_TO_WIDEN, _ODDS_TO_DOUBT))
+    variance = n * float(power[:degrees].mean()) * (factor if widened else 1)
+    return LongRun(variance, degrees, time, bool(drifts), widened, remembers)
 
 
 def mixing_coefficients(values: Float[np.ndarray, " rows"], lags: list[int]) -> list[float]:

@@ -9,6 +9,8 @@ from jaxtyping import Float, Int
 from ontogeny._schema.base import RowKind
 from ontogeny._stats.series import autocorrelation_time, pooled_in_time
 
+ROUNDING = 1e-12
+"""Numbers that differ by a smaller part than this are taken as equal."""
 _FEWEST_STRETCHES = 20
 _NEIGHBOURS = 8
 
@@ -74,13 +76,18 @@ def ranks(values: np.ndarray) -> Int[np.ndarray, " rows"]:
     return np.unique(values, return_inverse=True)[1]
 
 
+def all_equal(values: Float[np.ndarray, " rows"]) -> bool:
+    """But for rounding."""
+    return bool(values.max() - values.min() <= ROUNDING * abs(values[0]))
+
+
 def looks_dependent(values: Float[np.ndarray, " rows"], labels: np.ndarray | None = None) -> bool:
     """Whether neighbouring rows resemble each other beyond chance, and by enough to matter.
 
     Rows that are sorted by label resemble their neighbours without depending on them, so each label's own
     mean is taken out first. Labels that come and go in runs are dependence.
     """
-    if values.min() == values.max():
+    if all_equal(values):
         return False
     residuals = values - values.mean()
     if labels is not None and _in_one_run_each(labels):
