@@ -64,3 +64,18 @@ def test_rank_clusters_and_signal_to_noise():
     assert geometry.signal_to_noise(noise, positive) < 0.15
     noise[:, 0] += 5 * (2 * positive - 1)
     assert geometry.signal_to_noise(noise, positive) == pytest.approx(400 * 25 / 500, rel=0.1)
+
+
+@pytest.mark.parametrize("width", [8, 96])
+def test_among_many_rows_copies_are_found_without_comparing_all_pairs(width):
+    rng = np.random.default_rng(0)
+    train, test = rng.normal(size=(20_000, width)), rng.normal(size=(3000, width))
+    typical = copies._nearest(test, train, same=False)[2]
+    test[:400] = train[:400]
+    test[100:400] += 0.1 * typical * rng.normal(size=(300, width)) / width**0.5
+    exact, near = copies.Sketches(test, 0.2).copies_in(copies.Sketches(train, 0.2))
+    assert np.flatnonzero(exact).tolist() == list(range(100))
+    assert near[:400].mean() >= 0.99 and near[400:].mean() < 0.001
+    assert sum(len(asked) * len(among) for asked, among in copies._cells(test, train)) < 2048 * len(test)
+    clusters = copies.Sketches(np.vstack([train[:3000], test[:400]]), 0.2).clusters()
+    assert (clusters[:400] == clusters[3000:]).mean() >= 0.99 and clusters.max() + 1 >= 2995

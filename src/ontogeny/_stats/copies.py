@@ -1,5 +1,6 @@
 """How much of one set of rows stands, word for word or nearly, in another."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,8 @@ _MOSTLY = 0.8
 _DISTANCES_AT_ONCE = 1 << 23
 _TYPICAL_NEIGHBOUR = 10
 _MOST_ROWS_FOR_NEAR = 30_000
+_MOST_ROWS_FOR_ALL_PAIRS = 2048
+_TREES, _LEAF = 8, 256
 
 
 def copied_share(
@@ -109,17 +112,66 @@ def _nearest(points: np.ndarray, source: np.ndarray, *, same: bool) -> tuple[np.
     own, others = (
         (each - centre).astype(np.float64 if source.shape[1] < 8 else np.float32) for each in (points, source)
     )
-    halves, nearest, tenths = (others**2).sum(axis=1) / 2, [], []
-    rank = min(_TYPICAL_NEIGHBOUR, len(source) - same) - 1
-    for rows in np.array_split(np.arange(len(own)), 1 + len(own) * len(others) // _DISTANCES_AT_ONCE):
-        excess = halves - own[rows] @ others.T
-        if same:
-            excess[np.arange(len(rows)), rows] = np.inf
-        nearest.append(excess.argmin(axis=1))
-        sample = slice(None, None, 1 + len(own) // 256)
-        tenths.append(
-            2 * np.partition(excess[sample], rank, axis=1)[:, rank] + (own[rows[sample]] ** 2).sum(axis=1)
-        )
-    found = np.concatenate(nearest)
+    halves = (others**2).sum(axis=1) / 2
+    found, least = np.zeros(len(own), np.int64), np.full(len(own), np.inf)
+    for asked, among in _cells(own, others):
+        for rows, excess in _excesses(own, others, halves, asked, among, same):
+            best = excess.argmin(axis=1)
+            values = excess[np.arange(len(rows)), best]
+            closer = values < least[rows]
+            found[rows[closer]], least[rows[closer]] = among[best[closer]], values[closer]
+    rank, sample = (
+        min(_TYPICAL_NEIGHBOUR, len(source) - same) - 1,
+        np.arange(0, len(own), 1 + len(own) // 256),
+    )
+    tenths = [
+        2 * np.partition(excess, rank, axis=1)[:, rank] + (own[rows] ** 2).sum(axis=1)
+        for rows, excess in _excesses(own, others, halves, sample, np.arange(len(others)), same)
+    ]
     typical = float(np.sqrt(max(np.median(np.concatenate(tenths)), 0)))
     return found, np.linalg.norm(points - source[found], axis=1), typical
+
+
+def _excesses(
+    own: np.ndarray, others: np.ndarray, halves: np.ndarray, asked: np.ndarray, among: np.ndarray, same: bool
+) -> Iterator[tuple[Int[np.ndarray, " rows"], Float[np.ndarray, "rows among"]]]:
+    """Half the squared distances, less a term that is the same along each line. `among` is sorted."""
+    candidates, size = others[among].T, 1 + _DISTANCES_AT_ONCE // len(among)
+    for start in range(0, len(asked), size):
+        rows = asked[start : start + size]
+        excess = own[rows] @ candidates
+        np.subtract(halves[among], excess, out=excess)
+        if same:
+            places = np.searchsorted(among, rows).clip(max=len(among) - 1)
+            excess[np.flatnonzero(among[places] == rows), places[among[places] == rows]] = np.inf
+        yield rows, excess
+
+
+def _cells(own: np.ndarray, others: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Sets of rows of each side that are worth comparing: the leaves of random projection trees.
+
+    All pairs would cost the square of the rows. An exact copy shares every leaf with its source, and a near
+    one nearly always shares one.
+    """
+    everything = np.arange(len(own)), np.arange(len(others))
+    if min(len(own), len(others)) <= _MOST_ROWS_FOR_ALL_PAIRS:
+        yield everything
+        return
+    rng, depth = np.random.default_rng(0), int(np.ceil(np.log2(len(others) / _LEAF)))
+    for _ in range(_TREES):
+        # Mixtures of rows point where the data spreads.
+        directions = rng.normal(size=(depth, _LEAF)) @ others[rng.integers(len(others), size=_LEAF)]
+        cells = [everything]
+        for direction in directions.astype(others.dtype):
+            along = own @ direction, others @ direction
+            cells = [half for cell in cells for half in _halved(*cell, *along)]
+        yield from ((asked, np.sort(among)) for asked, among in cells)
+
+
+def _halved(
+    asked: np.ndarray, among: np.ndarray, own: np.ndarray, others: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    half = len(among) // 2
+    among = among[np.argpartition(others[among], half)]
+    lower = own[asked] < (others[among[:half]].max() + others[among[half]]) / 2
+    return [(asked[lower], among[:half]), (asked[~lower], among[half:])]

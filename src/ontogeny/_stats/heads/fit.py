@@ -1,7 +1,7 @@
 """A head whose penalty comes from leave-one-out, and whose stop comes from the duality gap."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -64,19 +64,15 @@ def fit_head(
         problem = Problem(basis.design(features), basis.variances, loss, 1.0)
         judge = _judge(basis, units, validation)
         norm = float(np.linalg.norm(problem.design[:, 1:], axis=1).mean()) or 1.0
-        penalties = _PENALTIES
+        # Among many classes each has little curvature, and the largest penalties all give the same head.
+        penalties = _PENALTIES[_PENALTIES * loss.targets.shape[1] <= 100] if loss.coupled else _PENALTIES
         if penalty is not None:
-            penalties = np.r_[
-                _PENALTIES[penalty / basis.scale**2 < _PENALTIES][::2], penalty / basis.scale**2
-            ]
-        tried = _walk(problem, penalties, judge, stop_early=penalty is None)
-        problem, point, left_out = (
-            tried[-1] if penalty is not None else min(tried, key=lambda each: each[2].mean())
-        )
+            penalties = np.r_[penalties[penalty / basis.scale**2 < penalties][::2], penalty / basis.scale**2]
+        path, (problem, point, left_out) = _walk(problem, penalties, judge, choose=penalty is None)
         error = max(float(left_out.std() / np.sqrt(len(left_out))), 1e-6 * loss.lipschitz)
         target = problem.penalty / 2 * (STANDARD_ERRORS * error / (loss.lipschitz * norm)) ** 2
-        point = solve(solver, problem, point.weights if solver == "newton" else problem.start(), target)
-    path = [(each.penalty * basis.scale**2, float(losses.mean())) for each, _, losses in tried]
+        point = solve(solver, problem, point if solver == "newton" else problem.at(problem.start()), target)
+    path = [(tried * basis.scale**2, mean) for tried, mean in path]
     matrix, intercept = basis.in_features(point.weights)
     return Head(
         matrix, intercept, problem.penalty * basis.scale**2, problem.gap(point), target, left_out, path
@@ -93,19 +89,22 @@ def _judge(
 
 
 def _walk(
-    problem: Problem,
-    penalties: np.ndarray,
-    judge: Callable[[Problem, Point], np.ndarray],
-    *,
-    stop_early: bool,
-) -> list[tuple[Problem, Point, np.ndarray]]:
-    """Downwards with warm starts. A looser gap serves here: it only has to rank the penalties."""
-    tried: list[tuple[Problem, Point, np.ndarray]] = []
+    problem: Problem, penalties: np.ndarray, judge: Callable[[Problem, Point], np.ndarray], *, choose: bool
+) -> tuple[list[tuple[float, float]], tuple[Problem, Point, np.ndarray]]:
+    """Downwards with warm starts. A looser gap serves here: it only has to rank the penalties.
+
+    Returns the path, and its best point if it is to `choose`, or else its last.
+    """
+    path: list[tuple[float, float]] = []
     point = problem.at(problem.start())
     for penalty in penalties.tolist():
-        problem = replace(problem, penalty=penalty)
-        point = solve("newton", problem, point.weights, 1e-4 * point.value)
-        tried.append((problem, point, judge(problem, point)))
-        if stop_early and penalty < _OPEN and tried[-1][2].mean() >= tried[-2][2].mean():
+        target = 1e-4 * point.value
+        problem, point = problem.with_penalty(penalty, point)
+        point = solve("newton", problem, point, target)
+        losses = judge(problem, point)
+        if not (choose and path) or losses.mean() < min(mean for _, mean in path):
+            kept = problem, point, losses
+        path.append((penalty, float(losses.mean())))
+        if choose and penalty < _OPEN and path[-1][1] >= path[-2][1]:
             break
-    return tried
+    return path, kept

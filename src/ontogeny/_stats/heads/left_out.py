@@ -1,12 +1,11 @@
 """The scores that each row would get from a head fitted without it, from one Newton step."""
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 from scipy import linalg
 
 from ontogeny._stats.heads.losses import Scores, Squared
 from ontogeny._stats.heads.problem import Point, Problem
-from ontogeny._stats.heads.solvers import conjugate_gradients
 
 _MOST_LEVERAGE = 1 - 1e-9
 _FOLDS = 12
@@ -44,22 +43,13 @@ def _one_by_one(problem: Problem, point: Point) -> Scores:
 def by_folds(problem: Problem, point: Point, folds: Int[np.ndarray, " rows"]) -> Scores:
     """The same step without a whole fold. For many classes the Hessian is too large to invert, so all folds'
     steps are found together by conjugate gradients."""
-    design, (rows, outputs) = problem.design.astype(np.float32), point.scores.shape
-    kept = (folds[:, None, None] != np.arange(folds.max() + 1)).astype(np.float32)
-    hessian = problem.loss.hessian(point.predictions.astype(np.float32)[..., None])
-    penalties = problem.penalties.astype(np.float32)[..., None]
-
-    def forth(steps: Float[np.ndarray, "rank outputs folds"]) -> Float[np.ndarray, "rows outputs folds"]:
-        return (design @ steps.reshape(len(steps), -1)).reshape(rows, outputs, -1)
-
-    def back(by_score: np.ndarray) -> np.ndarray:
-        return (design.T @ by_score.reshape(rows, -1)).reshape(design.shape[1], outputs, -1) / rows
-
-    slopes = (point.predictions - problem.loss.targets).astype(np.float32)[..., None]
-    steps = conjugate_gradients(
-        lambda steps: back(hessian(forth(steps)) * kept) + penalties * steps,
-        back(slopes * (1 - kept)) - point.gradient.astype(np.float32)[..., None],
-        problem.diagonal(point).astype(np.float32)[..., None],
-        tolerance=0.002,
+    members = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
+    design, slopes = problem.design, point.predictions - problem.loss.targets
+    pulls = np.stack(
+        [design[rows].T @ slopes[rows] / len(design) - point.gradient for rows in members], axis=1
     )
-    return point.scores + forth(steps)[np.arange(rows), :, folds]
+    steps = problem.newton_steps(point, pulls, 0.002, kept=folds[:, None] != np.arange(len(members)))
+    scores = point.scores.copy()
+    for fold, rows in enumerate(members):
+        scores[rows] += design[rows] @ steps[:, fold]
+    return scores

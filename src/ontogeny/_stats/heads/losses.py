@@ -1,15 +1,16 @@
 """The three convex losses, as functions of a head's scores."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from scipy import special
 
 Scores = Float[np.ndarray, "rows outputs"]
+Changes = Float[np.ndarray, "rows systems outputs"]
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,9 @@ class Loss(ABC):
     @abstractmethod
     def lipschitz(self) -> float: ...
 
-    def hessian(self, predictions: Scores) -> Callable[[Scores], Scores]:
-        curvatures = self.curvatures(predictions)
-        return lambda change: curvatures * change
+    def bend(self, predictions: Scores, changes: Changes) -> None:
+        """Multiply each row's changes by its Hessian, in place."""
+        changes *= self.curvatures(predictions)[:, None]
 
 
 class Squared(Loss):
@@ -90,20 +91,26 @@ class Softmax(Logistic):
     lipschitz = 2**0.5
     coupled = True
 
+    @cached_property
+    def labels(self) -> Int[np.ndarray, " rows"]:
+        return self.targets.argmax(axis=1)
+
     def values(self, scores: Scores) -> np.ndarray:
         shifted = scores - scores.max(axis=1, keepdims=True)
-        return np.log(np.exp(shifted).sum(axis=1)) - (shifted * self.targets).sum(axis=1)
+        own = shifted[np.arange(len(scores)), self.labels]
+        return np.log(np.exp(shifted, out=shifted).sum(axis=1)) - own
 
     def predictions(self, scores: Scores) -> Scores:
-        return special.softmax(scores, axis=1)
+        shifted = scores - scores.max(axis=1, keepdims=True)
+        odds = np.exp(shifted, out=shifted)
+        return np.divide(odds, odds.sum(axis=1, keepdims=True), out=odds)
 
-    def hessian(self, predictions: Scores) -> Callable[[Scores], Scores]:
-        return lambda change: (
-            predictions * (change - np.einsum("nc...,nc...->n...", predictions, change)[:, None])
-        )
+    def bend(self, predictions: Scores, changes: Changes) -> None:
+        changes -= changes @ predictions[..., None]
+        changes *= predictions[:, None]
 
     def errors(self, scores: Scores) -> np.ndarray:
-        return (scores.argmax(axis=1) != self.targets.argmax(axis=1)).astype(float)
+        return (scores.argmax(axis=1) != self.labels).astype(float)
 
     def start(self) -> np.ndarray:
         return np.log(self.targets.mean(axis=0))

@@ -1,7 +1,7 @@
 """What a set of features is worth to a linear head."""
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from ontogeny._schema.heads import Representation
 from ontogeny._stats.bounds import DELTA
@@ -23,11 +23,7 @@ def measure_representation(
     variances = np.r_[1, basis.variances]
     whitened = basis.design(features) / np.sqrt(rows * variances)
     projected, squares, tried = whitened.T @ targets, whitened**2, []
-    shared = (
-        []
-        if units is None
-        else [np.flatnonzero(units == unit) for unit in np.flatnonzero(np.bincount(units) > 1)]
-    )
+    shared = [] if units is None else _by_size(units)
     for penalty in _PENALTIES:
         kept = variances / (variances + np.r_[0, np.full(len(basis.variances), penalty)])
         residuals = targets - whitened @ (kept[:, None] * projected)
@@ -50,12 +46,21 @@ def measure_representation(
     )
 
 
-def _without(factor: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+def _by_size(units: Int[np.ndarray, " rows"]) -> list[Int[np.ndarray, "units size"]]:
+    """The rows of the units that have several. Units of one size are stacked, to be solved in one call."""
+    order = np.argsort(units, kind="stable")
+    sizes = np.bincount(units)[units[order]]
+    return [order[sizes == size].reshape(-1, size) for size in np.unique(sizes[sizes > 1])]
+
+
+def _without(factor: Float[np.ndarray, "units size rank"], residuals: np.ndarray) -> np.ndarray:
     """(I − FFᵀ)⁻¹ r: the residuals of several rows that are left out together."""
-    if len(factor) <= factor.shape[1]:
-        return np.linalg.solve((1 + 1e-12) * np.eye(len(factor)) - factor @ factor.T, residuals)
-    inner = (1 + 1e-12) * np.eye(factor.shape[1]) - factor.T @ factor
-    return residuals + factor @ np.linalg.solve(inner, factor.T @ residuals)
+    (_, size, rank), turned = factor.shape, factor.transpose(0, 2, 1)
+    if size <= rank:
+        return np.linalg.solve((1 + 1e-12) * np.eye(size) - factor @ turned, residuals)
+    return residuals + factor @ np.linalg.solve(
+        (1 + 1e-12) * np.eye(rank) - turned @ factor, turned @ residuals
+    )
 
 
 def tail_ranks(variances: np.ndarray, rows: int) -> tuple[int, float, float]:

@@ -6,18 +6,16 @@ import numpy as np
 from scipy import optimize
 
 from ontogeny._schema.heads import SolverName
-from ontogeny._stats.heads.problem import Point, Problem, Weights
+from ontogeny._stats.heads.problem import Point, Problem
 
 NEWTON_STEPS = 100
 LBFGS_STEPS = 5000
 SVRG_EPOCHS = 3000
-_CONJUGATE_STEPS = 200
 _BATCH = 32
 
 
-def solve(name: SolverName, problem: Problem, start: Weights, target: float) -> Point:
+def solve(name: SolverName, problem: Problem, point: Point, target: float) -> Point:
     """A few rounds, because settling the intercept can open the gap again."""
-    point = problem.at(start)
     for aim in (target, target / 10, target / 100):
         reached = _SOLVERS[name](problem, point, aim)
         point = problem.settled(reached)
@@ -31,47 +29,15 @@ def _newton(problem: Problem, point: Point, target: float) -> Point:
     for _ in range(NEWTON_STEPS):
         if problem.gap(point) <= target:
             break
-        step = _newton_step(problem, point)
+        step = problem.newton_steps(point, -point.gradient[:, None], tolerance=0.01)[:, 0]
         change, slope, size = problem.design @ step, float((step * point.gradient).sum()), 1.0
-        while size > 1e-6 and (
-            problem.value(point.weights + size * step, point.scores + size * change)
-            > point.value * (1 + 1e-14) + 1e-4 * size * slope
-        ):
+        while True:
+            moved = problem.at(point.weights + size * step, point.scores + size * change)
+            if size <= 1e-6 or moved.value <= point.value * (1 + 1e-14) + 1e-4 * size * slope:
+                break
             size /= 2
-        point = problem.at(point.weights + size * step, point.scores + size * change)
+        point = moved
     return point
-
-
-def _newton_step(problem: Problem, point: Point) -> Weights:
-    hessian = problem.loss.hessian(point.predictions)
-    return conjugate_gradients(
-        lambda step: problem.back(hessian(problem.design @ step)) + problem.penalties * step,
-        -point.gradient,
-        problem.diagonal(point),
-        tolerance=0.01,
-    )
-
-
-def conjugate_gradients(
-    times: Callable[[np.ndarray], np.ndarray], residual: np.ndarray, diagonal: np.ndarray, tolerance: float
-) -> np.ndarray:
-    """Solve times(x) = residual for a matrix x. A third axis holds separate systems, solved in step."""
-
-    def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return np.einsum("dc...,dc...->...", first, second) + np.finfo(residual.dtype).tiny
-
-    solution, direction = np.zeros_like(residual), residual / diagonal
-    first = size = dot(residual, direction)
-    for _ in range(_CONJUGATE_STEPS):
-        bent = times(direction)
-        rate = size / dot(direction, bent)
-        solution, residual = solution + rate * direction, residual - rate * bent
-        scaled = residual / diagonal
-        previous, size = size, dot(residual, scaled)
-        if size.sum() <= tolerance * first.sum() or not direction.any():
-            break
-        direction = scaled + size / previous * direction
-    return solution
 
 
 def _lbfgs(problem: Problem, point: Point, target: float) -> Point:
