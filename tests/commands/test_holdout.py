@@ -155,3 +155,106 @@ def test_the_command_never_imports_torch(predictions, tmp_path):
     assert json.loads(done.stdout) == json.loads(
         (tmp_path / "ontogeny-out/holdout-t.csv/report.json").read_text()
     )
+
+
+def codes(report):
+    return [each.code for each in report.warnings]
+
+
+@pytest.mark.parametrize("losses", [[0.1 + 0.2, 0.3], [1e9, 1e9 + 1e-7], [1.0, 1 - 1e-16]])
+@pytest.mark.parametrize("ordered", [False, True])
+def test_losses_that_differ_by_rounding_are_equal(losses, ordered):
+    answer = ontogeny.holdout(np.array(losses * 60), ordered=ordered).holdout
+    assert (answer.interval, answer.doubts[0]) == (None, "constant")
+
+
+def test_models_that_differ_by_rounding_cannot_be_told_apart():
+    losses = np.random.default_rng(0).random(500)
+    report = ontogeny.holdout({"a": losses, "b": np.nextafter(losses, 2)}, loss_column="a,b")
+    assert "cannot be told from" in repr(report)
+
+
+@pytest.mark.parametrize("metric", ["log_loss", "auc"])
+def test_a_constant_model_is_compared_whether_it_comes_first_or_second(predictions, metric, tmp_path):
+    table, options = predictions | {"coin": np.full(400, 0.5)}, {"truth_column": "y", "metric": metric}
+    first = ontogeny.holdout(table, prediction_column="coin,a", out=tmp_path, **options)
+    second = ontogeny.holdout(table, prediction_column="a,coin", **options).holdout.difference
+    assert first.holdout.difference.interval == pytest.approx([-end for end in second.interval[::-1]])
+    assert repr(first).startswith("a is better than coin") and first.holdout.difference.reliable
+    assert [model.beats_baseline for model in first.holdout.models] == [False, True]
+
+
+@pytest.mark.parametrize("name", ["doc_id", "questionId", "prompt"])
+def test_repeated_ids_that_score_alike_are_groups(name):
+    rng, ids = np.random.default_rng(0), np.tile(np.arange(200), 3)
+    table = {name: ids, "right": 1.0 * (rng.random(600) < rng.beta(0.5, 0.5, 200)[ids])}
+    report = ontogeny.holdout(table, loss_column="right")
+    stated = ontogeny.holdout(table, loss_column="right", group_column=name)
+    assert report.holdout == stated.holdout and (codes(report), codes(stated)) == (["repeated_ids"], [])
+    assert repr(name) in report.assumptions[0].assumed
+
+
+def test_ids_that_repeat_by_accident_or_name_a_class_are_no_groups():
+    rng, ids = np.random.default_rng(0), np.tile(np.arange(20), 30)
+    for _ in range(20):
+        assert ontogeny.holdout({"id": ids, "loss": rng.random(600)}, loss_column="loss").warnings == ()
+    table = {"class_id": ids, "loss": rng.random(20)[ids] + rng.random(600)}
+    assert ontogeny.holdout(table, loss_column="loss").holdout.structure == "independent"
+
+
+@pytest.mark.parametrize(
+    ("metric", "constant", "oracle"),
+    [
+        ("mae", np.median, metrics.mean_absolute_error),
+        ("mse", np.mean, metrics.mean_squared_error),
+        ("error", np.median, metrics.zero_one_loss),
+        ("log_loss", np.mean, metrics.log_loss),
+        ("auc", np.mean, metrics.roc_auc_score),
+    ],
+)
+def test_a_score_stands_beside_its_baseline_which_leads_if_unbeaten(predictions, metric, constant, oracle):
+    truth, options = predictions["y"], {"truth_column": "y", "prediction_column": "a", "metric": metric}
+    good = ontogeny.holdout(predictions, **options)
+    assert good.holdout.baseline.score == pytest.approx(oracle(truth, np.full(400, constant(truth))))
+    assert good.holdout.baseline.beaten and good.warnings == () and "The baseline" in repr(good)
+    shuffled = ontogeny.holdout(predictions | {"a": predictions["a"][::-1]}, **options)
+    assert repr(shuffled).startswith("The model is not clearly better than the baseline")
+    assert codes(shuffled) == ["no_better_than_baseline"]
+
+
+@pytest.mark.parametrize(
+    ("metric", "column"), [("log_loss", "chance"), ("error", "chance"), ("error", "label")]
+)
+def test_a_weighted_classifier_beats_the_baseline_by_its_ranking(metric, column):
+    rng = np.random.default_rng(0)
+    truth = 1 * (rng.random(2000) < 0.03)
+    chance = 1 / (1 + np.exp(-2 * (2 * truth - 1 + rng.normal(size=2000))))
+    table = {"y": truth, "chance": chance, "label": 1 * (chance > 0.5)}
+    answer = ontogeny.holdout(table, truth_column="y", prediction_column=column, metric=metric).holdout
+    assert answer.mean > answer.baseline.score and answer.baseline.beaten and answer.baseline.by_ranking
+
+
+def test_one_extreme_target_that_is_well_predicted_does_not_hide_a_good_model():
+    rng = np.random.default_rng(0)
+    truth = np.r_[1000, rng.normal(size=99)]
+    table = {"y": truth, "a": truth + 0.1 * rng.normal(size=100)}
+    assert ontogeny.holdout(
+        table, truth_column="y", prediction_column="a", metric="mse"
+    ).holdout.baseline.beaten
+
+
+def test_a_forecast_has_to_beat_the_last_value_of_its_own_series():
+    rng = np.random.default_rng(0)
+    walks = rng.normal(size=(301, 10)).cumsum(axis=0)
+    day, shop = np.divmod(np.arange(3000), 10)
+    table = {
+        "y": walks[1:].ravel(),
+        "a": walks[:-1].ravel() + rng.normal(size=3000),
+        "day": day,
+        "shop": shop,
+    }
+    options = {"truth_column": "y", "prediction_column": "a", "time_column": "day"}
+    baseline = ontogeny.holdout(table, group_column="shop", **options).holdout.baseline
+    assert (baseline.name, baseline.beaten) == ("last_value", False)
+    assert baseline.score == pytest.approx(np.abs(np.diff(walks, axis=0)).mean(), rel=0.03)
+    assert ontogeny.holdout(table, **options).holdout.baseline.name == "median"

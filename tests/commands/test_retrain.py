@@ -196,3 +196,43 @@ def test_a_changed_closure_or_estimator_is_not_answered_from_the_cache(tmp_path)
     }
     for make in (KNeighborsClassifier, lambda k: lambda x, y, seed: KNeighborsClassifier(k).fit(x, y)):
         assert retrained(make(1), **options).sizes != retrained(make(9), **options).sizes
+
+
+class Constant:
+    def __init__(self, value):
+        self.value = value
+
+    def predict(self, x):
+        return np.full(len(x), self.value)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_regressor_that_diverges_is_refused_or_named(value):
+    x = np.random.default_rng(0).normal(size=(100, 3))
+    options = {"train": (x, x[:, 0]), "vary": "size", "sizes": [10, 70], "repeats": 3, "progress": False}
+    with pytest.raises(ontogeny.InputError, match="NaN or infinity"):
+        ontogeny.retrain(lambda x, y, seed: Constant(value), **options)
+    report = ontogeny.retrain(
+        lambda x, y, seed: Constant(value) if len(x) < 20 else LinearRegression().fit(x, y), **options
+    )
+    (warning,) = report.warnings
+    assert warning.code == "non_finite" and "3 of 6 fits" in warning.message
+
+
+@pytest.mark.parametrize("vary", ["noise", "size", "subsets"])
+@pytest.mark.parametrize("apart", [0, 3])
+def test_a_recipe_that_does_not_beat_the_baseline_has_that_as_its_headline(vary, apart):
+    report = ontogeny.retrain(
+        KNeighborsClassifier(1), train=clusters(200, 0, apart=apart), vary=vary, repeats=3, progress=False
+    )
+    baseline = report.retrain.baseline
+    assert (baseline.beaten, baseline.score) == (apart > 0, pytest.approx(0.5, abs=0.05))
+    assert repr(report).startswith("The recipe is not clearly better") == (apart == 0)
+
+
+def test_a_regressor_s_baseline_is_the_training_mean():
+    rng = np.random.default_rng(0)
+    train, test = ((rng.normal(size=(100, 2)), rng.random(100)) for _ in range(2))
+    answer = retrained(lambda x, y, seed: Constant(30), train=train, test=test, vary="size", repeats=3)
+    assert answer.baseline.score == pytest.approx(np.mean((test[1] - train[1].mean()) ** 2))
+    assert not answer.baseline.beaten

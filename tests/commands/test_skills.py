@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -40,3 +42,26 @@ def test_tags_are_read_however_they_are_listed(cell):
     assert {(skill.name, skill.items) for skill in answer.skills} == {("a", 3), ("b", 3)}
     assert [each.failure_rate for each in answer.steps] == pytest.approx([0, 2 / 3])
     assert answer.status == "undecided"
+
+
+@pytest.mark.parametrize("spelled", [list, str, json.dumps, lambda tags: str(np.array(tags))])
+def test_the_items_of_a_list_stay_whole(spelled):
+    tags = ["add, subtract", "P(A|B)", "Bayes' rule; easy"]
+    answer = ontogeny.skills(
+        {"passed": [1, 0, 1], "skills": [spelled(tags), spelled(tags[:1]), spelled(tags[:2])]}
+    ).skills
+    assert {skill.name: skill.items for skill in answer.skills} == dict(zip(tags, (3, 2, 1), strict=True))
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_with_many_tags_an_item_independence_is_still_told(tied):
+    rng = np.random.default_rng(0)
+    liking = rng.random((100, 400)) + 0.2 * tied * (np.arange(400) % 4 == np.arange(100)[:, None] % 4)
+    table = {"passed": rng.random(100) < 0.8, "skills": liking.argsort(axis=1)[:, -100:].tolist()}
+    assert ontogeny.skills(table).skills.independence.plausible != tied
+
+
+def test_repeated_items_are_named_unless_they_are_of_different_steps():
+    table = {name: np.tile(column, 2) for name, column in (items(0)[0] | {"id": np.arange(800)}).items()}
+    assert [each.code for each in ontogeny.skills(table).warnings] == ["repeated_ids"]
+    assert ontogeny.skills(table | {"step": np.repeat([1, 2], 800)}).warnings == ()

@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float, Int
 from ontogeny._data.images import as_image, is_image, thumbnail
 from ontogeny._runtime.keys import files_key, key_of
 from ontogeny._schema.base import Example
-from ontogeny._stats.copies import Sketches
+from ontogeny._stats.copies import Sketches, dominated
 from ontogeny._stats.sampling import stream
 from ontogeny._stats.structure import Structure, ranks
 
@@ -126,7 +126,7 @@ class Examples:
                 )
             )
         flat, model = (each.x.reshape(len(each), -1) for each in (self, like or self))
-        return _projected(flat, model.std(axis=0) if self.columns else np.ones(1))
+        return _projected(flat, model.std(axis=0) if self.columns or dominated(model) else np.ones(1))
 
 
 def _projected(flat: Float[np.ndarray, "rows width"], scales: np.ndarray | None = None) -> Sketches:

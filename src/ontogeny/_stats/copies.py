@@ -82,6 +82,12 @@ def _hashes(rows: Int[np.ndarray, "rows length"], span: int) -> UInt64[np.ndarra
     return hashes
 
 
+def dominated(points: Float[np.ndarray, "rows width"]) -> bool:
+    """Whether a few of many columns hold nearly all the spread, so that rows come close by chance."""
+    variances = points[:: 1 + len(points) // 256].var(axis=0, dtype=float)
+    return len(variances) >= 8 and variances.sum() ** 2 < 6 * variances @ variances
+
+
 @dataclass(frozen=True)
 class Sketches:
     points: Float[np.ndarray, "rows width"]

@@ -50,12 +50,18 @@ _ASSUMPTIONS = {
 }
 
 
+def is_blind(mean: Mean, structure: Structure) -> bool:
+    """Whether there is only one row, group or time."""
+    units = structure.times if structure.groups is None else structure.groups
+    return mean.rows < 2 or (units is not None and units.max() == 0)
+
+
 def described(mean: Mean, values: np.ndarray, structure: Structure, *more_doubts: str) -> dict[str, Any]:
     """The fields of a HeldOutScore."""
     doubts = [*more_doubts, *mean.doubts]
     reason, remedy = _DOUBTS[doubts[0]] if doubts else (None, None)
-    units = [each for each in (structure.groups, structure.times) if each is not None]
-    blind = mean.rows < 2 or "constant" in doubts or any(each.max() == 0 for each in units[:1])
+    units = structure.kind != "independent"
+    blind = "constant" in doubts or is_blind(mean, structure)
     if blind and "constant" not in doubts and mean.rows > 1:
         reason = "All rows share one group or time, so no spread between them shows."
         remedy = "Hold out more of them."

@@ -110,3 +110,36 @@ def test_the_command_reads_a_table_and_saves_the_head(tmp_path):
     assert "one of: 'id', 'size', 'label'" in refusal(
         invoke("head", tmp_path / "t.csv", label_column="y", out=tmp_path)
     )
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1e4, 0), (1e9, 0), (1, 1e10)])
+@pytest.mark.parametrize("classes", [3, None])
+def test_a_telling_feature_is_found_beside_noise_in_larger_units(unit, offset, classes):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=500) if classes else rng.normal(size=500)
+    x = np.c_[offset + unit * rng.normal(size=500), y + 0.1 * rng.normal(size=500), rng.normal(size=(500, 8))]
+    report = ontogeny.head((x[:300], y[:300]), test=(x[300:], y[300:]))
+    assert report.head.standardised and report.head.test_loss < 0.05 and report.warnings == ()
+    saved = report.read("head.npz")
+    losses = loss_for(y[300:], classes).values(x[300:] @ saved["weight"].T + saved["bias"])
+    assert losses.mean() * (1 if classes else 2) == pytest.approx(report.head.test_loss, rel=1e-3)
+
+
+@pytest.mark.parametrize("classes", [2, 4, None])
+def test_a_head_at_chance_says_so_first_and_is_not_called_certified(classes):
+    rng = np.random.default_rng(0)
+    y = rng.integers(classes, size=400) if classes else rng.normal(size=400)
+    report = ontogeny.head((rng.normal(size=(400, 5)), y))
+    assert repr(report).startswith("A linear head is not clearly better") and "certified" not in repr(report)
+    assert report.head.baseline.score == pytest.approx(report.head.test_loss, rel=0.05)
+    useful = ontogeny.head((np.c_[y + 0.5 * rng.normal(size=400)], y))
+    assert useful.head.baseline.beaten and "certified" in repr(useful)
+
+
+def test_a_head_of_many_classes_equals_that_of_scikit_learn():
+    rng, y = np.random.default_rng(0), np.arange(600) % 120
+    x = rng.normal(size=(120, 6))[y] + 0.5 * rng.normal(size=(600, 6))
+    fitted = fit_head(x, loss_for(y, 120), penalty=0.001)
+    oracle = LogisticRegression(C=1 / 0.6, tol=1e-8, solver="newton-cg").fit(x, y)
+    assert fitted.certified
+    np.testing.assert_allclose(fitted.matrix.T, oracle.coef_, atol=0.01)

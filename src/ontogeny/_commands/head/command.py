@@ -1,10 +1,19 @@
 """`ontogeny.head`."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from ontogeny._commands.baseline import (
+    Baseline,
+    guess_classes,
+    guess_values,
+    ranks_well,
+    warn_unless_beaten,
+)
+from ontogeny._commands.head.scaling import Scaling, fit_in_any_units
 from ontogeny._commands.head.schema import HeadAnswer, HeadOptions, HeadResult
 from ontogeny._commands.output import Folder, delivered, name_of, open_out, provenance_of
 from ontogeny._commands.report import Report
@@ -25,6 +34,8 @@ from ontogeny._stats.intervals import Mean
 from ontogeny._stats.sampling import stream
 
 MOST_AXES = 20_000
+_CLOSE_BY_CHANCE = 0.001
+"""Among many rows of few features, up to this share lie as close together as near copies do."""
 
 
 @taking_notes
@@ -75,24 +86,27 @@ def head(
     loss_of, units = partial(_loss, classes), units_of(train).groups
     if units is not None and units.max() == 0:
         raise InputError("all fitted rows are in one group.", "Give more groups.", train.name)
-    fit = partial(
-        fit_head, train.x, loss_of(train), solver=options.solver, penalty=options.penalty, units=units
-    )
-    fitted, notices = fit(), leak_notices(train, held_out)
-    seen = options.trained_features or _too_good(fitted, held_out, loss_of(held_out))
+    loss, notices = loss_of(train), leak_notices(train, held_out)
+    fit = partial(fit_head, loss=loss, solver=options.solver, penalty=options.penalty, units=units)
+    fitted, scaling = fit_in_any_units(fit, train.x) if options.penalty is None else (fit(train.x), Scaling())
+    seen = options.trained_features or _too_good(scaling.undone(fitted), held_out, loss_of(held_out))
     if seen and not options.trained_features:
         notices.append(_NOT_LEFT_OUT)
     if seen and options.penalty is None:
         held_out, chooses = split_off(held_out, 0.5, rng, by_class=classes is not None)
-        fitted = fit(validation=(chooses.x, loss_of(chooses)))
+        fitted = fit(scaling(train.x), validation=(scaling(chooses.x), loss_of(chooses)))
+    representation = None if seen else measure_representation(scaling(train.x), loss, fitted, units)
     copies = 0 if units is None or train.documents is not None else len(units) - int(units.max()) - 1
-    if copies:
-        message = f"{copies:,} fitted rows repeat others. Each was left out together with its copies."
-        notices.append(Notice(code="duplicated_rows", message=message))
-    if repeated := int(held_out.sketches(train).copies_in(train.sketches())[1].sum()):
-        notices.append(Notice(code="leaked_rows", message=f"{repeated:,} held-out rows repeat fitted rows."))
-    tested, scores, factor = loss_of(held_out), fitted.scores(held_out.x), _factor(loss_of(train), classes)
-    test_loss = Mean.of_losses(factor * tested.values(scores), held_out.structure)
+    notices += _copy_notices(train, held_out, copies)
+    fitted, factor = scaling.undone(fitted), _factor(loss, classes)
+    tested, scores = loss_of(held_out), fitted.scores(held_out.x)
+    test_losses = factor * tested.values(scores)
+    test_loss = Mean.of_losses(test_losses, held_out.structure)
+    baseline = _baseline(classes, train, held_out, test_losses, scores)
+    if _NOT_LEFT_OUT not in notices:  # That notice names a likelier cause.
+        warn_unless_beaten(
+            baseline, "Check that each row of features stands beside its own label, or give more rows."
+        )
     answer = HeadAnswer(
         status="answered" if fitted.certified else "undecided",
         reason=None if fitted.certified else f"{options.solver} reached its cap before the gap closed.",
@@ -113,7 +127,9 @@ def head(
         test_error=Mean.of_losses(tested.errors(scores), held_out.structure).estimate() if classes else None,
         duplicated_rows=copies,
         path=[(at, factor * loss) for at, loss in fitted.path],
-        representation=None if seen else measure_representation(train.x, loss_of(train), fitted, units),
+        representation=representation,
+        baseline=baseline,
+        standardised=scaling.spreads is not None,
     )
     result = HeadResult(
         command="head",
@@ -162,6 +178,26 @@ def _loss(classes: Classes | None, examples: Examples) -> Loss:
 def _factor(loss: Loss, classes: Classes | None) -> float:
     """From half the summed squares, which is minimised, to the mean squared error, which is shown."""
     return 1.0 if classes else 2 / loss.targets.shape[1]
+
+
+def _copy_notices(train: Examples, held_out: Examples, copies: int) -> Iterator[Notice]:
+    if copies > _CLOSE_BY_CHANCE * len(train):
+        message = f"{copies:,} fitted rows repeat others. Each was left out together with its copies."
+        yield Notice(code="duplicated_rows", message=message)
+    exact, near = held_out.sketches(train).copies_in(train.sketches())
+    if exact.any() or near.mean() > _CLOSE_BY_CHANCE:
+        yield Notice(code="leaked_rows", message=f"{near.sum():,} held-out rows repeat fitted rows.")
+
+
+def _baseline(
+    classes: Classes | None, train: Examples, held_out: Examples, losses: np.ndarray, scores: np.ndarray
+) -> Baseline:
+    structure = held_out.structure
+    if classes is None:
+        return guess_values(measurements(train), measurements(held_out), structure).against(losses, structure)
+    truth = classes.encode(held_out)
+    ranks = len(classes.names) == 2 and ranks_well(truth == 1, scores[:, 0], structure)
+    return guess_classes(classes.encode(train), truth, "log_loss").against(losses, structure, ranks=ranks)
 
 
 def _too_good(fitted: Head, held_out: Examples, loss: Loss) -> bool:

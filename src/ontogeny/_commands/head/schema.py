@@ -2,6 +2,9 @@
 
 from typing import Literal
 
+from ontogeny._commands.baseline import (
+    Baseline,
+)
 from ontogeny._schema.base import Answer, Estimate, Interval, Result
 from ontogeny._schema.heads import Representation, SolverName
 from ontogeny._schema.options import LabelOptions, Positive
@@ -26,6 +29,9 @@ class HeadAnswer(Answer):
     path: tuple[tuple[float, float], ...]
     """Each penalty that was tried, with the loss by which it was judged."""
     representation: Representation | None
+    baseline: Baseline | None = None
+    standardised: bool = False
+    """Whether the penalty is on the weights of features that are scaled to a deviation of 1."""
 
 
 class HeadResult(Result):

@@ -1,5 +1,6 @@
 """How the result of `head` is shown."""
 
+from ontogeny._commands.baseline import beside_baseline
 from ontogeny._commands.head.schema import HeadAnswer, HeadResult
 from ontogeny._schema.chart import Chart, line
 from ontogeny._views.sections import Picture, Section
@@ -16,17 +17,21 @@ _SOURCES = {
 def sentences(result: HeadResult) -> list[str]:
     head = result.head
     loss = spanned(head.test_loss, head.test_loss_interval)
-    error = f" and an error rate of {in_percent(head.test_error)}" if head.test_error else ""
+    error = f"an error rate of {in_percent(head.test_error)} and " if head.test_error else ""
     told = [
-        f"A linear head reaches a held-out {_loss_name(head)} of {loss}{error}.",
-        f"Its penalty is {figures(head.penalty)}, {_SOURCES[head.penalty_from]}.",
+        f"A linear head reaches {error}a held-out {_loss_name(head)} of {loss}.",
+        f"Its penalty is {figures(head.penalty)}{' on standardised features' * head.standardised}, "
+        f"{_SOURCES[head.penalty_from]}.",
     ]
-    if head.certified:
-        return [
-            *told,
-            "The result is certified: no optimiser would move that loss by a tenth of its standard error.",
-        ]
-    return [*told, f"The result is not certified. {head.reason} {head.remedy}"]
+    if not head.certified:
+        told.append(f"The result is not certified. {head.reason} {head.remedy}")
+    elif head.baseline and not head.baseline.beaten:
+        told.append("The solver is not the cause: no other would do better at that penalty.")
+    else:
+        told.append(
+            "The result is certified: no optimiser would move that loss by a tenth of its standard error."
+        )
+    return beside_baseline(told, head.baseline, "A linear head", at=1, measure=_loss_name(head))
 
 
 def facts(result: HeadResult) -> str:
@@ -42,13 +47,17 @@ def grids(result: HeadResult) -> list[Grid]:
     head = result.head
     columns = [
         Column("Held-out loss", "estimate"),
+        Column("Baseline", "diagnostic"),
         Column("Left-out loss", "diagnostic"),
         Column("Duality gap", "certificate"),
         Column("Gap needed", "diagnostic"),
     ]
     row = [
         spanned(head.test_loss, head.test_loss_interval),
-        *map(figures, (head.left_out_loss, head.gap, head.gap_target)),
+        *map(
+            figures,
+            (head.baseline.score if head.baseline else None, head.left_out_loss, head.gap, head.gap_target),
+        ),
     ]
     shown = [Grid("The head", columns, [row], [])]
     if (measures := head.representation) is not None:

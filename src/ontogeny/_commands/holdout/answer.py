@@ -1,11 +1,18 @@
 """From each row's loss to the answer of `ontogeny holdout`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Bool, Float
 
+from ontogeny._commands.baseline import (
+    Baseline,
+    Guess,
+    guess_classes,
+    guess_values,
+    recalls_well,
+)
 from ontogeny._commands.holdout.schema import (
     HoldoutAnswer,
     HoldoutOptions,
@@ -17,11 +24,13 @@ from ontogeny._commands.holdout.schema import (
 from ontogeny._schema.held_out import Leak
 from ontogeny._stats import bounds
 from ontogeny._stats.auc import auc_values
-from ontogeny._stats.held_out import described, held_out_bounds
+from ontogeny._stats.held_out import described, held_out_bounds, is_blind
 from ontogeny._stats.intervals import FEWEST_ROWS, Mean
 from ontogeny._stats.sampling import pick, stream
 from ontogeny._stats.series import mixing_coefficients
-from ontogeny._stats.structure import Structure, looks_dependent
+from ontogeny._stats.structure import ROUNDING, Structure, looks_dependent
+
+Scored = dict[str, tuple[np.ndarray, Mean]]
 
 _TRACE_POINTS = 60
 _MOST_GROUPS_SHOWN = 500
@@ -37,6 +46,8 @@ class Predictions:
     """What the rows may be sorted by. For an AUC, whether each is positive."""
     structure: Structure
     leaked: Bool[np.ndarray, " rows"] | None = None
+    ranked: Collection[str] = ()
+    """The models whose probabilities rank two classes clearly better than chance."""
 
 
 def answer_holdout(given: Predictions, options: HoldoutOptions) -> HoldoutAnswer:
@@ -45,14 +56,11 @@ def answer_holdout(given: Predictions, options: HoldoutOptions) -> HoldoutAnswer
     values, mean = next(iter(scored.values()))
     dependent = structure.kind == "independent" and looks_dependent(values, given.labels)
     fields = described(mean, values, structure, *["dependent"] * dependent)
-    difference = None
-    if len(scored) == 2:
-        gaps = values - list(scored.values())[1][0]
-        paired = _mean(gaps, structure, options, Mean.of)
-        doubtful = set(paired.doubts) - {"constant"} or (dependent and looks_dependent(gaps, given.labels))
-        difference = PairedDifference(
-            **dict(paired.estimate()), reliable=not doubtful and bool(fields["interval"])
-        )
+    # A model with one loss on every row has no interval, but it can still be compared.
+    spread = bool(fields["interval"]) or (
+        len(scored) == 2 and "constant" in mean.doubts and not is_blind(mean, structure)
+    )
+    baselines = _baselines(given, scored, options)
     cap = options.loss_cap or (
         1.0 if given.metric in ("error", "loss") and 0 <= values.min() <= values.max() <= 1 else None
     )
@@ -61,11 +69,16 @@ def answer_holdout(given: Predictions, options: HoldoutOptions) -> HoldoutAnswer
         **fields,
         metric=given.metric,
         models=[
-            ModelScore(column=name, **dict(each.estimate()))
+            ModelScore(
+                column=name,
+                beats_baseline=baselines[name].beaten if baselines else None,
+                **dict(each.estimate()),
+            )
             for name, (_, each) in scored.items()
-            if fields["interval"]
+            if spread
         ],
-        difference=difference if fields["interval"] else None,
+        difference=_difference(given, scored, options) if spread and len(scored) == 2 else None,
+        baseline=max(baselines.values(), key=lambda each: (each.beaten, not each.by_ranking), default=None),
         weighs=options.weigh,
         bounds=guarantees,
         leaks=() if given.leaked is None else (_leak(given, given.leaked, options),),
@@ -73,6 +86,46 @@ def answer_holdout(given: Predictions, options: HoldoutOptions) -> HoldoutAnswer
         rows_needed=_rows_needed(mean, structure, cap, options) if fields["interval"] else None,
         trace=_trace(values, structure, options.seed),
     )
+
+
+def _difference(given: Predictions, scored: Scored, options: HoldoutOptions) -> PairedDifference:
+    (first, _), (second, _) = scored.values()
+    gaps = np.where(np.abs(first - second) > ROUNDING * np.abs(first), first - second, 0)
+    paired = _mean(gaps, given.structure, options, Mean.of)
+    dependent = given.structure.kind == "independent" and looks_dependent(gaps, given.labels)
+    return PairedDifference(
+        **dict(paired.estimate()), reliable=not (set(paired.doubts) - {"constant"} or dependent)
+    )
+
+
+def _baselines(given: Predictions, scored: Scored, options: HoldoutOptions) -> dict[str, Baseline]:
+    """The training rows are unknown, so the baseline is fitted to the held-out ones."""
+    truth, structure = given.labels, given.structure
+    if truth is None or given.metric == "loss":
+        return {}
+    if given.metric == "auc":
+        return {
+            name: Baseline(name="chance", score=0.5, beaten=mean.interval()[0] > 0.5)
+            for name, (_, mean) in scored.items()
+        }
+    ranked = set(given.ranked)
+    if given.metric in ("mae", "mse"):
+        guess = guess_values(truth, truth, structure, given.metric, options.loss_cap)
+    else:
+        guess = guess_classes(truth.astype(int), truth.astype(int), given.metric)
+    if given.metric == "error":
+        ranked |= {
+            name for name, errors in given.columns.items() if recalls_well(truth, errors > 0, structure)
+        }
+    weights = np.ones(1)
+    if options.weigh == "groups" and structure.groups is not None:
+        weights = 1 / np.bincount(structure.groups)[structure.groups]
+        weights /= weights.mean()
+    guess = Guess(guess.name, weights * guess.losses.clip(max=options.loss_cap or np.inf))
+    return {
+        name: guess.against(weights * losses, structure, ranks=name in ranked)
+        for name, losses in given.columns.items()
+    }
 
 
 def _scored(
@@ -132,9 +185,13 @@ def _mixing(values: np.ndarray, structure: Structure, seed: int) -> MixingDiagno
     )
 
 
-def _rows_needed(mean: Mean, structure: Structure, cap: float | None, options: HoldoutOptions) -> RowsNeeded:
+def _rows_needed(
+    mean: Mean, structure: Structure, cap: float | None, options: HoldoutOptions
+) -> RowsNeeded | None:
     """By default, for half the present width."""
     low, high = mean.interval()
+    if low == high:
+        return None
     width, rows = options.width or (high - low) / 2, None
     if cap:
         share, time = mean.value / cap, options.mixing_time

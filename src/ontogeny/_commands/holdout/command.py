@@ -5,17 +5,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ontogeny._commands.baseline import (
+    ranks_well,
+    warn_unless_beaten,
+)
 from ontogeny._commands.holdout.answer import Predictions, answer_holdout
 from ontogeny._commands.holdout.schema import HoldoutAnswer, HoldoutOptions, HoldoutResult
 from ontogeny._commands.output import Folder, delivered, name_of, open_out, provenance_of
 from ontogeny._commands.report import Report
 from ontogeny._data.columns import Table
-from ontogeny._data.predictions import labels_of, likely_metric, read_losses, read_truth
+from ontogeny._data.predictions import labels_of, likely_metric, read_losses, read_truth, truths_of
+from ontogeny._data.repeats import repeated_ids
 from ontogeny._data.tables import LABEL_NAMES, TableSource, is_table, read_table
 from ontogeny._errors import InputError
 from ontogeny._runtime.keys import key_of
-from ontogeny._runtime.notes import taking_notes
+from ontogeny._runtime.notes import assume, taking_notes
 from ontogeny._schema.base import Notice
+from ontogeny._stats.auc import auc_values
 from ontogeny._stats.structure import Structure
 
 _UNITS = {
@@ -76,6 +82,10 @@ def holdout(
     open_out(out)
     given = _read(rows, options, train)
     answer = answer_holdout(given, options)
+    warn_unless_beaten(
+        answer.baseline,
+        "Check that each prediction stands in the row of its target, and is for the right class.",
+    )
     hashes = {"rows": key_of(list(given.columns.values()), given.structure.groups, given.structure.times)}
     result = HoldoutResult(
         command="holdout",
@@ -109,6 +119,7 @@ def _check(options: HoldoutOptions, train: TableSource | None) -> None:
 
 def _read(table: Table, options: HoldoutOptions, train: TableSource | None) -> Predictions:
     labels: np.ndarray | None
+    truth = None
     if options.loss_column is not None:
         metric = "loss"
         columns = {name: table.numbers(name) for name in _models(table, options.loss_column, "--loss-column")}
@@ -141,7 +152,41 @@ def _read(table: Table, options: HoldoutOptions, train: TableSource | None) -> P
         times = table.times(table.find(options.time_column, "--time-column"))
     elif options.ordered:
         times = np.arange(table.rows)
-    return Predictions(metric, columns, labels, Structure(groups, times), leaked)
+    if groups is None and times is None:
+        scores = {
+            name: auc_values(labels, each) if metric == "auc" and labels is not None else each
+            for name, each in columns.items()
+        }
+        groups = _groups_from_ids(table, scores, truth)
+    structure = Structure(groups, times)
+    ranked = [
+        name
+        for name in columns
+        if truth and metric in ("error", "log_loss") and _ranks(table, truth, name, structure)
+    ]
+    return Predictions(metric, columns, labels, structure, leaked, ranked)
+
+
+def _groups_from_ids(table: Table, columns: dict[str, np.ndarray], truth: str | None) -> np.ndarray | None:
+    if (found := repeated_ids(table, list(columns.values()), [truth, *columns])) is None:
+        return None
+    column, groups = found
+    assume(
+        "groups",
+        f"The {table.rows:,} rows have only {groups.max() + 1:,} values of {column!r}, and rows with one "
+        "value score alike, so they are taken as a group.",
+        "Say so with --group-column. If they are one item under several filters or settings, score each on "
+        "its own.",
+        doubt="repeated_ids",
+    )
+    return groups
+
+
+def _ranks(table: Table, truth: str, column: str, structure: Structure) -> bool:
+    """Whether the column holds probabilities, and not labels, with an AUC that is clearly above chance."""
+    if not table.is_numeric(column) or ((scores := table.numbers(column)) == scores.round()).all():
+        return False
+    return ranks_well(truths_of(table, truth, "--truth-column"), scores, structure)
 
 
 def _models(table: Table, wanted: str | list[str], option: str) -> list[str]:

@@ -5,6 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
+from ontogeny._commands.baseline import (
+    Baseline,
+)
 from ontogeny._schema.base import Estimate, Finding, Result
 from ontogeny._schema.held_out import HeldOutScore
 from ontogeny._schema.options import Options, Positive
@@ -14,6 +17,7 @@ Metric = Literal["mae", "mse", "error", "log_loss", "auc"]
 
 class ModelScore(Estimate):
     column: str
+    beats_baseline: bool | None = None
 
 
 class PairedDifference(Estimate):
@@ -44,6 +48,8 @@ class HoldoutAnswer(HeldOutScore):
     rows_needed: RowsNeeded | None
     trace: tuple[tuple[float, float], ...]
     """The mean in each stretch of rows by its middle row, or in each group by its count of rows."""
+    baseline: Baseline | None = None
+    """None for a column of losses. Of two models, one that beats it is enough."""
 
 
 class HoldoutResult(Result):

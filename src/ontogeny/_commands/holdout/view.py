@@ -2,38 +2,45 @@
 
 from functools import partial
 
-from ontogeny._commands.holdout.schema import HoldoutAnswer, HoldoutResult
+from ontogeny._commands.baseline import (
+    beside_baseline,
+)
+from ontogeny._commands.holdout.schema import HoldoutAnswer, HoldoutResult, PairedDifference
 from ontogeny._schema.chart import Chart, line
 from ontogeny._views.plots import draw_intervals
 from ontogeny._views.scores import METHOD, bounds_grid, headline, metric_name, score_grid
 from ontogeny._views.sections import Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
-from ontogeny._views.words import cannot_tell, estimate, figures, sentence
+from ontogeny._views.words import cannot_tell, estimate, figures, sentence, spanned
 
 
 def sentences(result: HoldoutResult) -> list[str]:
     answer = result.holdout
-    if answer.interval is None:
-        return [
-            f"The held-out {metric_name(answer)} is {figures(answer.mean, 4)}.",
-            *cannot_tell(answer, "how sure it is"),
-        ]
-    told = headline(answer)
-    if (difference := answer.difference) is not None:
-        (first, second), (low, high) = answer.models, difference.interval
-        if (difference.mean > 0) != (answer.metric == "auc"):
-            first, second = second, first
-        verdict = (
-            f"{first.column} is better than" if low * high > 0 else f"{first.column} cannot be told from"
-        )
-        amount = f"{answer.models[0].column} minus {answer.models[1].column} is {estimate(difference)}"
-        doubt = "" if difference.reliable else ", on an interval that is not reliable"
-        told[0] = (
-            f"The held-out {metric_name(answer)} of {answer.models[0].column} is "
-            f"{estimate(answer.models[0])}."
-        )
-        told.insert(0, f"{verdict} {second.column}: {amount}{doubt}.")
-    return told
+    subject = f"The held-out {metric_name(answer)}"
+    if answer.difference is not None:
+        subject += f" of {answer.models[0].column}"
+    if answer.interval is not None:
+        told = [f"{subject} is {spanned(answer.mean, answer.interval)}.", *headline(answer)[1:]]
+    elif answer.difference is not None:
+        told = [f"{subject} is {figures(answer.mean, 4)} on every row."]
+    else:
+        told = [f"{subject} is {figures(answer.mean, 4)}.", *cannot_tell(answer, "how sure it is")]
+    if answer.difference is None:
+        return beside_baseline(told, answer.baseline, "The model", at=1, measure=metric_name(answer))
+    if len(weak := [model.column for model in answer.models if model.beats_baseline is False]) == 1:
+        told.insert(1, f"{weak[0]} does not clearly beat that.")
+    told.insert(0, _comparison(answer, answer.difference))
+    return beside_baseline(told, answer.baseline, "Even the better model", at=2, measure=metric_name(answer))
+
+
+def _comparison(answer: HoldoutAnswer, difference: PairedDifference) -> str:
+    (first, second), (low, high) = (model.column for model in answer.models), difference.interval
+    amount = f"{first} minus {second} is {estimate(difference)}"
+    if (difference.mean > 0) != (answer.metric == "auc"):
+        first, second = second, first
+    verdict = "is better than" if low > 0 or high < 0 else "cannot be told from"
+    doubt = "" if difference.reliable else ", on an interval that is not reliable"
+    return f"{first} {verdict} {second}: {amount}{doubt}."
 
 
 def facts(result: HoldoutResult) -> str:
@@ -42,9 +49,7 @@ def facts(result: HoldoutResult) -> str:
 
 def grids(result: HoldoutResult) -> list[Grid]:
     answer = result.holdout
-    if answer.interval is None:
-        return []
-    shown = [score_grid(answer)]
+    shown = [] if answer.interval is None else [score_grid(answer)]
     if needed := answer.rows_needed:
         grouped = " in groups of the present size" * bool(answer.groups)
         note = f"An interval {figures(needed.width)} wide needs about {needed.rows:,} rows{grouped}."
@@ -80,7 +85,7 @@ def records(result: HoldoutResult) -> dict[str, Records]:
 
 
 def _intervals(answer: HoldoutAnswer) -> Picture | None:
-    if answer.interval is None or answer.mean is None:
+    if not answer.models or answer.mean is None:
         return None
     rows = [
         (model.column, model.mean, model.interval, 2 + place) for place, model in enumerate(answer.models)
@@ -94,7 +99,9 @@ def _intervals(answer: HoldoutAnswer) -> Picture | None:
         for leak in answer.leaks
         if leak.without
     ]
-    return Picture("interval", "Intervals", caption, partial(draw_intervals, rows, _axis(answer)))
+    baseline = answer.baseline.score if answer.baseline else None
+    caption += " The dashed line is the baseline." * (baseline is not None)
+    return Picture("interval", "Intervals", caption, partial(draw_intervals, rows, _axis(answer), baseline))
 
 
 def _axis(answer: HoldoutAnswer) -> str:

@@ -9,6 +9,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy import stats
 
+from ontogeny._commands.baseline import (
+    Baseline,
+)
 from ontogeny._commands.retrain.schema import Memorised, NoiseLevel, RetrainAnswer, SizeChange, SizeLevel
 from ontogeny._schema.base import Estimate, Example
 from ontogeny._stats.intervals import Mean, bootstrap_weights, percentile_interval
@@ -47,12 +50,13 @@ def answer_noise(
     fitted: Sequence[float],
     classes: int,
     chance: float,
+    baseline: Baseline,
     structure: Structure,
 ) -> RetrainAnswer:
     """The first setting has no flips. One nearest neighbour has e_p = e₀ + p·(1 − e₀·C / (C − 1))."""
     clean = float(errors[0].mean())
     slope = 1 - clean * classes / (classes - 1)
-    useful = clean < _NEAR_CHANCE * chance
+    useful = clean < _NEAR_CHANCE * chance and baseline.beaten
 
     def kappa(settings: list[int]) -> Estimate | None:
         rise = (errors[settings] - errors[0]).sum(axis=0) / (
@@ -94,6 +98,7 @@ def answer_noise(
         kappa=pooled,
         chance_error=chance,
         noise=levels,
+        baseline=baseline,
         **outcome,
     )
 
@@ -180,6 +185,7 @@ def answer_subsets(
     right: Bool[np.ndarray, "fits rows"],
     inside: Bool[np.ndarray, "fits rows"],
     show: Callable[[int], Example],
+    baseline: Baseline,
 ) -> RetrainAnswer:
     fits = len(right)
     times_in = inside.sum(axis=0)
@@ -201,6 +207,7 @@ def answer_subsets(
         verdict=None if blind else "memorises" if len(found) else "no_memorisation",
         metric="accuracy",
         fits=fits,
+        baseline=baseline,
         memorised_rows=len(found),
         memorised=[
             Memorised(**dict(show(row)), score=scores[row], p_value=p_values[row])

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ontogeny._commands.baseline import (
+    warn_unless_beaten,
+)
 from ontogeny._commands.output import Folder, delivered, open_cache, provenance_of
 from ontogeny._commands.report import Report
 from ontogeny._commands.retrain.recipes import from_estimator
@@ -86,6 +89,9 @@ def retrain(
             answer = study.subsets()
         else:
             answer = study.noise(held_out) if options.vary == "noise" else study.size(held_out)
+    warn_unless_beaten(
+        answer.baseline, "Check that the recipe learns at all, and that the right column is the label."
+    )
     name = "classification" if classes else "regression"
     result = RetrainResult(
         command="retrain",

@@ -4,6 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
+from ontogeny._commands.baseline import (
+    Baseline,
+)
 from ontogeny._schema.base import Answer, Estimate, Example, Finding, Result
 from ontogeny._schema.options import LabelOptions, Positive, listed
 
@@ -60,6 +63,8 @@ class RetrainAnswer(Answer):
     memorised: tuple[Memorised, ...] = ()
     scores: tuple[float | None, ...] = ()
     """Each training row's memorisation: its accuracy when in the subset, minus when out."""
+    baseline: Baseline | None = None
+    """Against the fits without flips, those of the best size, or the rows that a subset left out."""
 
 
 class RetrainResult(Result):

@@ -5,6 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ontogeny._commands.baseline import (
+    Baseline,
+    guess_classes,
+    guess_values,
+    recalls_well,
+)
 from ontogeny._commands.retrain.answer import answer_noise, answer_size, answer_subsets
 from ontogeny._commands.retrain.recipes import Recipe, Trial
 from ontogeny._commands.retrain.schema import RetrainAnswer, RetrainOptions
@@ -14,6 +20,7 @@ from ontogeny._errors import InputError
 from ontogeny._runtime.cache import Arrays, Cache
 from ontogeny._runtime.jobs import run_cached
 from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.notes import warn
 from ontogeny._runtime.progress import stage
 from ontogeny._stats.sampling import stream
 
@@ -60,7 +67,9 @@ class Study:
         ]
         chance = 1 - np.bincount(truth).max() / len(truth)
         shares = [flipped / len(codes) for flipped in flips]
-        return answer_noise((predicted != truth).astype(float), shares, fitted, count, chance, test.structure)
+        errors = (predicted != truth).astype(float)
+        baseline = self._baseline(test, errors[0].mean(axis=0))
+        return answer_noise(errors, shares, fitted, count, chance, baseline, test.structure)
 
     def size(self, test: Examples) -> RetrainAnswer:
         """In time there is only one order, so each fit takes a random four fifths of its window."""
@@ -80,21 +89,14 @@ class Study:
         predicted = np.array([each["test"] for each in self._run(trials, {"test": test})])
         cap = None
         if self.classes is None:
-            cap = (
-                self.options.loss_cap
-                or _CAP_IN_VARIANCES * float(measurements(self.train).var(axis=0).mean())
-                or 1.0
-            )
-            if predicted.shape[1:] != (truth := measurements(test)).shape:
-                raise InputError(
-                    f"The model predicts shape {predicted.shape[1:]} for targets of {truth.shape}.",
-                    "Mend the recipe.",
-                )
-            losses = np.fmin(((predicted - truth) ** 2).mean(axis=2), cap)
+            variance = float(measurements(self.train).var(axis=0).mean())
+            cap = self.options.loss_cap or _CAP_IN_VARIANCES * variance or 1.0
+            losses = _squared_errors(predicted, measurements(test), cap)
         else:
             losses = (predicted != self.classes.encode(test)).astype(float)
+        losses = losses.reshape(len(sizes), repeats, -1)
         return answer_size(
-            losses.reshape(len(sizes), repeats, -1),
+            losses,
             sizes,
             np.reshape([len(trial.rows) for trial in trials], (len(sizes), -1)).mean(axis=1).tolist(),
             test.structure,
@@ -104,6 +106,7 @@ class Study:
             metric="error rate" if self.classes else "mean squared error",
             grows_by=by,
             loss_cap=cap,
+            baseline=self._baseline(test, min(losses.mean(axis=1), key=np.mean), cap),
         )
 
     def subsets(self) -> RetrainAnswer:
@@ -118,7 +121,21 @@ class Study:
             Trial(np.flatnonzero(chosen), y[chosen], self._seed(at)) for at, chosen in enumerate(inside)
         ]
         predicted = np.array([each["train"] for each in self._run(trials, {"train": self.train})])
-        return answer_subsets(predicted == self.classes.encode(self.train), inside, self.train.shown)
+        right, times_out = predicted == self.classes.encode(self.train), (~inside).sum(axis=0)
+        errors = (~right & ~inside).sum(axis=0)[times_out > 0] / times_out[times_out > 0]
+        return answer_subsets(
+            right, inside, self.train.shown, self._baseline(self.train[times_out > 0], errors)
+        )
+
+    def _baseline(self, test: Examples, losses: np.ndarray, cap: float | None = None) -> Baseline:
+        """`losses` are the recipe's on each row, as a mean over fits."""
+        structure = test.structure
+        if self.classes is None:
+            guess = guess_values(measurements(self.train), measurements(test), structure, cap=cap)
+            return guess.against(losses, structure)
+        truth = self.classes.encode(test)
+        guess = guess_classes(self.classes.encode(self.train), truth, "error")
+        return guess.against(losses, structure, ranks=recalls_well(truth, losses, structure))
 
     def _places(self, units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A random order of the units. Rows are dealt out by class, so that a small set has every class."""
@@ -176,3 +193,20 @@ class Study:
         keys = [key_of(shared, trial.rows, trial.y, trial.seed) for trial in trials]
         with stage(f"Fitting the recipe {len(trials):,} times", len(trials)) as advance:
             return run_cached(recipe, trials, keys, self.cache, "fits", advance)
+
+
+def _squared_errors(predicted: np.ndarray, truth: np.ndarray, cap: float) -> np.ndarray:
+    """For each fit and row. A fit that diverged now and then is part of the answer, and counts as the cap."""
+    if predicted.shape[1:] != truth.shape:
+        raise InputError(
+            f"The model predicts shape {predicted.shape[1:]} for targets of {truth.shape}.",
+            "Mend the recipe.",
+        )
+    diverged, remedy = ~np.isfinite(predicted).all(axis=(1, 2)), "Check its training for divergence."
+    if diverged.all():
+        raise InputError("In every fit, the recipe's model predicts NaN or infinity.", remedy)
+    if diverged.any():
+        found = f"In {diverged.sum():,} of {len(diverged):,} fits the model predicts NaN or infinity"
+        warn("non_finite", f"{found}, which counts as the largest loss. {remedy}")
+    with np.errstate(over="ignore"):
+        return np.fmin(((predicted - truth) ** 2).mean(axis=2), cap)

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from ontogeny._commands.baseline import (
+    beside_baseline,
+)
 from ontogeny._commands.retrain.schema import RetrainAnswer, RetrainResult
 from ontogeny._schema.chart import Chart, banded, line
 from ontogeny._views.sections import Exhibit, Picture, Section
@@ -35,6 +38,17 @@ _METHODS = {
 
 def sentences(result: RetrainResult) -> list[str]:
     answer = result.retrain
+    told = _verdict(answer)
+    return beside_baseline(
+        told,
+        answer.baseline,
+        "The recipe",
+        at=len(told),
+        measure="error rate" if result.task == "classification" else "mean squared error",
+    )
+
+
+def _verdict(answer: RetrainAnswer) -> list[str]:
     if answer.verdict is None:
         return cannot_tell(answer)
     if answer.vary == "noise":
@@ -92,8 +106,7 @@ def grids(result: RetrainResult) -> list[Grid]:
             ]
             for level in answer.noise
         ]
-        note = f"Always naming the commonest class errs on {percent(answer.chance_error)}."
-        return [Grid("", columns, rows, [note])]
+        return [Grid("", columns, rows, [])]
     if answer.sizes:
         columns = [
             Column(_UNITS[answer.grows_by or "rows"].capitalize()),
@@ -141,6 +154,8 @@ def _noise(answer: RetrainAnswer) -> Chart:
 
 
 def _sizes(answer: RetrainAnswer) -> Chart:
+    ends = (answer.sizes[0].size, answer.sizes[-1].size)
+    forecast = [(each.size, each.loss) for each in [answer.forecast] if each]
     return Chart(
         name="size",
         title="The learning curve",
@@ -150,9 +165,8 @@ def _sizes(answer: RetrainAnswer) -> Chart:
         log_x=True,
         lines=(
             banded("Measured", [(each.size, each.loss) for each in answer.sizes], 2),
-            banded(
-                "Extrapolated", [(each.size, each.loss) for each in [answer.forecast] if each], 1, "points"
-            ),
+            line("Baseline", ends, [answer.baseline.score if answer.baseline else None] * 2, -1, "dashed"),
+            banded("Extrapolated", forecast, 1, "points"),
         ),
     )
 

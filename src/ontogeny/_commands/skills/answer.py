@@ -16,6 +16,7 @@ _MOST_PAIRS = 10_000
 _THRESHOLDS = np.arange(1, 20) / 20
 _SHUFFLES = 199
 _MOST_TESTED_ITEMS = 4000
+_MOST_TESTED_PAIRS = 300_000
 
 
 def answer_skills(
@@ -28,10 +29,11 @@ def answer_skills(
     """`tags` has a 1 for each skill of each item. With `steps`, the last step is analysed."""
     rates = []
     if steps is not None:
-        for step in np.unique(steps):
-            failed = ~passed[steps == step]
-            interval = clopper_pearson(failed.sum(), len(failed))
-            rates.append(StepRate(step=step, failure_rate=failed.mean(), interval=interval))
+        distinct, which, counts = np.unique(steps, return_inverse=True, return_counts=True)
+        rates = [
+            StepRate(step=step, failure_rate=failed / count, interval=clopper_pearson(failed, count))
+            for step, failed, count in zip(distinct, np.bincount(which, ~passed), counts, strict=True)
+        ]
         passed, tags = passed[steps == steps.max()], tags[steps == steps.max()]
     rate, per_item = float((~passed).mean()), tags.nnz / len(passed)
     together, passing = (tags.T @ tags).tocsr(), (tags[passed].T @ tags[passed]).tocsr()
@@ -98,6 +100,10 @@ def _curve(skills: list[Skill], failure_rate: float, per_item: float) -> list[Cu
 def _independence(tags: sparse.csr_array, rng: np.random.Generator) -> TagIndependence | None:
     """χ² of the pairs' counts, against tables with the same counts for every item and every skill."""
     tags = tags[pick(tags.shape[0], _MOST_TESTED_ITEMS, rng)]
+    # Pairs cost the square of an item's tags. If all skills are independent, so are a random part of them.
+    share = (_MOST_TESTED_PAIRS / max(1, (np.diff(tags.indptr).astype(float) ** 2).sum())) ** 0.5
+    if share < 1:
+        tags = tags[:, np.sort(pick(tags.shape[1], max(8, round(share * tags.shape[1])), rng))]
     if np.diff(tags.indptr).max() < 2:
         return None
     items, skills = np.repeat(np.arange(tags.shape[0]), np.diff(tags.indptr)), tags.indices.astype(np.int64)

@@ -10,12 +10,14 @@ from ontogeny._commands.skills.answer import answer_skills
 from ontogeny._commands.skills.schema import SkillsOptions, SkillsResult
 from ontogeny._data.columns import Table, codes_of
 from ontogeny._data.predictions import truths_of
+from ontogeny._data.repeats import repeated_ids
 from ontogeny._data.tables import TableSource, read_table
 from ontogeny._errors import InputError
 from ontogeny._runtime.keys import key_of
-from ontogeny._runtime.notes import taking_notes
+from ontogeny._runtime.notes import taking_notes, warn
 
 MOST_TAGS = 100
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 
 
 @taking_notes
@@ -54,6 +56,10 @@ def skills(
     steps = None if by_step is None else items.numbers(by_step)
     if steps is not None and steps.min() < 0:
         raise InputError("the step is negative.", "Count steps from 0.", items.place(int(steps.argmin())))
+    last = slice(None) if steps is None else steps == steps.max()
+    if repeated := repeated_ids(items, [passed[last].astype(float)], [by_step], last):
+        found = f"Items repeat their {repeated[0]!r} and then pass alike, so the intervals are too narrow."
+        warn("repeated_ids", f"{found} Give each item once for each step.")
     result = SkillsResult(
         command="skills",
         task=None,
@@ -68,14 +74,11 @@ def skills(
 
 
 def _tags(table: Table, column: str) -> tuple[sparse.csr_array, list[str]]:
-    """Tags are separated by ; or |, or else by commas. A list as Python or JSON prints it serves too."""
-    cells = table.texts(column).str.strip_chars().str.replace(r"^\[(.*)\]$", "${1}")
-    separators = ";|" if cells.str.contains(r"[;|]").any() else ","
     pairs = (
-        pl.DataFrame({"tag": cells.str.extract_all(f"[^{separators}]+")})
+        pl.DataFrame({"tag": _listed(table, column)})
         .with_row_index("item")
         .explode("tag")
-        .with_columns(pl.col("tag").str.strip_chars(" \t\n\xa0'\""))
+        .with_columns(pl.col("tag").str.strip_chars())
         .filter(pl.col("tag") != "")
         .unique(maintain_order=True)
     )
@@ -85,10 +88,25 @@ def _tags(table: Table, column: str) -> tuple[sparse.csr_array, list[str]]:
         )
     codes, names = codes_of(pairs["tag"])
     tags = sparse.csr_array(
-        (np.ones(len(codes), int), (pairs["item"].to_numpy(), codes)), (len(cells), len(names))
+        (np.ones(len(codes), int), (pairs["item"].to_numpy(), codes)), (table.rows, len(names))
     )
     if (counts := np.diff(tags.indptr)).max() > MOST_TAGS:
         raise InputError(
             f"the item has more than {MOST_TAGS} tags.", "Use fewer.", table.place(int(counts.argmax()))
         )
     return tags, names
+
+
+def _listed(table: Table, column: str) -> pl.Series:
+    """A list's items stay whole, even as Python or JSON prints it. Text is cut at ; or |, or else commas."""
+    if isinstance(table.columns[column], pl.List | pl.Array):
+        return table.frame.select(pl.col(column).cast(pl.List(pl.String))).collect().to_series()
+    cells = table.texts(column).str.strip_chars()
+    printed = cells.str.contains(rf"^[\[({{]\s*(?:(?:{_QUOTED})[\s,]*)*[\])}}]$")
+    quoted = cells.str.extract_all(_QUOTED).list.eval(
+        pl.element().str.slice(1).str.head(-1).str.replace_all(r"""\\(['"\\])""", "${1}")
+    )
+    plain = cells.str.replace(r"^\[(.*)\]$", "${1}")
+    separators = ";|" if plain.filter(~printed).str.contains(r"[;|]").any() else ","
+    cut = plain.str.extract_all(f"[^{separators}]+").list.eval(pl.element().str.strip_chars(" \t\n\xa0'\""))
+    return quoted.zip_with(printed, cut)

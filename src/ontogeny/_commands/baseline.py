@@ -1,0 +1,129 @@
+"""The predictor that ignores the input, beside which `holdout`, `head` and `retrain` put their scores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from ontogeny._runtime.notes import warn
+from ontogeny._schema.base import Finding
+from ontogeny._stats.auc import auc_values
+from ontogeny._stats.intervals import Mean
+from ontogeny._stats.structure import Structure
+from ontogeny._views.words import figures
+
+Losses = Float[np.ndarray, " rows"]
+
+_NAMES = {
+    "mean": "always predicting the mean",
+    "median": "always predicting the median",
+    "last_value": "repeating the last value",
+    "commonest_class": "always naming the commonest class",
+    "class_frequencies": "predicting the class frequencies",
+    "chance": "ranking by chance",
+}
+
+
+class Baseline(Finding):
+    name: str
+    score: float
+    """In the metric of the score that it stands beside."""
+    beaten: bool
+    by_ranking: bool = False
+    """Whether it is beaten only in that the model tells the classes apart, as one with class weights does."""
+
+
+@dataclass(frozen=True)
+class Guess:
+    """A baseline's loss on each row."""
+
+    name: str
+    losses: Losses
+
+    def against(self, losses: Losses, structure: Structure, *, ranks: bool = False) -> Baseline:
+        """By the ratio of the mean losses, which one extreme row that is well predicted does not blur."""
+        score, clear = float(self.losses.mean()), False
+        if score > 0:
+            ratio = losses.mean() / score
+            clear = bool(
+                Mean.of(ratio + (losses - ratio * self.losses) / score, structure).interval()[1] < 1 - 1e-9
+            )
+        return Baseline(name=self.name, score=score, beaten=clear or ranks, by_ranking=ranks and not clear)
+
+
+def guess_classes(seen: Int[np.ndarray, " seen"], truth: Int[np.ndarray, " rows"], metric: str) -> Guess:
+    counts = np.bincount(seen, minlength=truth.max() + 1)
+    if metric == "error":
+        return Guess("commonest_class", (truth != counts.argmax()).astype(float))
+    return Guess("class_frequencies", np.log(counts.sum() / counts[truth]))
+
+
+def guess_values(
+    seen: np.ndarray, truth: np.ndarray, structure: Structure, metric: str = "mse", cap: float | None = None
+) -> Guess:
+    """The best constant for the `seen` targets or, if it does better on rows in time, the last value."""
+    seen, truth = seen.reshape(len(seen), -1), truth.reshape(len(truth), -1)
+    name, centre = ("mean", seen.mean(axis=0)) if metric == "mse" else ("median", np.median(seen, axis=0))
+    predictions = {name: centre}
+    if (before := _rows_before(structure)) is not None:
+        predictions["last_value"] = np.where(before[:, None] < 0, centre, truth[before])
+    guesses = [
+        Guess(
+            name,
+            (np.abs(truth - predicted) ** (2 if metric == "mse" else 1)).mean(axis=1).clip(max=cap or np.inf),
+        )
+        for name, predicted in predictions.items()
+    ]
+    return min(guesses, key=lambda guess: guess.losses.mean())
+
+
+def _rows_before(structure: Structure) -> Int[np.ndarray, " rows"] | None:
+    """The row just before each in its group, or −1. None where rows share a time, and so have no order."""
+    if structure.times is None:
+        return None
+    groups = np.zeros_like(structure.times) if structure.groups is None else structure.groups
+    order = np.lexsort((structure.times, groups))
+    follows = np.diff(groups[order]) == 0
+    if (follows & (np.diff(structure.times[order]) == 0)).any():
+        return None
+    before = np.full(len(order), -1)
+    before[order[1:][follows]] = order[:-1][follows]
+    return before
+
+
+def ranks_well(positive: Bool[np.ndarray, " rows"], scores: np.ndarray, structure: Structure) -> bool:
+    """Whether the AUC is clearly above one half."""
+    if min(positive.sum(), (~positive).sum()) < 2:
+        return False
+    return Mean.of(auc_values(positive, scores), structure, "share").interval()[0] > 0.5
+
+
+def recalls_well(truth: Int[np.ndarray, " rows"], errors: Losses, structure: Structure) -> bool:
+    """Whether the classes' mean recall is clearly above 1 / classes, which is every guess's."""
+    counts = np.bincount(truth)
+    excess = (1 - errors - 1 / np.count_nonzero(counts)) / counts[truth]
+    return Mean.of(excess * len(truth), structure).interval()[0] > 1e-9
+
+
+def warn_unless_beaten(baseline: Baseline | None, remedy: str) -> None:
+    if baseline is None or baseline.beaten:
+        return
+    if baseline.name == "last_value":
+        remedy = "If the model forecasts further ahead than one row, this baseline knows more than it does."
+    warn("no_better_than_baseline", f"The baseline is not clearly beaten. {remedy}")
+
+
+def beside_baseline(
+    told: list[str], baseline: Baseline | None, subject: str, *, at: int, measure: str
+) -> list[str]:
+    """The sentences with the baseline's at that place, or as the headline if it is not beaten."""
+    if baseline is None:
+        return told
+    name = _NAMES.get(baseline.name, baseline.name)
+    score = f"{'an' if measure[0] in 'eA' else 'a'} {measure} of {figures(baseline.score)}"
+    if not baseline.beaten:
+        return [f"{subject} is not clearly better than the baseline: {name} gives {score}.", *told]
+    sentence = f"The baseline, {name}, has {score}."
+    if baseline.by_ranking:
+        sentence += " That score is not clearly beaten, but the classes are told apart better than by chance."
+    return [*told[:at], sentence, *told[at:]]
