@@ -1,6 +1,7 @@
 """Token ids to the rows on which generators are fitted and models are scored."""
 
 import mmap
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -52,22 +53,28 @@ def build_corpus(
     fit_tokens: int,
     vocabulary: int,
     rng: np.random.Generator,
+    for_clones: bool = True,
 ) -> Corpus:
     """Cut and split the data. Without `test`, up to a fifth of the source's rows is held out."""
-    rows = rows_of(source, length, max(FEWEST_TRAINING_ROWS, -(-FEWEST_TRAINING_TOKENS // length)))
+    fewest = max(FEWEST_TRAINING_ROWS, -(-FEWEST_TRAINING_TOKENS // length))
+    is_only_scored = test is not None and not for_clones
+    rows = rows_of(source, length, 1 if is_only_scored else fewest)
     fit_rng, test_rng = rng.spawn(2)
     wanted = sequences if test is None else 0
     layout: Layout = "alignment" if source.letters else "rows" if source.ids.ndim == 2 else "stream"
-    fit_places = places = None
+    fit_places = places = weights = None
     if layout == "alignment":
-        taken = take(source, rows, pick(len(rows), _MOST_ALIGNED_ROWS, fit_rng), vocabulary)
-        held_out, validation, fit, weights = _split_by_cluster(taken, wanted, fit_rng, source.name)
+        held_out = validation = fit = taken = take(
+            source, rows, pick(len(rows), _MOST_ALIGNED_ROWS, fit_rng), vocabulary
+        )
+        with suppress(*[InputError] * is_only_scored):
+            held_out, validation, fit, weights = _split_by_cluster(taken, wanted, fit_rng, source.name)
     else:
-        cuts = _cuts(len(rows), wanted, length)
+        cuts = _cuts(len(rows), wanted, length) if len(rows) >= fewest else [0, 0]
         fitting = max(fit_tokens // length, FEWEST_TRAINING_ROWS)
         picked = pick(len(rows), cuts[1] + fitting, fit_rng)
         taken, (places, _, fit_places) = take(source, rows, picked, vocabulary), np.split(picked, cuts)
-        (held_out, validation, fit), weights = np.split(taken, cuts), None
+        held_out, validation, fit = np.split(taken, cuts)
     held_out_sampled = True
     if test is not None:
         test_rows = rows_of(test, length, FEWEST_HELD_OUT_ROWS)

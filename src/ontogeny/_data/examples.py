@@ -1,6 +1,6 @@
 """Examples, whatever their task and whatever they were read from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -27,9 +27,9 @@ class Examples:
     """Every array has one entry for each row."""
 
     name: str
-    kind: Literal["array", "text", "files", "tokens"]
+    kind: Literal["array", "text", "files", "tokens", "ids"]
     x: np.ndarray
-    """Numbers, token ids, or an array of strings: texts, or the paths of images."""
+    """Numbers, token ids, or strings: texts, the paths of images, or `ids` that are spelled out."""
     y: np.ndarray
     """Numbers, token ids, or labels as strings."""
     rows: Int[np.ndarray, " rows"]
@@ -51,6 +51,21 @@ class Examples:
     @classmethod
     def of_tokens(cls, name: str, ids: np.ndarray, rows: np.ndarray | None = None, **more: Any) -> "Examples":
         return cls(name, "tokens", ids, ids, np.arange(len(ids)) if rows is None else rows, **more)
+
+    @classmethod
+    def of_rows(
+        cls, name: str, ids: Sequence[np.ndarray], labels: Sequence[np.ndarray], **more: Any
+    ) -> "Examples":
+        """Rows of any length. A label below 0 is no target."""
+        x, y = (
+            np.full((len(ids), max(map(len, each))), fill, np.int32)
+            for each, fill in ((ids, 0), (labels, -1))
+        )
+        for row, (own, targets) in enumerate(zip(ids, labels, strict=True)):
+            x[row, : len(own)], y[row, : len(targets)] = own, targets
+        return cls(
+            name, "tokens", x, y.clip(min=0), lengths=np.array(list(map(len, ids))), mask=y >= 0, **more
+        )
 
     def __len__(self) -> int:
         return len(self.x)
@@ -112,7 +127,7 @@ class Examples:
 
     def sketches(self, like: "Examples | None" = None) -> Sketches:
         """Short vectors that are close for near copies. Columns are scaled as those of `like`."""
-        if self.kind == "text":
+        if self.kind in ("text", "ids"):
             from sklearn.feature_extraction.text import HashingVectorizer
 
             hashing = HashingVectorizer(

@@ -1,20 +1,23 @@
 """Arrays, tables, image folders and data sets to labelled examples."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ontogeny._data.arrays import open_archive, rows_in
+from ontogeny._data.arrays import as_numpy, open_archive, rows_in
+from ontogeny._data.encoded import ENCODED, labelled_examples
 from ontogeny._data.examples import Examples
 from ontogeny._data.files import existing_path, kind_of
 from ontogeny._data.images import class_folders
 from ontogeny._data.labelled_tables import FORMS, Columns, examples_in
-from ontogeny._data.tables import has_labels, is_table, read_table
+from ontogeny._data.records import fields_of, first_record, read_records
+from ontogeny._data.tables import LABEL_NAMES, has_labels, is_table, read_table
 from ontogeny._errors import InputError, file_errors
+from ontogeny._stats.sampling import stream
 
 Labelled: TypeAlias = str | os.PathLike[str] | tuple[Any, Any] | Mapping[str, Any] | Any
 """A path, a pair (x, y), a dictionary like an .npz, a data frame, or a data set of pairs."""
@@ -22,6 +25,9 @@ Labelled: TypeAlias = str | os.PathLike[str] | tuple[Any, Any] | Mapping[str, An
 
 def is_labelled(data: Any, role: str, label_column: str | None) -> bool:
     """Whether the data is for a classifier or regressor, where the model does not say."""
+    if "input_ids" in (fields := fields_of(data, role)):
+        label = _label_among(fields, label_column)
+        return label is not None and as_numpy(first_record(data, role)[label]).size == 1
     if isinstance(data, str | os.PathLike):
         path = existing_path(data, role)
         if path.is_dir():
@@ -79,7 +85,30 @@ def _is_data_set(data: Any) -> bool:
     )
 
 
+def _label_among(fields: Sequence[str], named: str | None) -> str | None:
+    return next((name for name in ([named] if named else LABEL_NAMES) if name in fields), None)
+
+
+def _from_records(data: Any, role: str, fields: Sequence[str], columns: Columns) -> list[Examples]:
+    """Token ids, or items with one array and a label, as the Trainer takes them."""
+    label = _label_among(fields, columns.label)
+    inputs = [name for name in fields if name in ENCODED[:3]] or [
+        name for name in fields if name != label and as_numpy(first_record(data, role)[name]).ndim
+    ]
+    if label is None or not ("input_ids" in inputs or len(inputs) == 1):
+        remedy = "Give each one input, or input_ids, and name its label with --label-column."
+        raise InputError(f"its records have the fields {', '.join(fields)[:200]}.", remedy, role)
+    records = read_records(data, role, (*inputs, label), stream(0, "records"))
+    if "input_ids" in inputs:
+        return [labelled_examples(records, label, columns)]
+    records = records[np.argsort(records.rows)]
+    x, y = ([records.field(index, name) for index in range(len(records))] for name in (inputs[0], label))
+    return [replace(_from_archive({"x": x, "y": y}, role, Columns())[0], **records.carried(columns))]
+
+
 def _read(data: Any, role: str, columns: Columns) -> list[Examples]:
+    if "input_ids" in (fields := fields_of(data, role)) or (fields and _is_data_set(data)):
+        return _from_records(data, role, fields, columns)
     if isinstance(data, str | os.PathLike):
         path = existing_path(data, role)
         with file_errors(path, "read this", "Check the path and its permissions."):

@@ -10,6 +10,7 @@ from ontogeny._data.text import Passage
 from ontogeny._errors import InputError
 from ontogeny._runtime.cache import NO_CACHE, Cache
 from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.notes import warn
 
 _CHARACTERS_AT_ONCE = 1 << 20
 
@@ -83,6 +84,12 @@ class Tokenizer:
                 separated = index > 0 and passages[index].starts_document and end is not None
                 pieces.append(np.array([end, *ids] if separated else ids, dtype=np.int64))
         return np.concatenate(pieces)
+
+    def doubt_unknown(self, ids: np.ndarray, name: str) -> None:
+        own = ids[~np.isin(ids, [*self.prefix, *self.suffix])]
+        if own.size and (unknown := float(np.mean(own == self.unknown))) > 0.1:
+            message = f"{unknown:.0%} of the tokens of {name} are unknown to the tokenizer."
+            warn("unknown_tokens", f"{message} Is it the right one, and are the texts spaced as it expects?")
 
     def decode(self, ids: Int[np.ndarray, " tokens"]) -> str:
         return str(self.backend.decode(ids.tolist(), clean_up_tokenization_spaces=False))

@@ -24,19 +24,21 @@ class Claimant(Protocol):
 AnyTask = TypeVar("AnyTask", bound=Claimant)
 
 
-def claimed(config: Any, tasks: Sequence[type[AnyTask]]) -> type[AnyTask] | None:
-    architecture = architecture_of(config)
+def claimed(config: Any, tasks: Sequence[type[AnyTask]], saved: str | None = None) -> type[AnyTask] | None:
+    architecture = architecture_of(config, saved)
     return next((task for task in tasks if task.claims(architecture, config)), None)
 
 
-def architecture_of(config: Any) -> str:
+def architecture_of(config: Any, saved: str | None = None) -> str:
     """The class that was saved. One without a head is taken for the language model of its family."""
     from transformers.models.auto import modeling_auto as auto
 
-    saved = str((config.architectures or [""])[0])
+    saved = saved or str((config.architectures or [""])[0])
     causal = auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(config.model_type)
     masked = auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES.get(config.model_type)
     implied = causal if causal and (not masked or getattr(config, "is_decoder", False)) else masked
+    if config.is_encoder_decoder and saved != causal:
+        return saved
     if not implied or not (_HEADLESS.fullmatch(saved) or saved in (causal, masked) or "PreTraining" in saved):
         return saved
     return "ForCausalLM" if saved == causal or (saved != masked and implied == causal) else "ForMaskedLM"
@@ -48,5 +50,12 @@ def auto_class(name: str | None, config: Any, tasks: Sequence[type[Claimant]], w
 
     task = next((task for task in tasks if task.name == name), None) or claimed(config, tasks)
     if task is None:
-        raise InputError("its configuration does not say what the model predicts.", "Pass --task.", where)
+        raise unsupported(architecture_of(config), tasks, where)
     return getattr(transformers, task.auto_class(config))
+
+
+def unsupported(architecture: str, tasks: Sequence[type[Claimant]], where: str) -> InputError:
+    if _HEADLESS.fullmatch(architecture):
+        return InputError("its configuration does not say what the model predicts.", "Pass --task.", where)
+    remedy = f"The tasks are {', '.join(task.name for task in tasks)}. If it does one of them, pass --task."
+    return InputError(f"it is a {architecture}, a kind of model that cannot be scored.", remedy, where)

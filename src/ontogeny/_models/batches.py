@@ -18,6 +18,7 @@ Batches = Iterator[tuple[Int[np.ndarray, " batch"], Batch]]
 _VALUES_AT_ONCE = 1 << 21
 _MOST_ROWS_AT_ONCE = 256
 _TOKENS_AT_ONCE = 1 << 11
+_LEAST_FILLED = 0.85
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,20 +26,20 @@ class Preprocessing:
     """Inputs stay as they are stored until a batch is needed, so large images cost little memory."""
 
     convert: Callable[[np.ndarray], Any] = field(compare=False)
+    """To a tensor, or to a list of token ids for each row under `input_ids`."""
     digest: str = ""
     """Of all that decides what `convert` does."""
     description: str = ""
     batch_size: int | None = None
 
     def batches(self, x: np.ndarray) -> Batches:
-        if isinstance(self.convert, Tokenising):
-            encoded = self.convert(x)
-            for rows in by_length(
-                np.array([len(ids) for ids in encoded["input_ids"]]), _TOKENS_AT_ONCE, self.batch_size
-            ):
+        if isinstance(self.convert(x[:1]), dict):
+            columns = self.convert(x)
+            lengths = np.array(list(map(len, columns["input_ids"])))
+            for rows in by_length(lengths, _TOKENS_AT_ONCE, self.batch_size):
                 yield (
                     rows,
-                    {name: torch.tensor([column[row] for row in rows]) for name, column in encoded.items()},
+                    {name: torch.tensor([each[row] for row in rows]) for name, each in columns.items()},
                 )
             return
         size = self.batch_size or int(
@@ -56,6 +57,19 @@ def by_length(lengths: Int[np.ndarray, " rows"], tokens: int, size: int | None) 
     for length in np.unique(lengths).tolist():
         same, count = np.flatnonzero(lengths == length), size or max(1, tokens // length)
         yield from np.split(same, range(count, len(same), count))
+
+
+def padded_by_length(
+    lengths: Int[np.ndarray, " rows"], tokens: int, size: int | None
+) -> Iterator[np.ndarray]:
+    """The same with rows of similar lengths. Within a batch they keep their order."""
+    order, start = np.argsort(-lengths, kind="stable"), 0
+    while start < len(order):
+        longest = lengths[order[start]]
+        rows = order[start : start + (size or max(1, tokens // longest))]
+        rows = rows[lengths[rows] >= _LEAST_FILLED * longest]
+        yield np.sort(rows)
+        start += len(rows)
 
 
 @dataclass(frozen=True)

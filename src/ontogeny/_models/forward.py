@@ -1,5 +1,6 @@
 """Calling a user's model."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -51,7 +52,7 @@ class Predictor:
         return sum(parameter.numel() for parameter in self.model.parameters())
 
     def __call__(self, inputs: Int[np.ndarray, "rows length"]) -> Float[Tensor, "rows length vocabulary"]:
-        batch = torch.tensor(inputs)
+        batch = torch.tensor(inputs, dtype=torch.long)
         logits = self.call(batch)
         if (
             not isinstance(logits, Tensor)
@@ -89,7 +90,9 @@ class Predictor:
         if self.forward is not None:
             return self.forward(self.model, inputs)
         if not is_pretrained(self.model) or inputs.is_floating_point():
-            return self.model(inputs)
+            mask = inspect.signature(self.model.forward).parameters.get("attention_mask")
+            needs_mask = mask is not None and mask.default is mask.empty
+            return self.model(inputs, **({"attention_mask": torch.ones_like(inputs)} if needs_mask else {}))
         return self.model(**named, attention_mask=torch.ones_like(inputs), use_cache=False)
 
 

@@ -11,18 +11,19 @@ import torch
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
-from ontogeny._data.examples import Examples
+from ontogeny._data.encoded import padding_of
+from ontogeny._data.examples import PAIR, Examples
 from ontogeny._data.images import as_image
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._errors import InputError
 from ontogeny._models.batches import Preprocessing, Tokenising
 from ontogeny._models.forward import Predictor
-from ontogeny._models.pretrained import context_of
+from ontogeny._models.pretrained import context_of, is_pretrained, pads_of
 from ontogeny._models.reading import Reader
 from ontogeny._models.user_code import function_key, running_user_code
 from ontogeny._models.vision import find_processor
 from ontogeny._runtime.keys import key_of
-from ontogeny._runtime.notes import warn
+from ontogeny._runtime.notes import assume, warn
 
 _LONGEST_TEXT = 512
 _OPERATIONS = {"cpu": 3e12}
@@ -58,6 +59,7 @@ def find_preprocessing(
                 f"{description}, and reached the model with shape {tuple(made.shape[1:])}",
                 made.float().numpy(),
             )
+        assume("the inputs", f"{description}.", "If training did anything else to them, pass --transform.")
         if guessed:
             warn(
                 "default_scaling", f"{description}. If training did anything else to them, pass --transform."
@@ -95,7 +97,15 @@ def _ways(
                 f"--length is beyond the model's context of {longest:,}.", f"Use {longest} or less."
             )
         length = hints.length or min(longest, _LONGEST_TEXT)
-        yield Tokenising(tokenizer, length), f"Texts were tokenised, and cut at {length} tokens", False
+        tokenising = Tokenising(tokenizer, length)
+        hints.tokenizer().doubt_unknown(
+            np.concatenate(tokenising(examples.x[:1000])["input_ids"]), examples.name
+        )
+        yield tokenising, f"Texts were tokenised, and cut at {length} tokens", False
+    elif examples.kind == "ids":
+        yield _parsed, "Token ids were taken as they are, without what their attention mask hides", False
+    elif (pad := _pad_in(examples, predictor)) is not None:
+        yield partial(_unpadded, pad), "Token ids were taken without their padding", False
     elif not pictures:
         yield _as_tensor, "Inputs were not scaled", False
         if examples.x.dtype.kind != "f" or examples.columns:
@@ -114,6 +124,22 @@ _LAYOUTS: dict[str, Callable[[Tensor], Tensor]] = {
     "in one flat row": lambda batch: batch.permute(0, 3, 1, 2).flatten(1),
     "channels last": lambda batch: batch.squeeze(3),
 }
+
+
+def _pad_in(examples: Examples, predictor: Predictor) -> int | None:
+    """A model of transformers was trained with a mask over its padding. Any other gets its rows whole."""
+    if not is_pretrained(predictor.model) or examples.x.ndim != 2 or examples.x.dtype.kind not in "iu":
+        return None
+    return padding_of(examples.x, *pads_of(predictor.model), examples.name)
+
+
+def _unpadded(pad: int, x: np.ndarray) -> dict[str, list[list[int]]]:
+    return {"input_ids": [row[row != pad].tolist() or [pad] for row in x]}
+
+
+def _parsed(x: np.ndarray) -> dict[str, list[list[int]]]:
+    fields = zip(*([list(map(int, part.split())) for part in text.split(PAIR)] for text in x), strict=True)
+    return dict(zip(("input_ids", "token_type_ids"), map(list, fields), strict=False))
 
 
 def _as_tensor(x: np.ndarray) -> Tensor:

@@ -48,6 +48,17 @@ def context_of(model: nn.Module) -> int | None:
     return None
 
 
+def pads_of(model: nn.Module, *more: object) -> tuple[set[int], int | None]:
+    """The ids that the model and, say, its tokenizer pad with, and the end token."""
+    holders = (getattr(model, "config", None), *more)
+    pads, ends = (
+        [getattr(each, name, None) for each in holders] for name in ("pad_token_id", "eos_token_id")
+    )
+    return {pad for pad in pads if isinstance(pad, int)}, next(
+        (end for end in ends[::-1] if isinstance(end, int)), None
+    )
+
+
 def load_pretrained(
     folder: Path,
     where: str,

@@ -11,9 +11,7 @@ from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._errors import InputError
 from ontogeny._models.forward import Predictor
 from ontogeny._runtime.device import private_randomness
-from ontogeny._tasks.base import Splits
-from ontogeny._tasks.corpus import prepare_corpus
-from ontogeny._tasks.inputs import DataOptions, Inputs
+from ontogeny._tasks.inputs import DataOptions
 from ontogeny._tasks.language import TokenTask
 from ontogeny._tasks.queries import Queries, Rows
 
@@ -21,6 +19,7 @@ from ontogeny._tasks.queries import Queries, Rows
 @dataclass(frozen=True, kw_only=True)
 class Causal(TokenTask):
     name = "causal"
+    shift = 1
 
     @classmethod
     def claims(cls, architecture: str, config: Any) -> bool:
@@ -33,10 +32,6 @@ class Causal(TokenTask):
     @classmethod
     def of(cls, options: DataOptions, tokenizer: Tokenizer | None, *, framed: bool) -> Self:
         return cls(prefix=tokenizer.prefix if tokenizer and framed else ())
-
-    @classmethod
-    def prepare(cls, inputs: Inputs) -> Splits:
-        return prepare_corpus(cls, inputs)
 
     def check(self, predictor: Predictor, examples: Examples) -> bool:
         mixes = super().check(predictor, examples)
@@ -54,13 +49,6 @@ class Causal(TokenTask):
                 predictor.where,
             )
         return mixes
-
-    def queries_of(self, examples: Examples) -> Queries:
-        return (
-            self.queries(examples.x)
-            if examples.mask is None
-            else Queries.at(examples.mask, examples, shift=1)
-        )
 
     def queries(self, rows: Rows) -> Queries:
         """Every token of the row is scored, except a first one that has nothing before it."""

@@ -1,6 +1,7 @@
 """From a corpus to rows and budgets that suit a language model and its device."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,39 +9,57 @@ from ontogeny._data.budget import DEFAULT_LENGTH, fit_budget, most_fit_tokens, r
 from ontogeny._data.corpus import Corpus, build_corpus
 from ontogeny._data.examples import Examples
 from ontogeny._data.splits import halves
-from ontogeny._data.tokenizer import Tokenizer
-from ontogeny._data.tokens import Data, Tokens, alignment_notices, read_tokens
+from ontogeny._data.tokens import Tokens
 from ontogeny._data.writers import Spelling
+from ontogeny._errors import InputError
 from ontogeny._models.pretrained import context_of
 from ontogeny._runtime.keys import key_of
-from ontogeny._runtime.notes import warn
+from ontogeny._runtime.notes import assume, warn
 from ontogeny._schema.profile import DataUsed
 from ontogeny._stats.metrics import LOSS
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.base import Splits
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.language import TokenTask
 from ontogeny._tasks.residues import Residues
 
-_LARGE_MODEL = 50_000_000
+if TYPE_CHECKING:
+    from ontogeny._tasks.language import TokenTask
+
 _SAMPLES_SHOWN = 3
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CorpusSplits(Splits):
-    task: TokenTask
+    task: "TokenTask"
     corpus: Corpus
     source: Tokens
     """What the corpus was taken from."""
 
 
-def prepare_corpus(kind: type[TokenTask], inputs: Inputs, *, more: int = 1) -> CorpusSplits:
-    """A task that asks about few of a row's tokens scores `more` times as many rows."""
+def prepare_corpus(kind: "type[TokenTask]", inputs: Inputs) -> CorpusSplits:
+    options = inputs.options
+    if options.transfer is None and (options.group_column or options.time_column):
+        remedy = "Leave it out: a corpus is taken in the order of its file, which allows for documents."
+        raise InputError("A language model's rows have no groups or times.", remedy)
+    wanted = (options.sequences or 0) * (
+        options.length or DEFAULT_LENGTH
+    ) + kind.sparsity * inputs.scored_tokens
+    fit_tokens = most_fit_tokens(options, inputs.first.device.type)
+    given = [
+        inputs.tokens(data, role, wanted + fit_tokens * (role != "--test"))
+        for data, role in inputs.sources.given
+    ]
+    splits = split_corpus(kind, inputs, given)
+    if splits.corpus.layout == "stream":
+        assumed = f"The data is a corpus, and is cut into rows of {splits.used.length} tokens."
+        assume("the rows", assumed, "If training had rows of another length, pass --length.")
+    return splits
+
+
+def split_corpus(kind: "type[TokenTask]", inputs: Inputs, given: list[Tokens]) -> CorpusSplits:
+    """`given` is the source, and then the held-out tokens if there are any."""
     options, first, device = inputs.options, inputs.first, inputs.first.device.type
-    scored_tokens = more * (
-        1 << 17 if device != "cpu" else 1 << 15 if first.parameters < _LARGE_MODEL else 1 << 13
-    )
-    given, tokenizer = _read(inputs, most_fit_tokens(options, device), scored_tokens)
+    tokenizer = inputs.tokenizer if any(each.from_text for each in given) else inputs.tokenizer_for_ids()
     task = kind.of(options, tokenizer, framed=all(each.from_text or each.letters for each in given))
     length = row_length(options.length, given, task.special_tokens, context_of(first.model))
     vocabulary = first(np.zeros((2, length), dtype=np.int64)).shape[2]
@@ -63,12 +82,16 @@ def prepare_corpus(kind: type[TokenTask], inputs: Inputs, *, more: int = 1) -> C
         given[0],
         given[1] if inputs.sources.test is not None else None,
         length=length - task.special_tokens,
-        sequences=options.sequences or max(32, scored_tokens // length),
+        sequences=options.sequences or max(32, kind.sparsity * inputs.scored_tokens // length),
         fit_tokens=most_fit_tokens(options, device),
         vocabulary=vocabulary + (task.gap is not None),
         rng=stream(options.seed, "rows"),
+        for_clones=options.for_clones,
     )
-    _warn_of_data(given, corpus, tokenizer)
+    if len(given) > 1 and inputs.sources.test is not inputs.sources.reference:
+        _doubt_test(*given)
+    if given[0].from_text and tokenizer:
+        tokenizer.doubt_unknown(corpus.fit, given[0].name)
 
     def examples(name: str, ids: np.ndarray, places: np.ndarray | None) -> Examples:
         """Rows that were cut from one stream share documents with their neighbours."""
@@ -107,40 +130,9 @@ def prepare_corpus(kind: type[TokenTask], inputs: Inputs, *, more: int = 1) -> C
     )
 
 
-def _read(inputs: Inputs, fit_tokens: int, scored_tokens: int) -> tuple[list[Tokens], Tokenizer | None]:
-    """The source, and the held-out tokens if there are any."""
-    options = inputs.options
-
-    def read(data: Data, role: str, more: int) -> Tokens:
-        return read_tokens(
-            data,
-            role,
-            tokenizer=lambda _: inputs.tokenizer,
-            wanted=(options.sequences or 0) * (options.length or DEFAULT_LENGTH) + scored_tokens + more,
-            column=options.text_column,
-            rng=stream(options.seed, "read", role == "--test"),
-            cache=inputs.sources.cache,
-        )
-
-    given = [read(*inputs.sources.source, fit_tokens)] + (
-        [] if inputs.sources.test is None else [read(inputs.sources.test, "--test", 0)]
-    )
-    for notice in alignment_notices(given):
-        warn(notice.code, notice.message)
-    return given, inputs.tokenizer if any(each.from_text for each in given) else inputs.tokenizer_for_ids()
-
-
-def _warn_of_data(given: list[Tokens], corpus: Corpus, tokenizer: Tokenizer | None) -> None:
-    source, test = given[0], given[-1]
-    if (
-        test is not source
-        and test.ids.shape == source.ids.shape
-        and np.array_equal(test.ids[:4096], source.ids[:4096])
-    ):
+def _doubt_test(source: Tokens, test: Tokens) -> None:
+    if test.ids.shape == source.ids.shape and np.array_equal(test.ids[:4096], source.ids[:4096]):
         message = (
             "--test is the same data as the clones are fitted to, so floors and test losses are too low."
         )
         warn("test_is_train", f"{message} Give held-out data, or leave --test out.")
-    if source.from_text and tokenizer and (unknown := float(np.mean(corpus.fit == tokenizer.unknown))) > 0.1:
-        message = f"{unknown:.0%} of the tokens of {source.name} are unknown to the tokenizer."
-        warn("unknown_tokens", f"{message} Is it the right one?")

@@ -7,24 +7,30 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from jaxtyping import Float
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
+from ontogeny._data.encoded import as_records
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled import read_split
 from ontogeny._data.labelled_tables import Columns
 from ontogeny._data.tokenizer import Tokenizer
+from ontogeny._data.tokens import Tokens, alignment_notices, read_tokens
 from ontogeny._errors import InputError
 from ontogeny._models.batches import Preprocessing
 from ontogeny._models.forward import Predictor
 from ontogeny._models.preprocessing import Hints, find_preprocessing
+from ontogeny._models.pretrained import pads_of
 from ontogeny._models.reading import Reader
 from ontogeny._models.run import Run
 from ontogeny._models.tokenizers import find_tokenizer
 from ontogeny._runtime.cache import NO_CACHE, Cache
-from ontogeny._schema.options import CorpusOptions
+from ontogeny._runtime.notes import warn
+from ontogeny._schema.options import CorpusOptions, listed
 from ontogeny._schema.profile import RealRows
+from ontogeny._stats.sampling import stream
 
 _FEWEST_ROWS = 4
+_LARGE_MODEL = 50_000_000
 
 
 class DataOptions(CorpusOptions):
@@ -35,6 +41,12 @@ class DataOptions(CorpusOptions):
     label_column: str | None = None
     group_column: str | None = None
     time_column: str | None = None
+    transfer: Any = Field(None, exclude=True)
+    only: Annotated[list[str], BeforeValidator(listed)] | None = Field(None, exclude=True)
+
+    @property
+    def for_clones(self) -> bool:
+        return self.only is None or "order" in self.only
 
     @property
     def columns(self) -> Columns:
@@ -63,6 +75,10 @@ class Sources:
     def source(self) -> tuple[Any, str]:
         """The data that clones are fitted to, and its option."""
         return (self.reference, "--reference") if self.train is None else (self.train, "--train")
+
+    @property
+    def given(self) -> list[tuple[Any, str]]:
+        return [self.source, *([] if self.test is None else [(self.test, "--test")])]
 
     @cached_property
     def labelled(self) -> tuple[Examples, Examples | None]:
@@ -107,6 +123,38 @@ class Inputs:
             if self.sources.tokenizer is not None:
                 raise
             return None
+
+    def as_records(self, data: Any, role: str) -> Any:
+        return as_records(
+            data, role, lambda: pads_of(self.first.model, getattr(self.tokenizer_for_ids(), "backend", None))
+        )
+
+    def tokens(self, data: Any, role: str, wanted: int) -> Tokens:
+        """A corpus, or a sample of about so many of its tokens."""
+        rng, column = stream(self.options.seed, "read", role == "--test"), self.options.text_column
+        found = read_tokens(
+            data,
+            role,
+            tokenizer=lambda _: self.tokenizer,
+            wanted=wanted,
+            column=column,
+            rng=rng,
+            cache=self.sources.cache,
+        )
+        for notice in alignment_notices([found]):
+            warn(notice.code, notice.message)
+        return found
+
+    @property
+    def scored_tokens(self) -> int:
+        """How many of each set the model and its device can afford."""
+        return (
+            1 << 17
+            if self.first.device.type != "cpu"
+            else 1 << 15
+            if self.first.parameters < _LARGE_MODEL
+            else 1 << 13
+        )
 
     def preprocessing(self, examples: Examples, reader: Reader) -> Preprocessing:
         own = self.options

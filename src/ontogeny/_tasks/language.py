@@ -1,32 +1,42 @@
 """What the tasks with a prediction for each token share."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Self
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
 from jaxtyping import Int
 from torch import Tensor
 
+from ontogeny._data.encoded import ENCODED, IGNORED, attended
 from ontogeny._data.examples import Examples
+from ontogeny._data.records import Records, fields_of
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._data.writers import Spelling
 from ontogeny._errors import InputError
 from ontogeny._models.forward import Predictor
+from ontogeny._models.pretrained import context_of
 from ontogeny._models.trials import mixes_rows
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.progress import Advance
 from ontogeny._schema.base import Example
-from ontogeny._tasks.base import Guess, Pass, Task
-from ontogeny._tasks.inputs import DataOptions
-from ontogeny._tasks.queries import Queries, Rows
+from ontogeny._tasks.base import Guess, Pass, Splits, Task
+from ontogeny._tasks.corpus import prepare_corpus
+from ontogeny._tasks.inputs import DataOptions, Inputs
+from ontogeny._tasks.queries import Queries, Row, Rows
+from ontogeny._tasks.rows import prepare_rows
 from ontogeny._tasks.token_scores import TokenScorer
 
 
 @dataclass(frozen=True, kw_only=True)
 class TokenTask(Task):
+    shift: ClassVar[int] = 0
+    """How many places before a target stands the output that predicts it."""
+    sparsity: ClassVar[int] = 1
+    """A task that asks about few of a row's tokens scores so many times the rows."""
+
     vocabulary: int = 0
     prefix: tuple[int, ...] = ()
     suffix: tuple[int, ...] = ()
@@ -44,8 +54,68 @@ class TokenTask(Task):
     def queries(self, rows: Rows) -> Queries:
         """For rows of one length, in which any token may be a target."""
 
-    @abstractmethod
-    def queries_of(self, examples: Examples) -> Queries: ...
+    @classmethod
+    def prepare(cls, inputs: Inputs) -> Splits:
+        given = [(inputs.as_records(data, role), role) for data, role in inputs.sources.given]
+        in_rows = any(cls.takes(fields_of(*each), inputs.options) for each in given)
+        return prepare_rows(cls, inputs, given) if in_rows else prepare_corpus(cls, inputs)
+
+    @classmethod
+    def takes(cls, fields: Sequence[str], options: DataOptions) -> tuple[str, ...]:
+        """The fields from which it makes one row of each record. With none, the data is a corpus."""
+        return tuple(name for name in ENCODED if name in fields) if "input_ids" in fields else ()
+
+    def rows_in(self, records: Records, inputs: Inputs) -> list[Row]:
+        """One for each record, at its whole length."""
+        rows = []
+        for index in range(len(records)):
+            ids = attended(records, index, "input_ids")
+            rows.append(Row(ids, attended(records, index, "labels") if "labels" in records.used else ids))
+        return rows
+
+    def sized(self, inputs: Inputs) -> Self:
+        """With the vocabulary that the model's output shows."""
+        length = min(8, context_of(inputs.first.model) or 8)
+        return replace(self, vocabulary=inputs.first(np.zeros((2, length), dtype=np.int64)).shape[2])
+
+    def check_ids(self, row: Row, inputs: Inputs, place: str) -> None:
+        ids = np.concatenate([row.ids, row.labels[row.labels != IGNORED]])
+        if len(outside := ids[(ids < 0) | (ids >= self.vocabulary)]):
+            cause = f"id {outside[0]} is outside the model's vocabulary (0 to {self.vocabulary - 1})."
+            raise InputError(cause, "Use the tokenizer that the model was trained with.", place)
+
+    def cut(self, row: Row, length: int) -> Row:
+        """As a trainer would cut it."""
+        return Row(*(each[:length] for each in row))
+
+    def asked(self, rows: list[Row]) -> list[Row]:
+        """As the model is asked about them."""
+        return [
+            row._replace(labels=np.where(np.arange(len(row.labels)) < self.shift, IGNORED, row.labels))
+            for row in rows
+        ]
+
+    def framed(self, rows: Rows) -> list[Row]:
+        """Rows of one length, with their special tokens and their masks in place."""
+        queries = self.queries(rows)
+        labels = np.full(queries.inputs.shape, IGNORED)
+        np.put_along_axis(
+            labels,
+            queries.outputs + self.shift,
+            np.where(queries.weights > 0, queries.targets, IGNORED),
+            axis=1,
+        )
+        return [
+            Row(ids[:length], own[:length])
+            for ids, own, length in zip(queries.inputs, labels, queries.lengths, strict=True)
+        ]
+
+    def queries_of(self, examples: Examples) -> Queries:
+        return (
+            self.queries(examples.x)
+            if examples.mask is None
+            else Queries.at(examples.mask, examples, self.shift)
+        )
 
     @property
     def special_tokens(self) -> int:
@@ -69,10 +139,19 @@ class TokenTask(Task):
 
     def first_batch(self, examples: Examples) -> Tensor:
         queries = self.queries_of(examples[:2])
-        return torch.tensor(queries.inputs[:, : queries.lengths.min()])
+        return torch.tensor(
+            np.resize(queries.inputs[:, : queries.lengths.min()], (2, queries.lengths.min())),
+            dtype=torch.long,
+        )
 
     def run(self, predictor: Predictor, forward: Pass, saved: Arrays, advance: Advance) -> Arrays:
-        scorer = TokenScorer(predictor, self.queries_of(forward.examples), self.vocabulary, self.batch_size)
+        scorer = TokenScorer(
+            predictor,
+            self.queries_of(forward.examples),
+            self.vocabulary,
+            self.batch_size,
+            pads=self.shift > 0,
+        )
         return scorer.run(forward, saved, advance)
 
     def baseline(self, train: Examples, examples: Examples) -> Guess:

@@ -1,20 +1,19 @@
 """Predict hidden tokens from those on both sides."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Int
 
-from ontogeny._data.examples import Examples
+from ontogeny._data.encoded import IGNORED
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._errors import InputError
+from ontogeny._models.batches import by_length
 from ontogeny._stats.sampling import stream
-from ontogeny._tasks.base import Splits
-from ontogeny._tasks.corpus import prepare_corpus
-from ontogeny._tasks.inputs import DataOptions, Inputs
+from ontogeny._tasks.inputs import DataOptions
 from ontogeny._tasks.language import TokenTask
-from ontogeny._tasks.queries import Queries, Rows
+from ontogeny._tasks.queries import Queries, Row, Rows
 
 TOKENS_PER_MASK = 8
 CLOSEST_MASKS = 4
@@ -23,6 +22,7 @@ CLOSEST_MASKS = 4
 @dataclass(frozen=True, kw_only=True)
 class Masked(TokenTask):
     name = "masked"
+    sparsity = 2
     mask_id: int
     seed: int
 
@@ -44,12 +44,16 @@ class Masked(TokenTask):
         prefix, suffix = (tokenizer.prefix, tokenizer.suffix) if tokenizer and framed else ((), ())
         return cls(prefix=prefix, suffix=suffix, mask_id=mask_id, seed=options.seed)
 
-    @classmethod
-    def prepare(cls, inputs: Inputs) -> Splits:
-        return prepare_corpus(cls, inputs, more=2)
-
-    def queries_of(self, examples: Examples) -> Queries:
-        return self.queries(examples.x) if examples.mask is None else Queries.at(examples.mask, examples)
+    def asked(self, rows: list[Row]) -> list[Row]:
+        """Rows that come with masks keep them."""
+        bare, rows = replace(self, prefix=(), suffix=()), list(rows)
+        plain = np.flatnonzero([len(row.ids) > 1 and self.mask_id not in row.ids for row in rows])
+        for batch in by_length(np.array([len(rows[index].ids) for index in plain]), 1 << 62, None):
+            for index, row in zip(
+                plain[batch], bare.framed(np.array([rows[index].ids for index in plain[batch]])), strict=True
+            ):
+                rows[index] = Row(row.ids, np.where(rows[index].labels < 0, IGNORED, row.labels))
+        return rows
 
     def queries(self, rows: Rows) -> Queries:
         """Masks depend on the seed and a row's number alone, so all checkpoints and clones share them."""

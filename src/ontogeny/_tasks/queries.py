@@ -1,6 +1,7 @@
 """Rows of tokens as a model is asked about them."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -8,6 +9,12 @@ from jaxtyping import Bool, Float, Int
 from ontogeny._data.examples import Examples
 
 Rows = Int[np.ndarray, "rows length"]
+
+
+class Row(NamedTuple):
+    ids: Int[np.ndarray, " length"]
+    labels: Int[np.ndarray, " length"]
+    """IGNORED where there is no target."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from ontogeny._models.batches import by_length
+from ontogeny._models.batches import by_length, padded_by_length
 from ontogeny._models.forward import LOWEST_LOG_PROBABILITY, NonFiniteError, Predictor
 from ontogeny._models.output_layer import OutputLayer
 from ontogeny._models.tiles import Reduced, reduce_logits
@@ -31,12 +31,20 @@ class TokenScorer:
     """The model runs up to its output layer. Where that costs little memory, what it hands over is held."""
 
     def __init__(
-        self, predictor: Predictor, queries: Queries, vocabulary: int, batch_size: int | None
+        self,
+        predictor: Predictor,
+        queries: Queries,
+        vocabulary: int,
+        batch_size: int | None,
+        *,
+        pads: bool = False,
     ) -> None:
         self.predictor = predictor
         self.queries = queries
         self.vocabulary = vocabulary
         self.batch_size = batch_size
+        self.pads = pads
+        """Whether rows of several lengths may share a batch, since no output sees what follows it."""
         self.counted = queries.weights > 0
         self.places = np.cumsum(self.counted).reshape(self.counted.shape) - 1
         self.layer: OutputLayer | None = None
@@ -104,7 +112,9 @@ class TokenScorer:
         at_once = _TOKENS_AT_ONCE.get(kind, 1 << 14)
         if self.layer is None:
             at_once = min(at_once, _LOGITS_AT_ONCE.get(kind, 1 << 27) // self.vocabulary)
-        for batch in by_length(self.queries.lengths[chosen], at_once, self.batch_size):
+        for batch in (padded_by_length if self.pads else by_length)(
+            self.queries.lengths[chosen], at_once, self.batch_size
+        ):
             rows = chosen[batch]
             at, values = self._at(rows), self._values(rows)
             probed = None if tokens is None else tokens[self._at(rows[rows < len(tokens)])]
@@ -141,7 +151,7 @@ class TokenScorer:
 def answer(
     read: Callable[[np.ndarray], Float[Tensor, "rows length values"]], queries: Queries
 ) -> Float[Tensor, "targets values"]:
-    """What `read` gives at the targets of rows that have one length."""
+    """What `read` gives at the targets of these rows, padded to the longest."""
     values = read(queries.inputs[:, : queries.lengths.max()])
     flat = (queries.outputs + values.shape[1] * np.arange(len(queries))[:, None])[queries.weights > 0]
     return values.flatten(0, 1).index_select(0, torch.from_numpy(flat).to(values.device))

@@ -125,6 +125,8 @@ def profile(
     check_gate(options.fail_on, options.only)
     prepare = None if transform is None else load_function(transform, "--transform")
     data = DataOptions.among(arguments)
+    if train is None and reference is None and not data.for_clones:
+        reference = test  # Without clones it only gives the baseline.
     sources = Sources(train, reference, test, data.columns, tokenizer, labels, prepare, cache_in(out, cache))
     own = [*_listed(run), *more_runs]
     runs = _find(own, _listed(against), options)

@@ -51,7 +51,9 @@ class _Timing:
 
 
 def answer(history: History, plan: "OrderPlan") -> Answered:
-    found, quantities = answer_order(history, plan.clones, plan.splits.structure, seed=plan.options.seed)
+    found, quantities = answer_order(
+        history, plan.clones, (plan.packed or plan.splits).structure, seed=plan.options.seed
+    )
     more: dict[str, Any] = {"gallery": tuple(plan.gallery)}
     if plan.gallery:
 

@@ -17,21 +17,24 @@ from ontogeny._clones.fitter import Fitter
 from ontogeny._clones.gaussian import softened
 from ontogeny._clones.sampling import Sampling
 from ontogeny._data.examples import Examples
+from ontogeny._data.tokens import Tokens
 from ontogeny._errors import InputError
 from ontogeny._models.forward import Predictor
 from ontogeny._models.loader import Loader
-from ontogeny._questions.history import History
+from ontogeny._questions.history import REAL, History
 from ontogeny._questions.measurement import Measurement, Scores
 from ontogeny._questions.order.measure_classes import make_clones, refuse_obstacles
 from ontogeny._questions.order.measure_control import MOST_CONTROL_ROWS, ControlSample
 from ontogeny._questions.order.schema import GalleryRow, OrderOptions, clone_name
-from ontogeny._questions.plan import Plan, Request
+from ontogeny._questions.plan import NotApplicableError, Plan, Request
 from ontogeny._runtime.cache import Arrays, Cache
 from ontogeny._tasks.base import Pass, Splits
-from ontogeny._tasks.corpus import CorpusSplits
+from ontogeny._tasks.causal import Causal
+from ontogeny._tasks.corpus import CorpusSplits, split_corpus
 from ontogeny._tasks.inputs import Inputs
 from ontogeny._tasks.labelled import LabelledSplits
 from ontogeny._tasks.masked import Masked
+from ontogeny._tasks.rows import RowSplits
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,14 +59,20 @@ class GeneratorProbe(Measurement):
 class OrderPlan(Plan):
     clones: Clones
     gallery: Sequence[GalleryRow] = ()
+    packed: CorpusSplits | None = None
+    """Rows of any length as one corpus, since clones have rows of one length."""
 
     def __init__(self, splits: Splits, options: OrderOptions, inputs: Inputs) -> None:
         super().__init__(splits, options, inputs)
         if isinstance(splits, LabelledSplits):
             refuse_obstacles(splits)
+        elif isinstance(splits, RowSplits):
+            self.packed = _packed(splits, inputs)
 
     @classmethod
     def resolved(cls, splits: Splits, options: OrderOptions) -> dict[str, Any]:
+        if isinstance(splits, RowSplits):
+            return {}
         if not isinstance(splits, CorpusSplits):
             if options.orders and max(options.orders) > 2:
                 raise InputError(
@@ -77,7 +86,7 @@ class OrderPlan(Plan):
         return {"orders": sorted({1, *orders})}
 
     def measurements(self, cache: Cache) -> dict[str, Measurement]:
-        splits, tokens = self.splits, None
+        splits, tokens = self.packed or self.splits, None
         if isinstance(splits, CorpusSplits):
             passes, tokens = self._of_corpus(splits, cache), self.clones.probe.tokens
         else:
@@ -87,11 +96,15 @@ class OrderPlan(Plan):
         probe = GeneratorProbe(
             Pass(splits.task, splits.real, splits.chooses, tokens), self.clones.probe.weights
         )
-        return {"probe": probe, **{clone_name(order): Scores(forward) for order, forward in passes.items()}}
+        return {
+            "probe": probe,
+            REAL: Scores(Pass(splits.task, splits.real), splits.task.kept_scores),
+            **{clone_name(order): Scores(forward) for order, forward in passes.items()},
+        }
 
     def follow_up(self, history: History, loader: Loader) -> Iterator[Request]:
         """The control clone is sampled from the last checkpoint, and then scored by all."""
-        task, real = self.splits.task, self.splits.real.x
+        task, real = (self.packed or self.splits).task, (self.packed or self.splits).real.x
         if self.options.generator == "squared" and isinstance(task, Masked):
             yield Request(
                 "sample",
@@ -126,3 +139,24 @@ class OrderPlan(Plan):
             for each in self.clones.clones
             if each.rows is not None
         }
+
+
+def _packed(splits: RowSplits, inputs: Inputs) -> CorpusSplits:
+    if not isinstance(splits.task, Causal | Masked):
+        raise NotApplicableError(f"There are no clones for the task {splits.task.name}.")
+    if inputs.options.only is None:
+        raise NotApplicableError(
+            "On rows of their own lengths no clones are fitted by default, so that the answer costs no more "
+            "than scoring.",
+            "To fit them, name order in --only.",
+        )
+
+    def stream_of(examples: Examples) -> Tokens:
+        assert examples.lengths is not None and examples.mask is not None
+        whole = np.where(examples.mask, examples.y, examples.x)
+        return Tokens(
+            examples.name, whole[np.arange(whole.shape[1]) < examples.lengths[:, None]].astype(np.int64)
+        )
+
+    given = [splits.train, splits.real][: len(inputs.sources.given)]
+    return split_corpus(type(splits.task), inputs, list(map(stream_of, given)))

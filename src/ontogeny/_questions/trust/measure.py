@@ -24,6 +24,7 @@ from ontogeny._tasks.base import Pass, Splits
 from ontogeny._tasks.corpus import CorpusSplits
 from ontogeny._tasks.inputs import Inputs
 from ontogeny._tasks.labelled import LabelledSplits
+from ontogeny._tasks.rows import RowSplits
 
 MOST_SEARCHED_TOKENS = 1 << 25
 
@@ -58,6 +59,8 @@ class TrustPlan(Plan):
             return {"contexts": LossByContext(Pass(splits.task, splits.real), contexts, queries.weights)}
         if splits.seen is not None and isinstance(splits, LabelledSplits):
             self.overlap = _labelled_overlap(splits.train, splits.real, cache)
+        if splits.seen is not None and isinstance(splits, RowSplits):
+            self.overlap = _record_overlap(splits)
         return {}
 
     def follow_up(self, history: History, loader: Loader) -> Iterator[Request]:
@@ -93,14 +96,36 @@ def _token_overlap(splits: CorpusSplits, cache: Cache) -> tuple[Overlap, Int[np.
     return Overlap(ids.size // rows.shape[1], found["exact"], found["near"], whole), found["contexts"]
 
 
+def _record_overlap(splits: RowSplits) -> Overlap | None:
+    """Only exact copies count: rows that share a template or a system prompt are all near each other."""
+    train, test = splits.records
+    if train is None or test is None:
+        return None
+    by_row = dict(zip(test.rows.tolist(), test.digests(), strict=True))
+    copied = np.array([by_row[row] in train.copies for row in splits.real.rows.tolist()])
+    natural = 1 - len(train.copies) / train.copies.total()
+    return Overlap(
+        train.copies.total(), copied, copied, True, _leaked_groups(splits.train, splits.real), natural
+    )
+
+
+def _leaked_groups(train: Examples, real: Examples) -> np.ndarray | None:
+    return (
+        None
+        if train.documents is None or real.documents is None
+        else np.isin(real.documents, train.documents)
+    )
+
+
 def _labelled_overlap(train: Examples, real: Examples, cache: Cache) -> Overlap:
     def compute() -> Arrays:
         (exact, near), some = real.copies_in(train), min(500, len(train) // 2)
         natural = train[:some].copies_in(train[some:])[1].mean() if near.mean() > 0.5 else 0.0
         return {"exact": exact, "near": near, "natural": np.array(natural)}
 
-    found, leaked = cache.fetch("overlaps", key_of(train.searched, real), compute), None
-    if train.documents is not None and real.documents is not None:
-        leaked = np.isin(real.documents, train.documents)
+    found, leaked = (
+        cache.fetch("overlaps", key_of(train.searched, real), compute),
+        _leaked_groups(train, real),
+    )
     whole = len(train.searched) == len(train)
     return Overlap(len(train), found["exact"], found["near"], whole, leaked, float(found["natural"]))

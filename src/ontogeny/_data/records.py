@@ -1,0 +1,176 @@
+"""Records with named fields, from a file, a data set or a loader. One record becomes one example."""
+
+import hashlib
+import heapq
+import os
+import zipfile
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int
+
+from ontogeny._data.arrays import open_archive
+from ontogeny._data.delimited import LINE, layout_of
+from ontogeny._data.files import JSON_LINES, existing_path, json_records, kind_of
+from ontogeny._data.labelled_tables import Columns
+from ontogeny._data.tables import TABLES, read_table
+from ontogeny._errors import InputError
+
+Record = Mapping[str, Any]
+
+MOST_RECORDS = 20_000
+"""A uniform sample of so many is kept."""
+_MOST_VISITED = 200_000
+"""Of a data set whose items can be looked up."""
+
+
+@dataclass(frozen=True)
+class Records:
+    """In random order."""
+
+    name: str
+    unit: str
+    """What `numbers` count: lines or rows."""
+    items: list[Record]
+    numbers: Int[np.ndarray, " records"]
+    rows: Int[np.ndarray, " records"]
+    """From 0, in the order of the file."""
+    used: tuple[str, ...]
+    """The fields that make an example."""
+    copies: Counter[bytes]
+    """How often each content occurs, among all records that were visited."""
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Records":
+        items = [self.items[index] for index in np.arange(len(self))[chosen]]
+        return replace(self, items=items, numbers=self.numbers[chosen], rows=self.rows[chosen])
+
+    def place(self, index: int) -> str:
+        return f"{self.name}, {self.unit} {self.numbers[index]}"
+
+    def field(self, index: int, name: str) -> Any:
+        if (value := self.items[index].get(name)) is None:
+            raise InputError(f"the record has no {name!r}.", "Mend or remove it.", self.place(index))
+        return value
+
+    def digests(self) -> list[bytes]:
+        return [_digest(item, self.used) for item in self.items]
+
+    def carried(self, columns: Columns) -> dict[str, Any]:
+        """What examples keep of their records beside inputs and targets."""
+        names = dict.fromkeys(
+            name for item in self.items for name, value in item.items() if np.isscalar(value)
+        )
+        other = {
+            name: np.array([str(item.get(name, "")) for item in self.items], dtype=object)
+            for name in names
+            if name not in self.used
+        }
+
+        def column(name: str, option: str) -> np.ndarray:
+            if name not in other:
+                raise InputError(
+                    f"there is no field {name!r}.",
+                    f"Give {option} one of: {', '.join(other) or 'none'}.",
+                    self.name,
+                )
+            return other[name]
+
+        if columns.time:
+            column(columns.time, "--time-column")
+        return {
+            "rows": self.rows,
+            "documents": column(columns.group, "--group-column") if columns.group else None,
+            "times": read_table({"time": list(other[columns.time])}, self.name).times("time")
+            if columns.time
+            else None,
+            "ids": other.pop("id", None),
+            "other": other,
+        }
+
+
+def fields_of(data: Any, role: str) -> tuple[str, ...]:
+    """Those of the first record. Empty if the data does not come as records."""
+    return tuple(map(str, first_record(data, role)))
+
+
+def first_record(data: Any, role: str) -> Record:
+    first = next(_numbered(data, role, first_only=True), (0, None))[1]
+    return first if isinstance(first, Mapping) else {}
+
+
+def read_records(data: Any, role: str, used: tuple[str, ...], rng: np.random.Generator) -> Records:
+    name = str(data) if isinstance(data, str | os.PathLike) else role
+    unit = "line" if name != role and kind_of(Path(name)) in JSON_LINES | {".csv", ".tsv"} else "row"
+    kept: list[tuple[float, int, int, Record]] = []
+    copies: Counter[bytes] = Counter()
+    for row, (number, record) in enumerate(_numbered(data, role)):
+        if not isinstance(record, Mapping):
+            raise InputError(
+                "this is not a record with named fields.", "Mend or remove it.", f"{name}, {unit} {number}"
+            )
+        copies[_digest(record, used)] += 1
+        (heapq.heappush if len(kept) < MOST_RECORDS else heapq.heappushpop)(
+            kept, (rng.random(), row, number, record)
+        )
+    _, rows, numbers, items = zip(*sorted(kept), strict=True)
+    return Records(
+        name,
+        unit,
+        list(items),
+        np.array(numbers),
+        np.array(rows if unit == "line" else numbers),
+        used,
+        copies,
+    )
+
+
+def _digest(record: Record, used: tuple[str, ...]) -> bytes:
+    fields: list[Any] = list(map(record.get, used))
+    values = [each.tolist() if hasattr(each, "tolist") else each for each in fields]
+    return hashlib.blake2b(repr(values).encode(), digest_size=12).digest()
+
+
+def _numbered(data: Any, role: str, *, first_only: bool = False) -> Iterator[tuple[int, Any]]:
+    if isinstance(data, str | os.PathLike):
+        return _in_file(existing_path(data, role), role, first_only)
+    if hasattr(data, "batch_size") and hasattr(data, "dataset"):
+        return _numbered(data.dataset, role, first_only=first_only)
+    if hasattr(data, "iter_rows"):
+        return enumerate(data.iter_rows(named=True))
+    if hasattr(data, "iloc") and hasattr(data, "columns"):
+        return enumerate(dict(zip(data.columns, row, strict=True)) for row in data.itertuples(index=False))
+    if isinstance(data, Mapping):
+        alike = (
+            all(hasattr(each, "__len__") for each in data.values()) and len(set(map(len, data.values()))) == 1
+        )
+        return (
+            enumerate(dict(zip(data, row, strict=True)) for row in zip(*data.values(), strict=True))
+            if alike
+            else iter(())
+        )
+    if hasattr(data, "__len__") and hasattr(data, "__getitem__") and not hasattr(data, "dtype"):
+        return ((index, data[index]) for index in range(0, len(data), 1 + len(data) // (_MOST_VISITED + 1)))
+    is_stream = any(kind.__name__ == "IterableDataset" for kind in type(data).__mro__)
+    return enumerate(islice(data, _MOST_VISITED)) if is_stream else iter(())
+
+
+def _in_file(path: Path, role: str, first_only: bool) -> Iterator[tuple[int, Any]]:
+    kind = kind_of(path) if path.is_file() else ""
+    if kind in JSON_LINES:
+        yield from json_records(path)
+    elif kind == ".npz" and zipfile.is_zipfile(path) and zipfile.Path(path, "input_ids.npy").exists():
+        yield from _numbered(open_archive(path), role)
+    elif kind in (".csv", ".tsv") and first_only:
+        yield 0, dict.fromkeys(layout_of(path).names)
+    elif kind in TABLES:
+        frame = read_table(path, role).frame
+        for batch in frame.head(1).collect_batches() if first_only else frame.collect_batches():
+            yield from ((record.pop(LINE), record) for record in batch.iter_rows(named=True))
