@@ -36,10 +36,6 @@ def delivered(report: AnyReport, out: Folder | None) -> AnyReport:
     return report
 
 
-def name_of(source: object, otherwise: str) -> str:
-    return str(source) if isinstance(source, str | os.PathLike) else otherwise
-
-
 def cache_in(out: Folder | None, cache: Folder | None) -> Cache:
     if cache is None:
         return NO_CACHE if out is None else Cache(Path(out, "cache").expanduser())

@@ -43,6 +43,8 @@ class Examples:
     """How much of each row of `x` is its own, where rows of tokens differ in length."""
     mask: Bool[np.ndarray, "rows length"] | None = None
     """Which tokens of `y` are targets. By default all are."""
+    prompt: Bool[np.ndarray, "rows length"] | None = None
+    """Which tokens of `x` belong to a prompt, in rows that have one."""
     ids: np.ndarray | None = None
     """The user's name for each row."""
     other: Mapping[str, np.ndarray] = field(default_factory=dict)
@@ -54,17 +56,17 @@ class Examples:
 
     @classmethod
     def of_rows(
-        cls, name: str, ids: Sequence[np.ndarray], labels: Sequence[np.ndarray], **more: Any
+        cls, name: str, tokens: Sequence[np.ndarray], labels: Sequence[np.ndarray], **more: Any
     ) -> "Examples":
         """Rows of any length. A label below 0 is no target."""
         x, y = (
-            np.full((len(ids), max(map(len, each))), fill, np.int32)
-            for each, fill in ((ids, 0), (labels, -1))
+            np.full((len(tokens), max(map(len, each))), fill, np.int32)
+            for each, fill in ((tokens, 0), (labels, -1))
         )
-        for row, (own, targets) in enumerate(zip(ids, labels, strict=True)):
+        for row, (own, targets) in enumerate(zip(tokens, labels, strict=True)):
             x[row, : len(own)], y[row, : len(targets)] = own, targets
         return cls(
-            name, "tokens", x, y.clip(min=0), lengths=np.array(list(map(len, ids))), mask=y >= 0, **more
+            name, "tokens", x, y.clip(min=0), lengths=np.array(list(map(len, tokens))), mask=y >= 0, **more
         )
 
     def __len__(self) -> int:

@@ -123,3 +123,7 @@ class _Unpacked(io.RawIOBase):
             cause = f"it unpacks to more than {MOST_EXPANSION} times its size."
             raise InputError(cause, "If it is real data, unpack it first.", self.path)
         return count
+
+
+def name_of(source: object, otherwise: str) -> str:
+    return str(source) if isinstance(source, str | os.PathLike) else otherwise

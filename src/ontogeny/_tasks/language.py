@@ -34,6 +34,10 @@ from ontogeny._tasks.token_scores import TokenScorer
 class TokenTask(Task):
     shift: ClassVar[int] = 0
     """How many places before a target stands the output that predicts it."""
+    reads_corpus: ClassVar[bool] = True
+    """Whether plain text or a stream of ids can be cut into its rows."""
+    needs: ClassVar[str] = ""
+    """If not, what to give instead."""
     sparsity: ClassVar[int] = 1
     """A task that asks about few of a row's tokens scores so many times the rows."""
 
@@ -58,7 +62,11 @@ class TokenTask(Task):
     def prepare(cls, inputs: Inputs) -> Splits:
         given = [(inputs.as_records(data, role), role) for data, role in inputs.sources.given]
         in_rows = any(cls.takes(fields_of(*each), inputs.options) for each in given)
-        return prepare_rows(cls, inputs, given) if in_rows else prepare_corpus(cls, inputs)
+        return (
+            prepare_rows(cls, inputs, given)
+            if in_rows or not cls.reads_corpus
+            else prepare_corpus(cls, inputs)
+        )
 
     @classmethod
     def takes(cls, fields: Sequence[str], options: DataOptions) -> tuple[str, ...]:

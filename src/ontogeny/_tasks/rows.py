@@ -10,6 +10,7 @@ import numpy as np
 from ontogeny._data.budget import DEFAULT_LENGTH, row_length
 from ontogeny._data.corpus import FEWEST_HELD_OUT_ROWS, rows_of, take
 from ontogeny._data.examples import Examples
+from ontogeny._data.files import name_of
 from ontogeny._data.records import Records, fields_of, read_records
 from ontogeny._data.splits import halves, split_off
 from ontogeny._data.tokens import Tokens
@@ -128,6 +129,10 @@ def examples_in(task: "TokenTask", inputs: Inputs, records: Records) -> Examples
 
 def corpus_rows(task: "TokenTask", inputs: Inputs, data: Any, role: str, most: int) -> Examples:
     """Up to so many rows that are cut from a corpus."""
+    if not task.reads_corpus:
+        raise InputError(
+            f"it has nothing that a {task.name} model can be scored on.", task.needs, name_of(data, role)
+        )
     tokens = inputs.tokens(data, role, most * (inputs.options.length or DEFAULT_LENGTH))
     if tokens.letters:
         raise InputError(

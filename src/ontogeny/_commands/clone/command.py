@@ -11,8 +11,9 @@ from ontogeny._clones.checks import SAMPLES_SHOWN, Cloner
 from ontogeny._clones.sampling import Sampling
 from ontogeny._commands.clone.schema import CloneAnswer, CloneOptions, CloneResult
 from ontogeny._commands.clone.source import Source, fit_generator, read_data, reopen, task_of
-from ontogeny._commands.output import Folder, cache_in, delivered, name_of, open_cache, provenance_of
+from ontogeny._commands.output import Folder, cache_in, delivered, open_cache, provenance_of
 from ontogeny._commands.report import Report
+from ontogeny._data.files import name_of
 from ontogeny._data.tokens import Data
 from ontogeny._data.writers import Spelling
 from ontogeny._errors import InputError

@@ -15,10 +15,11 @@ from ontogeny._commands.baseline import (
 )
 from ontogeny._commands.head.scaling import Scaling, fit_in_any_units
 from ontogeny._commands.head.schema import HeadAnswer, HeadOptions, HeadResult
-from ontogeny._commands.output import Folder, delivered, name_of, open_out, provenance_of
+from ontogeny._commands.output import Folder, delivered, open_out, provenance_of
 from ontogeny._commands.report import Report
 from ontogeny._data.classes import Classes, measurements
 from ontogeny._data.examples import Examples
+from ontogeny._data.files import name_of
 from ontogeny._data.labelled import Labelled, read_split
 from ontogeny._data.labelled_tables import Columns
 from ontogeny._data.splits import FEWEST_ROWS, classes_for, leak_notices, split_off, units_of

@@ -11,9 +11,10 @@ from ontogeny._commands.baseline import (
 )
 from ontogeny._commands.holdout.answer import Predictions, answer_holdout
 from ontogeny._commands.holdout.schema import HoldoutAnswer, HoldoutOptions, HoldoutResult
-from ontogeny._commands.output import Folder, delivered, name_of, open_out, provenance_of
+from ontogeny._commands.output import Folder, delivered, open_out, provenance_of
 from ontogeny._commands.report import Report
 from ontogeny._data.columns import Table
+from ontogeny._data.files import name_of
 from ontogeny._data.predictions import labels_of, likely_metric, read_losses, read_truth, truths_of
 from ontogeny._data.repeats import repeated_ids
 from ontogeny._data.tables import LABEL_NAMES, TableSource, is_table, read_table

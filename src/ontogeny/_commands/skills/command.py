@@ -4,11 +4,12 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from ontogeny._commands.output import Folder, delivered, name_of, open_out, provenance_of
+from ontogeny._commands.output import Folder, delivered, open_out, provenance_of
 from ontogeny._commands.report import Report
 from ontogeny._commands.skills.answer import answer_skills
 from ontogeny._commands.skills.schema import SkillsOptions, SkillsResult
 from ontogeny._data.columns import Table, codes_of
+from ontogeny._data.files import name_of
 from ontogeny._data.predictions import truths_of
 from ontogeny._data.repeats import repeated_ids
 from ontogeny._data.tables import TableSource, read_table
