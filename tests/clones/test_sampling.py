@@ -58,7 +58,9 @@ def test_masked_ngram_conditionals_are_those_of_the_causal_law():
     torch.testing.assert_close(generator.every_conditional(STATES).log_softmax(-1), expected)
 
 
-@pytest.mark.parametrize("layout", ["stream", "rows", "alignment"])
+@pytest.mark.parametrize(
+    "layout", ["stream", *(pytest.param(each, marks=pytest.mark.long) for each in ("rows", "alignment"))]
+)
 def test_gibbs_samples_are_as_close_to_the_exact_law_as_independent_draws(layout):
     chain = mild(random_generator(3, causal=False, length=5, layout=layout))
     law = chain.log_weight(STATES).softmax(0)
@@ -68,10 +70,13 @@ def test_gibbs_samples_are_as_close_to_the_exact_law_as_independent_draws(layout
     assert mixing.mixed and not mixing.drifted
 
 
-@pytest.mark.parametrize("kind", ["chain", pytest.param("squared", marks=pytest.mark.long)])
-def test_metropolis_hastings_follows_the_law_of_its_own_energy(kind):
+@pytest.mark.parametrize(
+    ("kind", "count"),
+    [("chain", 2000), *(pytest.param(kind, 8000, marks=pytest.mark.long) for kind in ("chain", "squared"))],
+)
+def test_metropolis_hastings_follows_the_law_of_its_own_energy(kind, count):
     generator = mild(random_generator(3, kind=kind, causal=False, length=5))
-    rows, _ = draw(generator, 8000, "metropolis", sweeps=30)
+    rows, _ = draw(generator, count, "metropolis", sweeps=30)
     assert_as_close_as_independent_draws(rows, (-energy(generator, STATES)).softmax(0), 3)
 
 

@@ -47,7 +47,10 @@ def test_ngram_clones_keep_what_is_near_and_lose_what_is_far():
     assert np.mean(rows[:, 11] == rows[:, 0]) == pytest.approx(0.25, abs=0.03)
 
 
-@pytest.mark.parametrize(("task", "name"), [("causal", "clones.sto"), ("masked", "clones.fasta.gz")])
+@pytest.mark.parametrize(
+    ("task", "name"),
+    [("causal", "clones.sto"), pytest.param("masked", "clones.fasta.gz", marks=pytest.mark.long)],
+)
 def test_an_alignment_s_clones_keep_its_columns_and_their_coupling(tmp_path, task, name):
     data = write_fasta(tmp_path / "family.fasta", family())
     report = ontogeny.clone(
