@@ -10,7 +10,7 @@ from ontogeny._schema.base import Finding
 from ontogeny._stats.auc import auc_values
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.structure import Structure
-from ontogeny._views.words import figures
+from ontogeny._views.words import figures, percent
 
 Losses = Float[np.ndarray, " rows"]
 
@@ -31,6 +31,8 @@ class Baseline(Finding):
     beaten: bool
     by_ranking: bool = False
     """Whether it is beaten only in that the model tells the classes apart, as one with class weights does."""
+    error: float | None = None
+    """The commonest class's error rate, where that stands beside a log loss."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,8 @@ def beside_baseline(
         return told
     name = _NAMES.get(baseline.name, baseline.name)
     score = f"{'an' if measure[0] in 'eA' else 'a'} {measure} of {figures(baseline.score)}"
+    if baseline.error is not None:
+        score = f"an error rate of {percent(baseline.error)} and {score}"
     if not baseline.beaten:
         return [f"{subject} is not clearly better than the baseline: {name} gives {score}.", *told]
     sentence = f"The baseline, {name}, has {score}."

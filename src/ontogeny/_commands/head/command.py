@@ -198,7 +198,11 @@ def _baseline(
         return guess_values(measurements(train), measurements(held_out), structure).against(losses, structure)
     truth = classes.encode(held_out)
     ranks = len(classes.names) == 2 and ranks_well(truth == 1, scores[:, 0], structure)
-    return guess_classes(classes.encode(train), truth, "log_loss").against(losses, structure, ranks=ranks)
+    frequencies, commonest = (
+        guess_classes(classes.encode(train), truth, each) for each in ("log_loss", "error")
+    )
+    baseline = frequencies.against(losses, structure, ranks=ranks)
+    return baseline.model_copy(update={"error": float(commonest.losses.mean())})
 
 
 def _too_good(fitted: Head, held_out: Examples, loss: Loss) -> bool:

@@ -18,7 +18,6 @@ from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.notes import taking_notes, warn
 
 MOST_TAGS = 100
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 
 
 @taking_notes
@@ -75,11 +74,14 @@ def skills(
 
 
 def _tags(table: Table, column: str) -> tuple[sparse.csr_array, list[str]]:
+    """Tags are separated by ; or |, or else by commas. A list as Python or JSON prints it serves too."""
+    cells = table.texts(column).str.strip_chars().str.replace(r"^\[(.*)\]$", "${1}")
+    separators = ";|" if cells.str.contains(r"[;|]").any() else ","
     pairs = (
-        pl.DataFrame({"tag": _listed(table, column)})
+        pl.DataFrame({"tag": cells.str.extract_all(f"[^{separators}]+")})
         .with_row_index("item")
         .explode("tag")
-        .with_columns(pl.col("tag").str.strip_chars())
+        .with_columns(pl.col("tag").str.strip_chars(" \t\n\xa0'\""))
         .filter(pl.col("tag") != "")
         .unique(maintain_order=True)
     )
@@ -89,25 +91,10 @@ def _tags(table: Table, column: str) -> tuple[sparse.csr_array, list[str]]:
         )
     codes, names = codes_of(pairs["tag"])
     tags = sparse.csr_array(
-        (np.ones(len(codes), int), (pairs["item"].to_numpy(), codes)), (table.rows, len(names))
+        (np.ones(len(codes), int), (pairs["item"].to_numpy(), codes)), (len(cells), len(names))
     )
     if (counts := np.diff(tags.indptr)).max() > MOST_TAGS:
         raise InputError(
             f"the item has more than {MOST_TAGS} tags.", "Use fewer.", table.place(int(counts.argmax()))
         )
     return tags, names
-
-
-def _listed(table: Table, column: str) -> pl.Series:
-    """A list's items stay whole, even as Python or JSON prints it. Text is cut at ; or |, or else commas."""
-    if isinstance(table.columns[column], pl.List | pl.Array):
-        return table.frame.select(pl.col(column).cast(pl.List(pl.String))).collect().to_series()
-    cells = table.texts(column).str.strip_chars()
-    printed = cells.str.contains(rf"^[\[({{]\s*(?:(?:{_QUOTED})[\s,]*)*[\])}}]$")
-    quoted = cells.str.extract_all(_QUOTED).list.eval(
-        pl.element().str.slice(1).str.head(-1).str.replace_all(r"""\\(['"\\])""", "${1}")
-    )
-    plain = cells.str.replace(r"^\[(.*)\]$", "${1}")
-    separators = ";|" if plain.filter(~printed).str.contains(r"[;|]").any() else ","
-    cut = plain.str.extract_all(f"[^{separators}]+").list.eval(pl.element().str.strip_chars(" \t\n\xa0'\""))
-    return quoted.zip_with(printed, cut)
