@@ -100,3 +100,8 @@ def test_the_two_point_match_equals_numpy_s_weighted_covariance():
     assert aligned_agreement(rows, reference, 2, weights) == pytest.approx(
         np.corrcoef(ours, theirs)[0, 1], abs=1e-5
     )
+
+
+def test_null_bytes_between_blocks_of_hits_are_not_residues(tmp_path):
+    (tmp_path / "a.a3m").write_text(">a\nACkD\n\0>b\nA-D\n\0>c\nACD\n\0")
+    assert read_alignment(tmp_path / "a.a3m").codes.tolist() == [[1, 2, 3], [1, 0, 3], [1, 2, 3]]

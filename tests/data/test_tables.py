@@ -144,3 +144,51 @@ def test_examples_carry_their_ids_and_other_columns(tmp_path, name):
 def test_commas_in_every_cell_do_not_pass_for_the_separator(tmp_path, separator):
     table = table_of(tmp_path, "Results, run 7\n\na\tb, c\n1,2,3\tx\n4,5\ty\n".replace("\t", separator))
     assert table.texts("a").to_list() == ["1,2,3", "4,5"]
+
+
+@pytest.mark.usefixtures("either_reader")
+@pytest.mark.parametrize(
+    "content",
+    [
+        "# loss\n1\n2\n",
+        "# run 7\nloss\n1\n2\n",
+        "Run 7\n\nloss\n1\n2\n",
+        "# name,loss\na,1\nb,2\n",
+        "#loss,name\n1,a\n2,b\n",
+        "# run 7, again\nname,loss\na,1\nb,2\n",
+        "loss\n1\nloss\n2\n",
+        "\ufeffname,loss\na,1\n\ufeffname,loss\nb,2\n",
+        gzip.compress(b"name,loss\na,1\nname,loss\nb,2\n", mtime=0),
+        "```csv\nname,loss\na,1\nb,2\n```\n",
+    ],
+)
+def test_a_header_is_found_in_a_comment_and_is_never_a_row(tmp_path, content):
+    table = table_of(tmp_path, content)
+    assert table.numbers(table.find("loss", "")).tolist() == [1, 2]
+
+
+def test_joined_files_with_columns_in_another_order_are_refused(tmp_path):
+    with pytest.raises(InputError, match="line 3: the header is repeated"):
+        table_of(tmp_path, "a,b\n1,2\nb,a\n2,1\n")
+
+
+@pytest.mark.parametrize("last", ["x", ""])
+def test_a_large_compressed_table_stays_on_disk(tmp_path, monkeypatch, last):
+    monkeypatch.setattr("ontogeny._data.delimited._LARGE_FILE", 0)
+    table = table_of(tmp_path, gzip.compress(f"a,b\n1,{last}\n2,y\n".encode()), "t.csv.gz")
+    assert "Csv SCAN" in table.frame.explain()
+    assert table.texts("b").to_list() == [last, "y"] and table.place(1).endswith("t.csv.gz, line 3")
+
+
+def test_a_wide_table_gives_every_column_in_order(tmp_path):
+    x = np.random.default_rng(0).normal(size=(5, 40))
+    pl.DataFrame(x).with_columns(label=1).write_csv(tmp_path / "t.csv", separator=";", decimal_comma=True)
+    assert np.array_equal(examples_in(read_table(tmp_path / "t.csv", "TABLE"), Columns()).x, x)
+
+
+def test_the_items_of_a_list_are_not_cut_again(tmp_path):
+    lists = [["add, subtract"], ["and|or", "a;b"]]
+    pl.DataFrame({"tags": lists}).write_ndjson(tmp_path / "t.jsonl")
+    for source in ({"tags": lists}, tmp_path / "t.jsonl", {"tags": list(map(str, lists))}):
+        items = read_table(source, "TABLE").items("tags")
+        assert [[item.strip("'") for item in row] for row in items] == lists

@@ -15,6 +15,7 @@ from ontogeny._data.text import Passage, passages_of, read_passages, sample_pass
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._data.writers import Spelling
 from tests import tiny
+from tests.data.notes import with_notes
 
 TEXT = "Café “au lait”, naïve and plain.\nSecond line of the text.\n"
 
@@ -131,3 +132,33 @@ def test_a_file_that_unpacks_to_far_too_much_is_refused(tmp_path, monkeypatch):
 def test_control_codes_or_a_late_accent_do_not_mislead(tmp_path, encoding, text):
     (tmp_path / "a.txt").write_text(text, encoding=encoding)
     assert "".join(read(tmp_path / "a.txt")) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("city,n\nМосква,1\n" + "a,1\n" * 300, "cp1251"),
+        ("да\nнет\n", "cp1251"),
+        ("Это обычный русский текст, и ничего больше.", "koi8-r"),
+        ("这部电影非常好看，我不喜欢这个故事", "gbk"),
+        ("この映画はとても面白い", "cp932"),
+        ("À,1\nÉ,2\n", "cp1252"),
+        ("Notes\n———\n••• é", "cp1252"),
+    ],
+)
+def test_an_old_encoding_is_told_from_the_others_and_listed(tmp_path, text, encoding):
+    (tmp_path / "a.txt").write_text(text, encoding=encoding)
+    passages, warnings, assumed = with_notes(lambda: read(tmp_path / "a.txt"))
+    assert passages == [text] and not warnings and "is read as" in assumed
+
+
+def test_a_folder_s_json_shards_are_read_and_the_rest_is_named(tmp_path):
+    (tmp_path / "a.json.gz").write_bytes(gzip.compress(b'{"text": "one"}\n{"text": "two"}\n'))
+    (tmp_path / "b.json").write_text(json.dumps([{"text": "three"}, {"text": "four"}], indent=1))
+    (tmp_path / "README.md").write_text("About")
+    (tmp_path / "dataset_info.json").write_text("{}")
+    texts, warnings, assumed = with_notes(lambda: read(tmp_path))
+    assert texts == ["one", "two", "three", "four"] and not warnings and "README.md" in assumed
+    (tmp_path / "c.arrow").touch()
+    _, warnings, assumed = with_notes(lambda: read(tmp_path))
+    assert warnings == ["skipped_files"] and "c.arrow" in assumed

@@ -42,7 +42,7 @@ def is_alignment(path: Path) -> bool:
     if kind_of(path) not in ("", ".txt", ".aln", ".msa"):
         return False
     with open_text(path) as handle:
-        start = handle.read(1 << 12).lstrip()
+        start = handle.read(1 << 12).replace("\0", "").lstrip()
     return re.match(r"# STOCKHOLM|(>.*\n([A-Za-z.*-]{10,}\n)+([A-Za-z.*-]+\n)?){2}", start) is not None
 
 
@@ -53,7 +53,8 @@ def read_alignment(path: Path) -> Alignment:
         raise InputError(
             f"it has more than {MOST_CHARACTERS:,} characters.", "Give a sample of its rows.", path
         )
-    text = text.lstrip()
+    # MMseqs2 ends each block of hits with a null byte.
+    text = text.replace("\0", "").lstrip()
     records = _stockholm(text, path) if text.startswith("# STOCKHOLM") else _fasta(text)
     if not records:
         raise InputError("it holds no sequences.", "Give an alignment as FASTA, A3M or Stockholm.", path)

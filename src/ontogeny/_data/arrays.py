@@ -38,9 +38,8 @@ def open_archive(path: Path) -> dict[str, np.ndarray]:
 def rows_in(values: Any, where: str) -> np.ndarray:
     """A row of finite numbers, or one text, for each example."""
     try:
-        if isinstance(values, list | tuple) and values and isinstance(values[0], str):
-            return np.array(values, dtype=object)
-        array = as_numpy(values)
+        is_text = isinstance(values, list | tuple) and any(isinstance(each, str) for each in values[:100])
+        array = np.array(values, dtype=object) if is_text else as_numpy(values)
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(
             f"it is not an array ({describe(error)}).", "Give rows of one shape.", where
@@ -52,9 +51,13 @@ def rows_in(values: Any, where: str) -> np.ndarray:
             raise InputError(
                 "it holds something other than numbers.", "Give numbers, or one text a row.", where
             )
-        return array.astype(str).astype(object)
+        cells = array.astype(str).tolist() if array.dtype.kind == "S" else array.tolist()
+        for row, cell in enumerate(cells):
+            if not isinstance(cell, str) and str(cell) in ("None", "nan", "<NA>", "NaT"):
+                raise InputError(f"row {row} has no value.", "Mend or remove such rows.", where)
+        return np.array(list(map(str, cells)), dtype=object)
     if (
-        array.dtype.kind == "f"
+        array.dtype.kind in "fM"
         and not (finite := np.isfinite(array).reshape(len(array), -1).all(axis=1)).all()
     ):
         raise InputError(f"row {finite.argmin()} is not finite.", "Mend or remove such rows.", where)

@@ -1,6 +1,7 @@
 """Which class each label stands for."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,9 @@ from jaxtyping import Int
 from ontogeny._data.columns import canonical
 from ontogeny._data.examples import Examples
 from ontogeny._data.files import lines_of
+from ontogeny._data.guards import doubt_unlabelled
 from ontogeny._errors import InputError
+from ontogeny._runtime.notes import assume
 
 MOST_CLASSES = 1000
 """Of a head that Ontogeny fits."""
@@ -31,6 +34,7 @@ class Classes:
             raise InputError(
                 f"it has {len(names):,} distinct label{'s' * (len(names) > 1)}.", remedy, examples.name
             )
+        doubt_unlabelled(names, examples.name)
         return cls(names)
 
     @classmethod
@@ -45,8 +49,11 @@ class Classes:
         if names is not None and set(spelled) <= set(map(canonical, names)):
             return cls(tuple(names))
         if count == 2 and spelled == ["-1", "1"]:
+            assumed = f"In {train.name}, the label -1 stands for the first class, and 1 for the second."
+            assume(f"the classes of {train.name}", assumed, "If that is wrong, pass --labels=1,-1.")
             return cls(("-1", "1"))
         if train.kind == "files" and names is None and len(labels) == count:
+            _assume_sorted(labels.tolist(), train.name)
             return cls(tuple(labels))
         if all(name.lstrip("-").isdigit() for name in spelled):
             return cls(tuple(names or map(str, range(count))), by_number=True)
@@ -76,6 +83,17 @@ class Classes:
         return {
             str(place) if self.by_number else canonical(name): place for place, name in enumerate(self.names)
         }
+
+
+def _assume_sorted(folders: list[str], name: str) -> None:
+    """As torchvision sorts them. People put 2 before 10, and a before B."""
+    natural = sorted(folders, key=lambda each: re.sub(r"\d+", lambda run: run[0].zfill(20), each.casefold()))
+    assume(
+        f"the classes of {name}",
+        f"The folders of {name} are taken for the model's outputs in the order {', '.join(folders)[:200]}.",
+        f"If it was trained with another, list it, as in --labels {','.join(natural)[:200]}",
+        doubt=None if natural == folders else "class_order",
+    )
 
 
 def looks_measured(examples: Examples) -> bool:

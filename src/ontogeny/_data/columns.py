@@ -1,20 +1,25 @@
 """A table's columns. Cells stay text until a column is asked for as something else."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 from jaxtyping import Float, Int
 
-from ontogeny._data.cells import AmbiguousError, Mark, decimal_mark, spelled_numbers, time_ranks
+from ontogeny._data.cells import AmbiguousError, Mark, decimal_mark, spelled_numbers
+from ontogeny._data.dates import number_ranks, time_ranks
 from ontogeny._data.delimited import LINE
+from ontogeny._data.guards import missing_among
 from ontogeny._errors import InputError, describe
 from ontogeny._stats.structure import ranks
 
 _LARGEST_NUMBER = 1e50
+_FEW_COLUMNS = 32
+_QUOTED = r""""[^"]*"|'[^']*'"""
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,13 @@ class Table:
     unit: str = "line"
     """What the LINE column counts."""
     separator: str = ","
+    copy: object = None
+    """The temporary file that `frame` reads, if any."""
+    held: pl.DataFrame | None = None
+
+    def loaded(self) -> "Table":
+        """For using every column. A query costs as much as its frame is wide, so this reads it once."""
+        return replace(self, held=self._frame(self.frame)) if len(self.columns) > _FEW_COLUMNS else self
 
     @cached_property
     def columns(self) -> dict[str, pl.DataType]:
@@ -31,7 +43,7 @@ class Table:
 
     @cached_property
     def rows(self) -> int:
-        return int(self._collect(pl.len())[0])
+        return int(self._frame(self.frame.select(pl.len())).item())
 
     @property
     def listed(self) -> str:
@@ -41,16 +53,24 @@ class Table:
     def lookup(self, *wanted: str) -> str | None:
         """The first of these columns that exists, whatever its letter case and spacing."""
         for name in wanted:
-            alike = [column for column in self.columns if plain_name(column) == plain_name(name)]
-            matches = [name] if name in self.columns else alike
+            matches = [name] if name in self.columns else self._alike.get(plain_name(name), [])
             if len(matches) == 1:
                 return matches[0]
         return None
 
+    @cached_property
+    def _alike(self) -> dict[str, list[str]]:
+        alike: dict[str, list[str]] = {}
+        for column in self.columns:
+            alike.setdefault(plain_name(column), []).append(column)
+        return alike
+
+    @cached_property
+    def _repeated(self) -> set[str]:
+        return {column.rpartition(" (column ")[0] for column in self.columns}
+
     def find(self, wanted: str, option: str) -> str:
-        if (found := self.lookup(wanted)) is None or any(
-            c.startswith(f"{found} (column ") for c in self.columns
-        ):
+        if (found := self.lookup(wanted)) is None or found in self._repeated:
             cause = f"there is {'more than one' if found else 'no'} column {wanted!r}."
             raise InputError(cause, f"Give {option} one of: {self.listed}.", self.name)
         return found
@@ -66,6 +86,16 @@ class Table:
             return cells.to_numpy()
         return distinct.to_numpy()[cells.cast(pl.Enum(distinct)).to_physical().to_numpy()]
 
+    def items(self, column: str) -> pl.Series:
+        """A list for each row. Text is cut at ; and |, or else at commas, but never inside a list's item."""
+        if isinstance(self.columns[column], pl.List | pl.Array):
+            return self._collect(pl.col(column).cast(pl.List(pl.String)))
+        cells = self.texts(column).str.strip_chars()
+        is_list = cells.str.contains(rf"^\[\s*(({_QUOTED})[\s,]*)*\]$")
+        bare = cells.str.replace(r"^\[(.*)\]$", "${1}")
+        separators = ";|" if bare.filter(~is_list).str.contains(r"[;|]").any() else ","
+        return cells.str.extract_all(_QUOTED).zip_with(is_list, bare.str.extract_all(f"[^{separators}]+"))
+
     def stream(self, column: str) -> Iterator[str]:
         for batch in self.frame.select(self._text(column)).collect_batches():
             yield from batch.to_series()
@@ -75,6 +105,8 @@ class Table:
         names = self._collect(self._text(column).str.strip_chars().cast(pl.Categorical))
         if (empty := names == "").any():
             raise self._refusal(column, empty, "")
+        if missing := missing_among(names.unique().to_list(), f"{column!r} of {self.name}"):
+            raise self._refusal(column, names.cast(pl.String).is_in(missing), "a label or a group")
         return names
 
     def numbers(self, column: str) -> Float[np.ndarray, " rows"]:
@@ -85,7 +117,9 @@ class Table:
 
     def is_numeric(self, column: str) -> bool:
         """Whether most of its filled cells are numbers."""
-        cells = self.frame.select(self._text(column)).head(1000).collect().to_series()
+        cells = self._holding(column).select(self._text(column)).head(1000).collect().to_series()
+        if 2 * cells.cast(pl.Float64, strict=False).is_finite().sum() > len(cells):
+            return True
         cells = cells.filter(cells.str.strip_chars() != "")
         numbers = spelled_numbers(cells, ".").is_not_null() & cells.str.contains(r"\d")
         return bool(numbers.sum() > len(cells) / 2)
@@ -96,10 +130,11 @@ class Table:
             if (cells := self._collect(pl.col(column).to_physical())).has_nulls():
                 raise self._refusal(column, cells.is_null(), "")
             return ranks(cells.to_numpy())
-        if self.is_numeric(column):
-            return ranks(self.numbers(column))
+        about = f"{column!r} in {self.name}"
         try:
-            found = time_ranks(self.texts(column))
+            if self.is_numeric(column):
+                return number_ranks(self.numbers(column), self.texts(column), about)
+            found = time_ranks(self.texts(column), about)
         except AmbiguousError as error:
             raise self._ambiguity(column, error) from None
         if isinstance(found, int):
@@ -144,16 +179,23 @@ class Table:
             raise InputError(f"column {column!r} holds {kind}.", "Give one plain value a cell.", self.name)
         return cells.cast(pl.String).fill_null("")
 
-    def _collect(self, expression: pl.Expr) -> pl.Series:
+    def _holding(self, column: str) -> pl.LazyFrame:
+        return self.frame if self.held is None else self.held.get_column(column).to_frame().lazy()
+
+    def _collect(self, cells: pl.Expr) -> pl.Series:
+        return self._frame(self._holding(cells.meta.root_names()[0]).select(cells)).to_series()
+
+    def _frame(self, query: pl.LazyFrame) -> pl.DataFrame:
         try:
-            return self.frame.select(expression).collect(engine="streaming").to_series()
+            return query.collect(engine="streaming" if self.held is None else "in-memory")
         except (pl.exceptions.PolarsError, OSError) as error:
             raise InputError(
                 f"it cannot be read ({describe(error)}).", "Save it again.", self.name
             ) from error
 
     def cell(self, column: str, row: int) -> str:
-        return str(self.frame.select(pl.col(column).cast(pl.String)).slice(row, 1).collect().item() or "")
+        cells = pl.col(LINE).cast(pl.String) if column == LINE else self._text(column)
+        return str(self.frame.select(cells).slice(row, 1).collect().item())
 
     def _refusal(self, column: str, bad: pl.Series, wanted: str) -> InputError:
         row, count = int(bad.arg_max() or 0), int(bad.sum())
@@ -179,8 +221,8 @@ def canonical(name: str) -> str:
     """A label as it is compared: 1, 1.0 and True are one label, and 007 is another than 7."""
     if whole := re.fullmatch(r"(-?\d+)[.,]0*", name):
         return whole[1]
-    return {"true": "1", "false": "0"}.get(name.lower(), name)
+    return {"true": "1", "false": "0"}.get(name.lower(), unicodedata.normalize("NFC", name))
 
 
 def plain_name(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name).removeprefix("#")).strip().casefold()

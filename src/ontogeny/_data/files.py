@@ -12,15 +12,28 @@ from typing import Any, BinaryIO, TextIO
 from xopen import xopen
 
 from ontogeny._errors import InputError, describe, file_errors
-from ontogeny._runtime.notes import as_input
+from ontogeny._runtime.notes import as_input, assume
 
 MAX_LINE_CHARACTERS = 1 << 26
 MOST_EXPANSION = 200
 JSON_LINES = {".jsonl", ".ndjson"}
+JSON = {*JSON_LINES, ".json"}
 COMPRESSED = re.compile(r"\.(gz|zst|bz2|xz)$", re.IGNORECASE)
 
 _BLOCK = 1 << 20
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_OTHER_SCRIPTS = (
+    "cp1252",
+    "cp1251",
+    "koi8-r",
+    "cp1253",
+    "cp1255",
+    "cp1256",
+    "gb18030",
+    "big5",
+    "cp932",
+    "cp949",
+)
 _CONTROLS = bytes.maketrans(b"\a\b\f\x1a\x1b", b"     ")
 """Text holds these now and then, and the detector takes them for signs of binary data."""
 
@@ -60,19 +73,35 @@ def encoding_of(path: Path) -> str:
     beyond_ascii = len(text) - len(text.encode("ascii", errors="ignore"))
     encoding = "utf-8-sig"
     if 2 * text.count("\ufffd") > beyond_ascii or _is_binary(text):
-        import chardet
-
-        found = chardet.detect(
-            sample.translate(_CONTROLS), max_bytes=len(sample), include_encodings=_ENCODINGS
-        )
-        encoding = (found["encoding"] or encoding).lower()
+        encoding = _detected(sample, path)
     if _is_binary(sample.decode(encoding, errors="replace")):
         raise InputError("it holds binary data, not text.", "Give text, or token ids as a .npy file.", path)
     return encoding
 
 
+def _detected(sample: bytes, path: Path) -> str:
+    import chardet
+
+    # In Latin script, letters beyond ASCII stand alone or in pairs. In other scripts they make whole words.
+    runs = re.findall(rb"[\x80-\xff]+", sample)
+    in_words = sum(len(run) for run in runs if len(set(run)) > 2)
+    is_latin = sample.count(0) > 1 or 2 * in_words <= sum(map(len, runs))
+    evidence = sample if is_latin else b" ".join(re.findall(rb"[\x80-\xff][\x40-\xff ]*", sample))
+    found = chardet.detect(
+        evidence.translate(_CONTROLS),
+        max_bytes=len(sample),
+        include_encodings=_ENCODINGS if is_latin else (*_ENCODINGS, *_OTHER_SCRIPTS),
+    )
+    encoding = (found["encoding"] or "utf-8").lower()
+    if not encoding.startswith("utf"):
+        is_garbled = re.search(r"[^\W\d][¹³¿±¶¼¾¥£][^\W\d]", sample.decode(encoding, errors="replace"))
+        assumed, remedy = f"{path} is read as {encoding} text.", "If that is wrong, save it as UTF-8."
+        assume(f"the encoding of {path}", assumed, remedy, doubt="encoding" if is_garbled else None)
+    return encoding
+
+
 def _is_binary(text: str) -> bool:
-    return text.count("\0") > 1 + len(text) // 1000
+    return text.count("\0") - text.count("\n\0") > 1 + len(text) // 1000
 
 
 def lines_of(path: Path) -> Iterator[str]:
@@ -85,14 +114,36 @@ def lines_of(path: Path) -> Iterator[str]:
 
 
 def json_records(path: Path) -> Iterator[tuple[int, Any]]:
-    """The line and the value of each record in a JSON Lines file."""
+    """The line and the value of each record in a JSON Lines file, or in one JSON array."""
+    is_first = True
     for number, line in enumerate(lines_of(path), start=1):
-        if line.strip():
-            try:
-                yield number, json.loads(line.lstrip("\ufeff"))
-            except (ValueError, RecursionError) as error:
-                remedy = "Mend or remove the line: each must be one whole JSON object."
-                raise InputError("this is not valid JSON.", remedy, f"{path}, line {number}") from error
+        if not (line := line.lstrip("\ufeff").strip()) or line.startswith("```"):
+            continue
+        if is_first and (line == "[" or (line[0] == "[" and kind_of(path) == ".json")):
+            yield from _json_array(path)
+            return
+        is_first = False
+        try:
+            yield number, json.loads(line)
+        except (ValueError, RecursionError) as error:
+            remedy = "Mend or remove the line: each must be one whole JSON object."
+            raise InputError("this is not valid JSON.", remedy, f"{path}, line {number}") from error
+
+
+def _json_array(path: Path) -> Iterator[tuple[int, Any]]:
+    with open_text(path) as handle:
+        text = handle.read(MAX_LINE_CHARACTERS)
+    remedy = "Save it as JSON Lines, with one object on each line."
+    if len(text) == MAX_LINE_CHARACTERS:
+        raise InputError(f"its array is longer than {MAX_LINE_CHARACTERS:,} characters.", remedy, path)
+    decoder, gap, line, start, end = json.JSONDecoder(), re.compile(r"[^\s,]|\Z"), 1, 0, text.index("[") + 1
+    while (found := gap.search(text, end)) and not (found[0] == "]" and not text[found.end() :].strip()):
+        line, start = line + text.count("\n", start, found.start()), found.start()
+        try:
+            record, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            raise InputError("this is not valid JSON.", remedy, f"{path}, line {line}") from error
+        yield line, record
 
 
 def existing_path(given: str | os.PathLike[str], role: str) -> Path:

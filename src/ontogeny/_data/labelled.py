@@ -12,11 +12,14 @@ from ontogeny._data.arrays import as_numpy, open_archive, rows_in
 from ontogeny._data.encoded import ENCODED, labelled_examples
 from ontogeny._data.examples import Examples
 from ontogeny._data.files import existing_path, kind_of
+from ontogeny._data.folders import files_in, name_skipped
+from ontogeny._data.guards import doubt_row_numbers, missing_among
 from ontogeny._data.images import class_folders
 from ontogeny._data.labelled_tables import FORMS, Columns, examples_in
 from ontogeny._data.records import fields_of, first_record, read_records
 from ontogeny._data.tables import LABEL_NAMES, has_labels, is_table, read_table
 from ontogeny._errors import InputError, file_errors
+from ontogeny._runtime.notes import assume
 from ontogeny._stats.sampling import stream
 
 Labelled: TypeAlias = str | os.PathLike[str] | tuple[Any, Any] | Mapping[str, Any] | Any
@@ -44,6 +47,7 @@ def read_split(
 ) -> tuple[Examples, Examples | None]:
     """The training rows, and the held-out ones from `test` or from the same file."""
     first, *own = _read(train, role, columns)
+    doubt_row_numbers(first.x, first.columns, first.name)
     if test is not None:
         own = _read(test, "--test", replace(columns, inputs=first.columns))[-1:]
     if own and (own[0].kind != first.kind or own[0].x.shape[1:] != first.x.shape[1:]):
@@ -55,6 +59,7 @@ def read_split(
 def read_whole(data: Labelled, role: str, columns: Columns) -> Examples:
     """All rows, also of a file that is split."""
     first, *more = _read(data, role, columns)
+    doubt_row_numbers(first.x, first.columns, first.name)
     if not more:
         return first
     x, y, groups = (
@@ -144,6 +149,10 @@ def _from_archive(given: Mapping[str, Any], name: str, columns: Columns) -> list
             raise InputError(
                 f"{key!r} has {len(values):,} rows, and the inputs {rows:,}.", "Give one for each.", name
             )
+        is_names = rows is not None and values.dtype == object
+        if is_names and (missing := missing_among(set(values), f"{key!r} of {name}")):
+            cause = f"row {np.argmax(values == missing[0])} holds {missing[0]!r}, not a label or a group."
+            raise InputError(cause, "Mend or remove such rows.", f"{name}, {key}")
         return values
 
     parts = []
@@ -165,9 +174,13 @@ def _from_folder(folder: Path, columns: Columns) -> list[Examples]:
         raise InputError("a folder of images has no columns.", "Give groups or times in an .npz.", folder)
     held_out = next((folder / name for name in ("test", "val", "valid") if (folder / name).is_dir()), None)
     if (folder / "train").is_dir() and held_out and class_folders(held_out):
+        assumed = f"Of {folder}, only train and {held_out.name} are read."
+        assume(f"the splits of {folder}", assumed, "To hold out another folder, name it with --test.")
         return [*_from_folder(folder / "train", columns), *_from_folder(held_out, columns)]
     if not (classes := class_folders(folder)):
         raise InputError("no folder in it holds images.", FORMS, folder)
+    read = {file for files in classes.values() for file in files}
+    name_skipped(folder, [file for file in files_in(folder) if file not in read and not file.is_dir()])
     x = np.array([str(file.absolute()) for files in classes.values() for file in files], dtype=object)
     y = np.array([name for name, files in classes.items() for _ in files], dtype=object)
     return [Examples(str(folder), "files", x, y, np.arange(len(x)))]

@@ -12,9 +12,10 @@ from ontogeny._data.examples import PAIR, Examples
 from ontogeny._data.predictions import labels_of
 from ontogeny._data.tables import LABEL_NAMES
 from ontogeny._errors import InputError
+from ontogeny._runtime.notes import assume
 
 _TEXT_NAMES = ("text", "sentence", "review", "content")
-_INDEX = re.compile(r"unnamed: \d+|index|idx|id|row", re.IGNORECASE)
+_INDEX = re.compile(r"unnamed: \d+|index|idx|id|row|__index_level_\d+__", re.IGNORECASE)
 FORMS = "Give an .npz with x and y, a table with a label column, or a folder of images for each class."
 
 
@@ -29,6 +30,7 @@ class Columns:
 
 
 def examples_in(table: Table, columns: Columns) -> Examples:
+    table = table.loaded()
     label = table.find(columns.label or table.lookup(*LABEL_NAMES) or "label", "--label-column")
     group = columns.group and table.find(columns.group, "--group-column")
     time = columns.time and table.find(columns.time, "--time-column")
@@ -42,6 +44,13 @@ def examples_in(table: Table, columns: Columns) -> Examples:
         x = np.array([PAIR.join(cells) for cells in zip(*map(table.texts, texts), strict=True)], dtype=object)
     else:
         x = np.column_stack([table.numbers(name) for name in inputs])
+        if left_out := [
+            repr(name)
+            for name in table.columns
+            if _INDEX.fullmatch(name) and name not in (label, group, time)
+        ]:
+            assumed = f"In {table.name}, these columns name rows and are no inputs: {', '.join(left_out)}."
+            assume(f"the inputs of {table.name}", assumed, "If one is an input, give it another name.")
     return Examples(
         table.name,
         "text" if texts else "array",

@@ -5,7 +5,9 @@ import polars as pl
 from jaxtyping import Float, Int
 
 from ontogeny._data.columns import Table, canonical, codes_of
+from ontogeny._data.guards import doubt_unlabelled
 from ontogeny._errors import InputError
+from ontogeny._runtime.notes import assume
 
 _LEAST_PROBABILITY = 1e-15
 _NEGATIVE = {"0", "-1", "no", "n", "neg", "negative", "fail", "failed", "wrong", "incorrect", "f"}
@@ -28,6 +30,10 @@ def truths_of(table: Table, column: str, option: str) -> np.ndarray:
             raise InputError(
                 cause, f"Give {option} a column of 1 and 0.", table.place(int(np.argmax(codes == place)))
             )
+    if "-1" in names and (others := [name for name in names if name != "-1" and name.lower() in _NEGATIVE]):
+        cause = f"{column!r} holds -1 beside {others[0]}, so -1 cannot be a plain no."
+        remedy = f"If -1 marks unlabelled rows, remove them. If it is a no, write it as {others[0]}."
+        raise InputError(cause, remedy, table.place(int(np.argmax(codes == names.index("-1")))))
     return np.array([name.lower() in _POSITIVE for name in names])[codes]
 
 
@@ -36,11 +42,23 @@ def likely_metric(table: Table, truth: str, prediction: str) -> str:
     if not table.is_numeric(truth):
         return "log_loss" if table.is_numeric(prediction) else "error"
     targets, predictions = table.numbers(truth), table.numbers(prediction)
-    if ((targets == 0) | (targets == 1)).all() and 0 <= predictions.min() <= predictions.max() <= 1:
-        return "error" if (predictions == predictions.round()).all() else "log_loss"
-    if (targets == targets.round()).all() and (predictions == predictions.round()).all():
+    is_whole = (predictions == predictions.round()).all()
+    if np.isin(targets, (-1, 0, 1)).all() and 0 <= predictions.min() <= predictions.max() <= 1:
+        truths_of(table, truth, "--truth-column")
+        return "error" if is_whole else "log_loss"
+    if np.isin(targets, (-1, 1)).all() and np.isin(predictions, (-1, 1)).all():
+        return "error"
+    if (targets == targets.round()).all() and is_whole:
         cause = f"{truth!r} and {prediction!r} hold whole numbers, which may be classes or counts."
         raise InputError(cause, "Pass --metric error for classes, or --metric mae for counts.", table.name)
+    if np.isin(targets, (0, 1)).all() or np.isin(targets, (-1, 1)).all():
+        assumed = (
+            f"{prediction!r} holds no probabilities, so the two values of {truth!r} are taken for "
+            "measurements."
+        )
+        assume(
+            f"the metric of {table.name}", assumed, "For classes, pass --metric auc.", doubt="metric_in_doubt"
+        )
     return "mae"
 
 
@@ -75,6 +93,10 @@ def _errors(table: Table, truth: str, column: str) -> np.ndarray:
         _check_probabilities(table, column, predictions)
         return ((predictions > 0.5) != truths_of(table, truth, "--truth-column")).astype(float)
     (targets, classes), (named, names) = labels_of(table, truth), labels_of(table, column)
+    if any(set(a) <= {"-1", "1"} and set(b) <= {"0", "1"} for a, b in ((classes, names), (names, classes))):
+        return ((np.array(names) == "1")[named] != (np.array(classes) == "1")[targets]).astype(float)
+    if not any(name.startswith("-") for name in names):
+        doubt_unlabelled(classes, f"{truth!r} of {table.name}")
     places = pl.Series(names).replace_strict(classes, range(len(classes)), default=-1).to_numpy()
     by_case = {name.casefold() for name in classes} & {name.casefold() for name in set(names) - set(classes)}
     if by_case or (places < 0).all():

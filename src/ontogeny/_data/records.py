@@ -15,9 +15,10 @@ import numpy as np
 from jaxtyping import Int
 
 from ontogeny._data.arrays import open_archive
-from ontogeny._data.delimited import LINE, layout_of
-from ontogeny._data.files import JSON_LINES, existing_path, json_records, kind_of
+from ontogeny._data.delimited import LINE
+from ontogeny._data.files import JSON, JSON_LINES, existing_path, json_records, kind_of
 from ontogeny._data.labelled_tables import Columns
+from ontogeny._data.layout import layout_of
 from ontogeny._data.tables import TABLES, read_table
 from ontogeny._errors import InputError
 
@@ -164,7 +165,7 @@ def _numbered(data: Any, role: str, *, first_only: bool = False) -> Iterator[tup
 
 def _in_file(path: Path, role: str, first_only: bool) -> Iterator[tuple[int, Any]]:
     kind = kind_of(path) if path.is_file() else ""
-    if kind in JSON_LINES:
+    if kind in JSON:
         yield from json_records(path)
     elif kind == ".npz" and zipfile.is_zipfile(path) and zipfile.Path(path, "input_ids.npy").exists():
         yield from _numbered(open_archive(path), role)

@@ -13,8 +13,9 @@ import polars as pl
 
 from ontogeny._data.arrays import as_numpy
 from ontogeny._data.columns import Table, plain_name
-from ontogeny._data.delimited import LINE, layout_of, read_delimited
-from ontogeny._data.files import JSON_LINES, existing_path, json_records, kind_of, open_bytes
+from ontogeny._data.delimited import LINE, read_delimited
+from ontogeny._data.files import JSON, existing_path, json_records, kind_of, open_bytes
+from ontogeny._data.layout import layout_of
 from ontogeny._errors import InputError, describe
 
 TableSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Any
@@ -22,13 +23,13 @@ TableSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Any
 
 TABLES = {".csv", ".tsv", ".parquet"}
 LABEL_NAMES = ("label", "labels", "class", "target", "y", "truth", "y_true")
-_NOT_TABLES = {".xlsx", ".xls", ".ods", ".json", ".npy", ".npz", ".zip", ".pdf"}
+_NOT_TABLES = {".xlsx", ".xls", ".ods", ".npy", ".npz", ".zip", ".pdf"}
 _SUMMARY = r"(?i)^\s*(grand )?(totals?|sum|average|mean):?\s*$"
 
 
 def is_table(source: object) -> bool:
     if isinstance(source, str | os.PathLike):
-        return kind_of(Path(source)) in TABLES | JSON_LINES
+        return kind_of(Path(source)) in TABLES | JSON
     return isinstance(source, Mapping) or hasattr(source, "columns") or hasattr(source, "column_names")
 
 
@@ -38,7 +39,7 @@ def has_labels(source: TableSource, role: str) -> bool:
     names: Iterable[str]
     if path is None or kind_of(path) == ".parquet":
         names = read_table(source, role).columns
-    elif kind_of(path) in JSON_LINES:
+    elif kind_of(path) in JSON:
         names = first if isinstance(first := next(json_records(path), (0, None))[1], dict) else ()
     else:
         names = layout_of(path).names
@@ -54,11 +55,11 @@ def read_table(source: TableSource, role: str) -> Table:
             raise InputError("this is not a table that can be read.", "Save it as CSV or Parquet.", name)
         if kind_of(path) == ".parquet":
             table = Table(name, _parquet(path).with_row_index(LINE), "row")
-        elif kind_of(path) in JSON_LINES:
+        elif kind_of(path) in JSON:
             table = Table(name, _json_lines(path))
         else:
-            frame, separator = read_delimited(path)
-            table = Table(name, frame, separator=separator)
+            frame, separator, copy = read_delimited(path)
+            table = Table(name, frame, separator=separator, copy=copy)
             _refuse_summary(table)
     if not table.rows:
         raise InputError(
@@ -118,11 +119,20 @@ def _json_lines(path: Path) -> pl.LazyFrame:
         text = value if isinstance(value, str) or value is None else json.dumps(value)
         return text and text.encode(errors="replace").decode()
 
-    rows = []
-    for line, record in json_records(path):
+    columns: dict[str, dict[int, Any]] = {LINE: {}}
+    for row, (line, record) in enumerate(json_records(path)):
         if not isinstance(record, dict):
             raise InputError(
                 "this is not a JSON object.", "Put one object on each line.", f"{path}, line {line}"
             )
-        rows.append({key: spelled(value) for key, value in record.items()} | {LINE: str(line)})
-    return pl.LazyFrame(rows, schema=dict.fromkeys([LINE, *(key for row in rows for key in row)], pl.String))
+        for key, value in (*record.items(), (LINE, line)):
+            columns.setdefault(key, {})[row] = value
+
+    def column(name: str) -> pl.Series:
+        values = list(map(columns[name].get, range(len(columns[LINE]))))
+        if set(map(type, values)) - {type(None)} != {list}:
+            return pl.Series(name, list(map(spelled, values)), dtype=pl.String)
+        items = [list(filter(None, map(spelled, value or ()))) for value in values]
+        return pl.Series(name, items, dtype=pl.List(pl.String))
+
+    return pl.LazyFrame({name: column(name) for name in columns})

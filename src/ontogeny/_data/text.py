@@ -2,20 +2,21 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ontogeny._data.files import JSON_LINES, json_records, kind_of, open_text
+from ontogeny._data.files import JSON, JSON_LINES, json_records, kind_of, open_text
+from ontogeny._data.folders import files_in, is_about_data, listed, name_skipped
 from ontogeny._data.tables import TABLES, read_table
 from ontogeny._errors import InputError
-from ontogeny._runtime.out_folder import without_own
 
 PASSAGE_CHARACTERS = 1 << 16
 
 _IN_FOLDERS = {".txt", ".text", ".md", ".raw", ".tokens", *JSON_LINES, *TABLES}
-_NOT_PROSE = {".json", ".arrow", ".xlsx", ".docx", ".pdf", ".zip", ".npz", ".pt"}
+_NOT_PROSE = {".arrow", ".xlsx", ".docx", ".pdf", ".zip", ".npz", ".pt"}
 
 
 class Passage(NamedTuple):
@@ -25,11 +26,11 @@ class Passage(NamedTuple):
 
 def read_passages(path: Path, column: str | None) -> Iterator[Passage]:
     """A text file is one document, and so is each line of a JSON Lines file and each row of a table."""
-    for file in _files_in(path) if path.is_dir() else [path]:
+    for file in _text_files(path, column) if path.is_dir() else [path]:
         if kind_of(file) in _NOT_PROSE:
             remedy = "Save the text as .txt, .jsonl, .csv or .parquet, or the token ids as .npy."
             raise InputError(f"{kind_of(file)} files are not read as a corpus.", remedy, file)
-        if kind_of(file) in JSON_LINES:
+        if kind_of(file) in JSON:
             yield from passages_of(_json_documents(file, column))
         elif kind_of(file) in TABLES:
             table = read_table(file, "the text")
@@ -72,17 +73,28 @@ def _cut(blocks: Iterable[str]) -> Iterator[Passage]:
         yield Passage(rest, first)
 
 
-def _files_in(folder: Path) -> list[Path]:
-    files = sorted(
-        file
-        for file in without_own(folder.rglob("*"), folder)
-        if file.is_file()
-        and kind_of(file) in _IN_FOLDERS
-        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
-    )
-    if not files:
-        raise InputError("this folder holds no text files or tables.", "Name the data file itself.", folder)
-    return files
+def is_text_file(file: Path, column: str | None = None) -> bool:
+    """Whether a file in a folder is part of the corpus. A .json may be a shard, or may hold settings."""
+    if is_about_data(file) or not file.is_file():
+        return False
+    if kind_of(file) == ".json":
+        with suppress(InputError):
+            return next(_json_documents(file, column), None) is not None
+    return kind_of(file) in _IN_FOLDERS
+
+
+def _text_files(folder: Path, column: str | None) -> list[Path]:
+    files = files_in(folder)
+    texts = [file for file in files if is_text_file(file, column)]
+    if not texts and all(map(is_about_data, files)):
+        texts = [file for file in files if kind_of(file) in _IN_FOLDERS]
+    if not texts:
+        cause = (
+            f"this folder holds no text files or tables{f', only {listed(folder, files)}' if files else ''}."
+        )
+        raise InputError(cause, "Name the data file itself.", folder)
+    name_skipped(folder, sorted(set(files) - set(texts)))
+    return texts
 
 
 def _json_documents(path: Path, column: str | None) -> Iterator[str]:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,8 +10,9 @@ from jaxtyping import Int
 
 from ontogeny._data.alignments import is_alignment, read_alignment
 from ontogeny._data.arrays import as_numpy
-from ontogeny._data.files import existing_path, kind_of
+from ontogeny._data.files import existing_path
 from ontogeny._data.text import Passage, passages_of, read_passages, sample_passages
+from ontogeny._data.token_files import stored_ids
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._errors import InputError, describe
 from ontogeny._runtime.cache import NO_CACHE, Cache
@@ -55,8 +55,8 @@ def read_tokens(
     passages: Iterable[Passage]
     if isinstance(data, str | os.PathLike):
         path, name = existing_path(data, role), str(data)
-        if kind_of(path) in {".npy", ".bin"} and path.is_file():
-            return Tokens(name, _checked(_map_ids(path), name))
+        if stored := stored_ids(path, wanted, rng):
+            return Tokens(name, _checked(stored[0], name), sampled=stored[1])
         if is_alignment(path):
             found = read_alignment(path)
             return Tokens(name, found.codes, letters=found.letters, unknown_share=found.unknown_share)
@@ -69,16 +69,6 @@ def read_tokens(
     if not any(passage.text.strip() for passage in kept):
         raise InputError("it is empty.", f"Give {role} some text.", name)
     return Tokens(name, tokenizer(kept).encode(kept, cache), from_text=True, sampled=sampled)
-
-
-def _map_ids(path: Path) -> np.ndarray:
-    try:
-        if kind_of(path) == ".bin":
-            return np.memmap(path, dtype="<u2", mode="r")
-        return np.lib.format.open_memmap(path, mode="r")
-    except (OSError, ValueError, EOFError) as error:
-        remedy = "Save the token ids with numpy.save, as an uncompressed array of integers."
-        raise InputError(f"it cannot be read as an array ({describe(error)}).", remedy, path) from error
 
 
 def _as_array(data: Any, role: str) -> np.ndarray:

@@ -74,11 +74,9 @@ def skills(
 
 
 def _tags(table: Table, column: str) -> tuple[sparse.csr_array, list[str]]:
-    """Tags are separated by ; or |, or else by commas. A list as Python or JSON prints it serves too."""
-    cells = table.texts(column).str.strip_chars().str.replace(r"^\[(.*)\]$", "${1}")
-    separators = ";|" if cells.str.contains(r"[;|]").any() else ","
+    cells = table.items(column)
     pairs = (
-        pl.DataFrame({"tag": cells.str.extract_all(f"[^{separators}]+")})
+        pl.DataFrame({"tag": cells})
         .with_row_index("item")
         .explode("tag")
         .with_columns(pl.col("tag").str.strip_chars(" \t\n\xa0'\""))
