@@ -16,6 +16,15 @@ def profile(
     reference: Annotated[
         str | None, option("FILE", "Similar data, when the training data is not at hand.")
     ] = None,
+    evals: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--eval", metavar="NAME=FILE", help="More held-out data to watch. Repeat it for each set."
+        ),
+    ] = None,
+    base: Annotated[
+        str | None, option("MODEL", "What fine-tuning started from, as step 0. [default: an adapter's own]")
+    ] = None,
     transfer: Annotated[str | None, option("FILE", "Labelled data of the task or domain to move to.")] = None,
     against: Annotated[
         list[str] | None, option("RUN", "Another experiment. Repeat it for its seeds.")
@@ -70,6 +79,12 @@ def profile(
     label_column: common.LabelColumn = None,
     group_column: common.GroupColumn = None,
     time_column: common.TimeColumn = None,
+    id_column: Annotated[
+        str | None, option("NAME", "Names each row. [default: id, else file and line]")
+    ] = None,
+    by: Annotated[
+        list[str] | None, option("COLUMN", "A curve for each value. [default: columns with 2 to 50 values]")
+    ] = None,
     allow_pickle: Annotated[
         bool, typer.Option("--allow-pickle", help="Let a checkpoint's pickle run code.")
     ] = False,
@@ -91,4 +106,4 @@ def profile(
       ontogeny profile runs/bert --train train.csv --test dev.csv --transfer other.csv
       ontogeny profile EleutherAI/pythia-14m --reference sample.txt
     """
-    run_command("profile", "runs", locals())
+    run_command("profile", "runs", locals() | {"by": by or None})

@@ -47,6 +47,8 @@ class Examples:
     """Which tokens of `x` belong to a prompt, in rows that have one."""
     ids: np.ndarray | None = None
     """The user's name for each row."""
+    lines: Int[np.ndarray, " rows"] | None = None
+    """In a file that has lines."""
     other: Mapping[str, np.ndarray] = field(default_factory=dict)
     """The user's columns that are no input, label or id, as text."""
 
@@ -87,6 +89,13 @@ class Examples:
     def are_images(self) -> bool:
         return self.kind == "files" or (self.kind == "array" and is_image(self.x.shape[1:]))
 
+    def id_of(self, index: int) -> str:
+        """The user's name for the row, or else its place."""
+        if self.ids is not None or self.kind == "files":
+            return str(self.x[index] if self.ids is None else self.ids[index])
+        name = Path(self.name).name.removeprefix("--")
+        return f"{name}[{self.rows[index]}]" if self.lines is None else f"{name}:{self.lines[index]}"
+
     def key(self) -> str:
         return self._key
 
@@ -110,6 +119,7 @@ class Examples:
             text = ", ".join(values + ["…"] * (x.size > _VALUES_SHOWN))
         return Example(
             row=self.rows[index],
+            id=self.id_of(index),
             label=label
             or ", ".join(
                 f"{each:.6g}" if isinstance(each, float) else str(each) for each in np.ravel(y).tolist()

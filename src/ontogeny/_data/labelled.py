@@ -49,11 +49,20 @@ def read_split(
     first, *own = _read(train, role, columns)
     doubt_row_numbers(first.x, first.columns, first.name)
     if test is not None:
-        own = _read(test, "--test", replace(columns, inputs=first.columns))[-1:]
-    if own and (own[0].kind != first.kind or own[0].x.shape[1:] != first.x.shape[1:]):
-        cause = f"its inputs ({_form(own[0])}) are unlike the training inputs ({_form(first)})."
-        raise InputError(cause, "Prepare both in the same way.", own[0].name)
-    return first, own[0] if own else None
+        return first, read_like(first, test, "--test", columns)
+    return first, _alike(own[0], first) if own else None
+
+
+def read_like(train: Examples, data: Labelled, role: str, columns: Columns) -> Examples:
+    """Held-out rows with the inputs of `train`. Of a file that is split, its held-out part."""
+    return _alike(_read(data, role, replace(columns, inputs=train.columns))[-1], train)
+
+
+def _alike(examples: Examples, train: Examples) -> Examples:
+    if examples.kind != train.kind or examples.x.shape[1:] != train.x.shape[1:]:
+        cause = f"its inputs ({_form(examples)}) are unlike the training inputs ({_form(train)})."
+        raise InputError(cause, "Prepare both in the same way.", examples.name)
+    return examples
 
 
 def read_whole(data: Labelled, role: str, columns: Columns) -> Examples:
@@ -160,12 +169,31 @@ def _from_archive(given: Mapping[str, Any], name: str, columns: Columns) -> list
         x = array(f"x{end}")
         y = array(f"y{end}", len(x))
         groups, times = (
-            key and array(f"{key.lower()}{end}", len(x)) for key in (columns.group, columns.time)
+            array(f"{key.lower()}{end}", len(x)) if key else None for key in (columns.group, columns.time)
         )
         is_text = x.dtype == object
         x = x[:, None] if x.ndim == 1 and not is_text else x
         y = y[:, 0] if y.shape[1:] == (1,) else y
-        parts.append(Examples(name, "text" if is_text else "array", x, y, np.arange(len(x)), groups, times))  # type: ignore[arg-type]
+        followed = [key for key in (*columns.by, columns.group) if key and f"{key.lower()}{end}" in arrays]
+        other = {key: array(f"{key.lower()}{end}", len(x)).astype(str).astype(object) for key in followed}
+        ids = (
+            array(key, len(x))
+            if (key := f"{(columns.id or 'id').lower()}{end}") in arrays or columns.id
+            else None
+        )
+        parts.append(
+            Examples(
+                name,
+                "text" if is_text else "array",
+                x,
+                y,
+                np.arange(len(x)),
+                groups,
+                times,
+                ids=ids,
+                other=other,
+            )
+        )
     return parts
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from ontogeny._data.columns import Table
+from ontogeny._data.delimited import LINE
 from ontogeny._data.examples import PAIR, Examples
 from ontogeny._data.predictions import labels_of
 from ontogeny._data.tables import LABEL_NAMES
@@ -27,6 +28,9 @@ class Columns:
     time: str | None = None
     inputs: tuple[str, ...] = ()
     """The training table's, which a held-out table must have too."""
+    id: str | None = None
+    by: tuple[str, ...] = ()
+    """Columns to follow. One of numbers stays an input."""
 
 
 def examples_in(table: Table, columns: Columns) -> Examples:
@@ -34,9 +38,10 @@ def examples_in(table: Table, columns: Columns) -> Examples:
     label = table.find(columns.label or table.lookup(*LABEL_NAMES) or "label", "--label-column")
     group = columns.group and table.find(columns.group, "--group-column")
     time = columns.time and table.find(columns.time, "--time-column")
-    others = [
-        name for name in table.columns if name not in (label, group, time) and not _INDEX.fullmatch(name)
-    ]
+    named = columns.id and table.find(columns.id, "--id-column")
+    followed = list(filter(None, map(table.lookup, columns.by)))
+    apart = (label, group, time, named, *(name for name in followed if not table.is_numeric(name)))
+    others = [name for name in table.columns if name not in apart and not _INDEX.fullmatch(name)]
     inputs = [table.find(name, "the training table's columns") for name in columns.inputs] or others
     if not inputs:
         raise InputError("it has no column of inputs.", FORMS, table.name)
@@ -60,20 +65,25 @@ def examples_in(table: Table, columns: Columns) -> Examples:
         _spelled(table, group) if group else None,
         table.times(time) if time else None,
         () if texts else tuple(inputs),
-        **carried(table, {label, *(texts or inputs)}),
+        **carried(table, {label, *(texts or inputs)} - set(followed), named),
     )
 
 
-def carried(table: Table, used: set[str]) -> dict[str, Any]:
-    """The `ids` and `other` of a table's examples."""
-    named = table.lookup("id")
+def carried(table: Table, used: set[str], named: str | None) -> dict[str, Any]:
+    """The `ids`, `lines` and `other` of a table's examples."""
+    named = named or table.lookup("id")
     plain = [
         name
         for name, kind in table.columns.items()
         if not kind.is_nested() and kind not in (pl.Object, pl.Binary)
     ]
     cells = {name: table.strings(name) for name in plain if name not in used}
-    return {"ids": cells.pop(named, None) if named else None, "other": cells}
+    lines = (
+        table.frame.select(pl.col(LINE).cast(pl.Int64)).collect()[LINE].to_numpy()
+        if table.unit == "line"
+        else None
+    )
+    return {"ids": cells.pop(named, None) if named else None, "lines": lines, "other": cells}
 
 
 def _text_columns(table: Table, wanted: str | None, inputs: list[str]) -> list[str]:
@@ -87,8 +97,8 @@ def _text_columns(table: Table, wanted: str | None, inputs: list[str]) -> list[s
     words = [name for name in inputs if not table.is_numeric(name)]
     if words and len(inputs) > 1:
         remedy = (
-            "Name the text with --text-column, or the column with --group-column or --time-column, or "
-            "remove it."
+            "Name the text with --text-column, or the column with --by, --id-column, --group-column or "
+            "--time-column, or remove it."
         )
         raise InputError(f"column {words[0]!r} holds no numbers.", remedy, table.name)
     return words

@@ -92,8 +92,11 @@ class Records:
             "times": read_table({"time": list(other[columns.time])}, self.name).times("time")
             if columns.time
             else None,
-            "ids": other.pop("id", None),
-            "other": other,
+            "ids": column(named, "--id-column")
+            if (named := columns.id or ("id" if "id" in other else None))
+            else None,
+            "lines": self.numbers if self.unit == "line" else None,
+            "other": {name: cells for name, cells in other.items() if name != named},
         }
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
@@ -32,10 +32,19 @@ RunSource: TypeAlias = str | os.PathLike[str] | nn.Module
 _HUB_NAME = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?")
 
 
-def find_run(source: RunSource, *, steps: Collection[int] | None = None, allow_pickle: bool = False) -> Run:
-    """A folder of checkpoints, one checkpoint, a model on the Hugging Face hub, or a live model."""
+def find_run(
+    source: RunSource,
+    *,
+    steps: Collection[int] | None = None,
+    allow_pickle: bool = False,
+    complete: Callable[[Run], Run] = lambda run: run,
+) -> Run:
+    """A folder of checkpoints, one checkpoint, a model on the Hugging Face hub, or a live model.
+
+    `steps` chooses among the checkpoints that it has once it is `complete`.
+    """
     if isinstance(source, nn.Module):
-        return Run(type(source).__name__, (Checkpoint(None, type(source).__name__, source),))
+        return complete(Run(type(source).__name__, (Checkpoint(None, type(source).__name__, source),)))
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"A {type(source).__name__} is not a run.", "Give a path, a model name or a module.")
     path = Path(source).expanduser()
@@ -46,7 +55,32 @@ def find_run(source: RunSource, *, steps: Collection[int] | None = None, allow_p
             run = hub_run(source, thin=steps is None)
         else:
             raise InputError("there is no such file or folder.", "Check the path to the checkpoints.", source)
-    return run if steps is None else _at_steps(run, steps)
+    return complete(run) if steps is None else _at_steps(complete(run), steps)
+
+
+def from_base(run: Run, named: Run | None) -> Run:
+    """With what fine-tuning started from as step 0: the named model, or else the base of its adapters."""
+    own = run.checkpoints
+    if named is not None:
+        if len(named.checkpoints) > 1:
+            assume(
+                "the base",
+                f"Of {named.name} the last checkpoint is the base.",
+                "If not, give --base the checkpoint itself.",
+            )
+        run = replace(run, base=replace(named.checkpoints[-1], step=0), homes=run.homes + named.homes)
+    elif own[0].step == 0 or run.base is None:
+        return run
+    assert run.base is not None
+    if own[0].step is None:
+        assume(
+            f"the step of {run.name}",
+            "It states none, and is called step 1.",
+            "To date it, put the step in its name.",
+        )
+    return replace(
+        run, checkpoints=(run.base, *(replace(each, step=each.step or 1) for each in own if each.step != 0))
+    )
 
 
 def _could_be_on_hub(name: str) -> bool:

@@ -11,9 +11,9 @@ from ontogeny._runtime.keys import key_of
 
 
 def first_predictor(run: Run, loader: Loader) -> Predictor:
-    """The run's earliest checkpoint that can be read, and has finite weights if any has."""
+    """The run's earliest own checkpoint that can be read, and has finite weights if any has."""
     failures, readable = [], None
-    for checkpoint in run.checkpoints:
+    for checkpoint in sorted(run.checkpoints, key=lambda each: each == run.base):
         try:
             predictor = Predictor.of(checkpoint, loader)
         except UnreadableError as error:

@@ -1,13 +1,19 @@
 """What a run's first scores say about the inputs."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from ontogeny._errors import InputError
 from ontogeny._models.files import logged_loss
+from ontogeny._models.forward import NonFiniteError, Predictor
+from ontogeny._models.loader import Loader
+from ontogeny._models.run import Checkpoint, UnreadableError
 from ontogeny._profiler.scored_run import ScoredRun
 from ontogeny._questions.history import CHECK, REAL, History
+from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.notes import warn
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.structure import Structure, looks_dependent, ranks
@@ -27,6 +33,22 @@ def with_dependence(splits: Splits, history: History) -> Splits:
         "If they come in groups, pass --group-column.",
     )
     return replace(splits, structure=replace(splits.structure, times=ranks(splits.real.rows)))
+
+
+def check_base(base: Checkpoint, loader: Loader, splits: Splits) -> None:
+    try:
+        with suppress(NonFiniteError), private_randomness(0):
+            splits.task.check(Predictor.of(base, loader), splits.real)
+    except (InputError, UnreadableError) as error:
+        remedy = (
+            "A base that lacks the run's head or tokens has no step 0: leave --base out, and record the run "
+            "from its start."
+        )
+        raise InputError(
+            f"the base cannot be scored as the run is: {getattr(error, 'cause', f'{error}.')}",
+            remedy,
+            base.path,
+        ) from error
 
 
 def warn_of_run(scored: ScoredRun, splits: Splits) -> None:

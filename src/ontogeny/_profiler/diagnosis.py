@@ -7,7 +7,7 @@ from ontogeny._errors import InputError
 from ontogeny._questions.registry import QUESTIONS
 from ontogeny._schema.profile import Diagnosed, Severity
 
-_FIRST = ("no_better_than_baseline", "instability")
+_FIRST = ("no_better_than_baseline", "instability", "forgetting")
 _LAST = ("still_improving",)
 CODES = (*_FIRST, *(code for question in QUESTIONS for code in question.codes), *_LAST)
 """Within a severity, in this order."""

@@ -10,13 +10,15 @@ from ontogeny._models.loader import Loader
 from ontogeny._models.run import Checkpoint, Run
 from ontogeny._models.survey import code_of, first_predictor
 from ontogeny._profiler.baseline import baseline_findings, judge_baseline
-from ontogeny._profiler.checks import warn_of_run, with_dependence
-from ontogeny._profiler.curves import curve_of
+from ontogeny._profiler.checks import check_base, warn_of_run, with_dependence
+from ontogeny._profiler.curves import follow
 from ontogeny._profiler.keep import recommend
 from ontogeny._profiler.schema import AnsweredRun
 from ontogeny._profiler.scored_run import ScoredRun
 from ontogeny._profiler.scoring import Scorer
 from ontogeny._profiler.stability import improvement_findings, instability_findings, non_finite_findings
+from ontogeny._profiler.watchlist import Watchlist
+from ontogeny._profiler.worsening import worsening_findings
 from ontogeny._questions.history import CHECK, REAL, SEEN, Answered, Quantity
 from ontogeny._questions.measurement import Check, Scores
 from ontogeny._questions.plan import NotApplicableError, Plan, Request
@@ -67,7 +69,7 @@ class Profiler:
         self.loader, self.cache, self.codes = loader, sources.cache, dict[Run, str]()
         self.plans: dict[Question, Plan] = {}
         self.skipped = dict.fromkeys(options, _NOT_ASKED)
-        self.is_narrowed = only is not None
+        self.is_narrowed, self.seed = only is not None, data.seed
         for run in runs:
             inputs = Inputs(sources, data, run, first := first_predictor(run, loader))
             try:
@@ -85,10 +87,12 @@ class Profiler:
                     first.where,
                 ) from None
             del first, inputs
+            if run.base in run.checkpoints:
+                check_base(run.checkpoints[0], loader, self.splits)
 
     def _plan(self, inputs: Inputs, options: Asking, only: list[str] | None) -> None:
         self.splits: Splits = choose_task(self.loader.task, inputs).prepare(inputs)
-        self.resolved = dict(self.splits.resolved)
+        self.resolved, self.watchlist = dict(self.splits.resolved), Watchlist(self.splits, inputs)
         for question, own in options.items():
             self.resolved |= question.plan.resolved(self.splits, own)
             try:
@@ -110,17 +114,11 @@ class Profiler:
         return list(map(self._outcome, scored))
 
     def _first_round(self) -> Iterator[tuple[str, Request]]:
-        task, real, seen = self.splits.task, self.splits.real, self.splits.seen
-        saves = self.is_narrowed and self.cache.folder is not None
-        yield "", Request(CHECK, Check(task, real[:8]))
-        yield "", Request(REAL, Scores(Pass(task, real, reusable=saves), task.kept_scores))
-        if seen is not None:
-            yield (
-                "",
-                Request(
-                    SEEN, Scores(Pass(task, seen, reusable=saves and seen.kind != "tokens"), task.kept_scores)
-                ),
-            )
+        task, saves = self.splits.task, self.is_narrowed and self.cache.folder is not None
+        yield "", Request(CHECK, Check(task, self.splits.real[:8]))
+        for name, examples in self.watchlist.sets.items():
+            reusable = saves and (name == REAL or (name == SEEN and examples.kind != "tokens"))
+            yield "", Request(name, Scores(Pass(task, examples, reusable=reusable), task.kept_scores))
         for question, plan in self.plans.items():
             yield from ((question.name, Request(*each)) for each in plan.measurements(self.cache).items())
 
@@ -140,7 +138,11 @@ class Profiler:
             )
         for question, why in self.skipped.items():
             fields[question.name] = dict(zip(("status", "reason", "remedy"), ("skipped", *why), strict=False))
-        fields |= {"baseline": judge_baseline(history, splits), "curves": [curve_of(history, splits)]}
+        followed = follow(history, splits, self.watchlist)
+        fields |= {
+            "baseline": judge_baseline(history, splits),
+            "curves": [each.curve(history, splits) for each in followed],
+        }
         answered = self._answer(scored, [each for each in self.plans if each.judges], None)
         keep = recommend(
             history, splits, AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()})
@@ -153,6 +155,8 @@ class Profiler:
             *improvement_findings(scored.history(kept=kept), splits),
         ]
         result = AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()}, keep=keep)
+        if not any((each.code, each.severity) == ("instability", "problem") for each in findings):
+            findings += worsening_findings(history, splits, followed, result, self.seed)
         outcome, side = (
             Outcome(result, weights, findings=findings),
             "train" if splits.used.real_rows_from == "train" else "test",

@@ -62,6 +62,8 @@ class Example(Finding):
     """A training row, counted from 0 in the order of its file."""
 
     row: int
+    id: str | None = None
+    """The user's name for it, or else its file and line."""
     label: str | None = None
     text: str | None = None
     thumbnail: Thumbnail | None = None

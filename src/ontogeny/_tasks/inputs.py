@@ -1,7 +1,7 @@
 """What the user gave as data, and said about it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -41,6 +41,11 @@ class DataOptions(CorpusOptions):
     label_column: str | None = None
     group_column: str | None = None
     time_column: str | None = None
+    id_column: str | None = None
+    by: (
+        Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
+        | None
+    ) = None
     transfer: Any = Field(None, exclude=True)
     only: Annotated[list[str], BeforeValidator(listed)] | None = Field(None, exclude=True)
 
@@ -50,7 +55,14 @@ class DataOptions(CorpusOptions):
 
     @property
     def columns(self) -> Columns:
-        return Columns(self.label_column, self.text_column, self.group_column, self.time_column)
+        return Columns(
+            self.label_column,
+            self.text_column,
+            self.group_column,
+            self.time_column,
+            id=self.id_column,
+            by=tuple(self.by or ()),
+        )
 
 
 @dataclass(frozen=True)
@@ -63,6 +75,7 @@ class Sources:
     labels: Any = None
     transform: Callable[[Any], Any] | None = None
     cache: Cache = NO_CACHE
+    evals: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if (self.train is None) == (self.reference is None):

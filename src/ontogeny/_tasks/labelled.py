@@ -31,7 +31,8 @@ Outputs = Float[np.ndarray, "rows outputs"]
 
 MOST_STRATA = 10
 """So few groups are kinds of example, such as backgrounds, and no sample of a population."""
-STRATA = "group"
+STRATA = "\0strata"
+"""Their place among the other columns."""
 MOST_FIT_ROWS = 20_000
 MOST_FEATURE_ROWS = 4000
 
@@ -43,6 +44,8 @@ class LabelledSplits(Splits):
     """All of the source."""
     fit: Examples
     """Those that are not real rows."""
+    pool: Examples
+    """All that the real rows were drawn from."""
     budget: int
     """The most rows to score of each set."""
 
@@ -83,7 +86,7 @@ class LabelledTask(Task):
         train, test = _with_strata(train[rng.permutation(len(train))], test)
         fit, real = (train, test) if test else split_off(train, 0.2, rng, by_class=bool(task.classes))
         (name, guessed), picked = task.baseline(fit, real), pick(len(real), budget, rng)
-        real, sampled = real[picked], test is None or len(real) > budget
+        pool, real, sampled = real, real[picked], test is None or len(real) > budget
         seen = None if inputs.sources.train is None else train[:budget]
         return LabelledSplits(
             task=task,
@@ -108,6 +111,7 @@ class LabelledTask(Task):
             hashes={"fit_rows": train[: max(budget, MOST_FIT_ROWS)].key(), "real_rows": real.key()},
             train=train,
             fit=fit,
+            pool=pool,
             budget=budget,
         )
 

@@ -176,7 +176,11 @@ class TokenTask(Task):
 
     def show(self, examples: Examples, index: int, *, with_picture: bool = False) -> Example:
         length = None if examples.lengths is None else examples.lengths[index]
-        return Example(row=examples.rows[index], text=self.spell(examples.x[index, :length])[:500])
+        return Example(
+            row=examples.rows[index],
+            id=examples.id_of(index),
+            text=self.spell(examples.x[index, :length])[:500],
+        )
 
     def _framed(self, rows: Rows) -> tuple[Rows, Int[np.ndarray, " rows"], Rows]:
         """The model's inputs, the count of each row's own tokens, and the sites that those came from."""

@@ -1,7 +1,11 @@
 """`ontogeny.profile`."""
 
+import os
 from collections import ChainMap, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -13,7 +17,7 @@ from ontogeny._commands.report import Report
 from ontogeny._data.labelled import Labelled
 from ontogeny._data.tokens import Data
 from ontogeny._errors import InputError
-from ontogeny._models.find import RunSource, find_run
+from ontogeny._models.find import RunSource, find_run, from_base
 from ontogeny._models.loader import Loader
 from ontogeny._models.run import Run
 from ontogeny._models.user_code import FunctionSource, load_function
@@ -40,6 +44,8 @@ def profile(
     train: Data | None = None,
     test: Data | None = None,
     reference: Data | None = None,
+    evals: Mapping[str, Data] | None = None,
+    base: RunSource | None = None,
     transfer: Labelled | None = None,
     against: RunSource | Sequence[RunSource] | None = None,
     model: FunctionSource | None = None,
@@ -68,6 +74,8 @@ def profile(
     label_column: str | None = None,
     group_column: str | None = None,
     time_column: str | None = None,
+    id_column: str | None = None,
+    by: str | Sequence[str] | None = None,
     allow_pickle: bool = False,
     trust_remote_code: bool = False,
     device: str | torch.device | None = None,
@@ -92,6 +100,8 @@ def profile(
         run, more_runs: A folder of checkpoints, one checkpoint, a model name or a module. Several are seeds.
         train, reference: What the model was trained on or, if that is not at hand, similar data.
         test: Data that it was not trained on.
+        evals: More held-out sets to watch, by name. `test` still decides.
+        base: What fine-tuning started from, as step 0. A run of adapters finds its own.
         transfer: Labelled data of the task or domain to move to.
         against: The runs of another experiment.
         model: Returns the module, for plain state dicts.
@@ -111,6 +121,8 @@ def profile(
         layer, blocks: The module to probe, and the parts of the input to shuffle.
         text_column, label_column: Where a table has its inputs and its labels.
         group_column, time_column: Which rows hang together, and in which order they came.
+        id_column: The column that names each row.
+        by: Columns whose values each get a curve. By default those with 2 to 50 values that are no inputs.
         allow_pickle, trust_remote_code: Let a checkpoint's pickle, or the code that comes with it, run.
         seed: One seed gives one report.
         workers, cluster: Run jobs in this many processes, or on this Dask scheduler or client.
@@ -127,9 +139,11 @@ def profile(
     data = DataOptions.among(arguments)
     if train is None and reference is None and not data.for_clones:
         reference = test  # Without clones it only gives the baseline.
-    sources = Sources(train, reference, test, data.columns, tokenizer, labels, prepare, cache_in(out, cache))
+    sources = Sources(
+        train, reference, test, data.columns, tokenizer, labels, prepare, cache_in(out, cache), _named(evals)
+    )
     own = [*_listed(run), *more_runs]
-    runs = _find(own, _listed(against), options)
+    runs = _find(own, _listed(against), base, options, builds=model is not None)
     loader = Loader(
         choose_device(device),
         getattr(torch, options.dtype),
@@ -147,16 +161,47 @@ def profile(
     return delivered(_report(profiler, outcomes, len(own), [options, data, *asking.values()]), out)
 
 
-def _listed(sources: RunSource | Sequence[RunSource] | None) -> list[Any]:
+def _listed(sources: Any) -> list[Any]:
     return [] if sources is None else list(sources) if isinstance(sources, list | tuple) else [sources]
 
 
-def _find(own: list[RunSource], others: list[RunSource], options: RunOptions) -> list[Run]:
+def _named(evals: Mapping[str, Data] | Sequence[str] | None) -> dict[str, Data]:
+    """The command line gives NAME=FILE. A bare file is named by its stem."""
+    if isinstance(evals, Mapping):
+        return {str(name): data for name, data in evals.items()}
+    named: dict[str, Data] = {}
+    for each in _listed(evals):
+        if not isinstance(each, str | os.PathLike):
+            raise InputError("Each of `evals` needs a name.", "Give a dictionary from names to data.")
+        name, _, file = (
+            str(each).partition("=") if "=" in str(each) and not Path(each).exists() else ("", "", str(each))
+        )
+        if (name := name or Path(file).name.partition(".")[0]) in named:
+            raise InputError(
+                f"Two sets of --eval are called {name!r}.", "Name each, as in --eval wiki=valid.txt."
+            )
+        named[name] = file
+    return named
+
+
+def _find(
+    own: list[RunSource],
+    others: list[RunSource],
+    base: RunSource | None,
+    options: RunOptions,
+    *,
+    builds: bool,
+) -> list[Run]:
+    """A function that `builds` the model does not load adapters, and so not their base."""
     if not own:
         raise InputError("No run was given.", "Name a folder of checkpoints.")
-    runs = [
-        find_run(source, steps=options.steps, allow_pickle=options.allow_pickle) for source in (*own, *others)
-    ]
+    find = partial(find_run, allow_pickle=options.allow_pickle)
+    named = None if base is None else find(base)
+
+    def complete(run: Run) -> Run:
+        return from_base(replace(run, base=None) if builds else run, named)
+
+    runs = [find(source, steps=options.steps, complete=complete) for source in (*own, *others)]
     if len(set(runs)) < len(runs):
         raise InputError("The same run is named twice.", "Name each run once.")
     return runs

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from ontogeny._commands.profile import against
+from ontogeny._commands.profile import against, curves
 from ontogeny._commands.profile.headline import headline, score_picture
 from ontogeny._profiler.schema import ProfileResult
 from ontogeny._questions.registry import QUESTIONS, Question
@@ -129,7 +129,7 @@ def sections(result: ProfileResult) -> list[Section]:
     first = result.runs[0]
     glance = [score_picture(result), *(replace(grid, title="") for grid in _verdicts(result))]
     found = [Section("At a glance", glance)] * any(glance)
-    found += filter(None, [against.section(result)])
+    found += [*filter(None, [against.section(result)]), *curves.sections(result)]
     for question in _in_order(result):
         # Only the order question draws all seeds. The others' verdicts on them are in the table.
         named = f" ({first.name})" * (len(result.runs) > 1 and question.name != "order")
@@ -174,17 +174,18 @@ def records(result: ProfileResult) -> dict[str, Records]:
         for each in run.checkpoints
     ]
     own = {name: table for _, tables in _offered("records") for name, table in tables(result).items()}
-    return {"checkpoints": Records({"run": str, **schema}, rows), **own}
+    return {"checkpoints": Records({"run": str, **schema}, rows), "curves": curves.records(result), **own}
 
 
 def scalars(result: ProfileResult) -> Iterator[tuple[int, str, float]]:
     for run in (runs := (*result.runs, *result.against)):
-        curves = {name: [getattr(each, name) for each in run.checkpoints] for name in _MEANS}
+        named = {name: [getattr(each, name) for each in run.checkpoints] for name in _MEANS}
+        named |= {f"curves/{each.name}": list(each.value) for each in run.curves}
         for question, series in _offered("series"):
-            curves |= {
+            named |= {
                 f"{question.name}/{name}": each for name, each in series(getattr(run, question.name)).items()
             }
-        for name, values in curves.items():
+        for name, values in named.items():
             for checkpoint, value in zip(run.checkpoints, values, strict=False):
                 if value is not None:
                     yield checkpoint.step or 0, f"{run.name}/" * (len(runs) > 1) + name, value

@@ -72,7 +72,7 @@ class FeaturesPlan(Plan):
         return most
 
     def _probe_transfer(self, own: LabelledSplits | None, inputs: Inputs) -> None:
-        columns = replace(inputs.options.columns, inputs=own.train.columns if own else ())
+        columns = replace(inputs.options.columns, inputs=own.train.columns if own else (), id=None)
         target = read_whole(self.options.transfer, "--transfer", columns)
         if own and len({(each.kind, each.x.dtype, each.x.shape[1:]) for each in (target, own.train)}) == 1:
             preprocessing = own.task.preprocessing

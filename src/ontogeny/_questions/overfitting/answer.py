@@ -80,7 +80,8 @@ def answer(history: History, plan: "OverfittingPlan") -> Answered:
 
 
 def files(history: History, plan: "OverfittingPlan") -> dict[str, pl.DataFrame]:
-    examples = pl.DataFrame(learning_curves(history, plan.seen)).sort("row")
+    ids = list(map(plan.seen.id_of, range(len(plan.seen))))
+    examples = pl.DataFrame(learning_curves(history, plan.seen) | {"id": ids}).sort("row")
     return {"examples": examples.with_columns(pl.col("^fitted_at$").replace(-1, None))}
 
 

@@ -18,6 +18,7 @@ _SHOWN = {True: 18, False: 8}
 
 _SUSPECT: dict[str, type] = {
     "row": int,
+    "id": str,
     "label": str,
     "suggested": str,
     "mean_loss": float,

@@ -70,6 +70,7 @@ class TrustPlan(Plan):
             and splits.seen
             and splits.used.classes
             and history.steps[0] == 0
+            and len(set(map(int, history[CHECK, "parameters"]))) == 1
         ):
             seen = splits.seen[: np.clip(splits.budget // 16, 256, 2000)]
             start = history.measured[0][CHECK]["weights"]

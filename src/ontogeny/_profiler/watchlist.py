@@ -1,0 +1,230 @@
+"""Which sets of held-out targets get a curve. They are chosen from the data alone, never from the scores."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from ontogeny._data.columns import plain_name
+from ontogeny._data.examples import Examples
+from ontogeny._errors import InputError
+from ontogeny._questions.history import REAL, SEEN
+from ontogeny._runtime.cache import Arrays
+from ontogeny._stats.sampling import stream
+from ontogeny._tasks.base import Splits
+from ontogeny._tasks.corpus import CorpusSplits
+from ontogeny._tasks.further import (
+    CLASS,
+    ENOUGH_ROWS,
+    corpus_documents,
+    cut_documents,
+    guess_for,
+    more_rows,
+    read_eval,
+    with_classes,
+)
+from ontogeny._tasks.inputs import DataOptions, Inputs
+from ontogeny._tasks.labelled import LabelledSplits
+from ontogeny._tasks.rows import RowSplits
+
+MOST_VALUES = 50
+"""Of a column that is followed by default."""
+MOST_NAMED_VALUES = 500
+MOST_CLASSES = 100
+_PROMPT_ROWS = 48
+
+Selection = list[tuple[str, np.ndarray | slice]]
+"""Rows of sets that are scored, by the set's name."""
+_ALL = slice(None)
+
+
+@dataclass(frozen=True)
+class Watched:
+    name: str
+    held_out: Selection
+    trained: Selection = field(default_factory=list)
+    family: str = ""
+    """The column, where the curve is that of one of its values."""
+    label: int | None = None
+    """The class whose recall it follows."""
+
+
+class Watchlist:
+    def __init__(self, splits: Splits, inputs: Inputs) -> None:
+        self.sets = {REAL: splits.real} | ({} if splits.seen is None else {SEEN: splits.seen})
+        self.curves = [Watched("test", [(REAL, _ALL)], [(SEEN, _ALL)] if splits.seen else [])]
+        for name, data in inputs.sources.evals.items():
+            self.curves.append(
+                Watched(
+                    f"eval:{name}",
+                    self._add(f"eval:{name}", read_eval(splits, inputs, data, f"--eval {name}")),
+                )
+            )
+        if isinstance(splits, CorpusSplits):
+            self._add_documents(splits, inputs)
+        elif isinstance(splits, LabelledSplits | RowSplits):
+            self._add_groups(splits, inputs)
+        self._add_roles(splits.real)
+        self.baselines = {
+            name: guess_for(splits, each).scores
+            for name, each in self.sets.items()
+            if name not in (REAL, SEEN)
+        }
+        self.baselines[REAL] = splits.baseline.scores
+        self.rows = {name: _how_they_hang_together(each) for name, each in self.sets.items()}
+
+    def _add(self, name: str, examples: Examples | None) -> Selection:
+        if examples is None:
+            return []
+        self.sets[name] = examples
+        return [(name, _ALL)]
+
+    def _add_documents(self, splits: CorpusSplits, inputs: Inputs) -> None:
+        texts, columns = (
+            corpus_documents(inputs, inputs.sources.test, "--test") if splits.has_test else ([], {})
+        )
+        followed = _followed(columns, inputs.options, splits.real)
+        trained = corpus_documents(inputs, *inputs.sources.source) if followed and splits.seen else ([], {})
+        for column, values in followed.items():
+            for value in values:
+                name, members = f"{column}={value}", columns[column] == value
+                own = cut_documents(splits, inputs, list(compress(texts, members)), members.mean())
+                seen = list(compress(trained[0], trained[1].get(column, np.array([])) == value))
+                if held_out := self._add(name, own):
+                    training = self._add(
+                        f"seen {name}", cut_documents(splits, inputs, seen, 0) if seen else None
+                    )
+                    self.curves.append(Watched(name, held_out, training, column))
+
+    def _add_groups(self, splits: LabelledSplits | RowSplits, inputs: Inputs) -> None:
+        """The real rows stay a fair sample. A group that has few of them gets more, in a set of its own."""
+        records = splits.records[-1] if isinstance(splits, RowSplits) else None
+        everything = (
+            records.carried(inputs.options.columns)["other"]
+            if records
+            else with_classes(splits, getattr(splits, "pool", splits.real))
+        )
+        wanted: dict[str, list[Any]] = _followed(everything, inputs.options, splits.real)
+        if CLASS in everything:
+            counts = np.bincount(everything[CLASS])
+            wanted[CLASS] = sorted(
+                np.argsort(-counts, kind="stable")[: min(MOST_CLASSES, (counts > 0).sum())]
+            )
+        for column, values in wanted.items():
+            trained, held_out = (self._members(splits, inputs, side, column, values) for side in (0, 1))
+            for value in filter(held_out.get, values):
+                label = int(value) if column == CLASS else None
+                name = f"{column}={value}" if label is None else f"class={splits.used.classes[label]}"
+                self.curves.append(Watched(name, held_out[value], trained[value], column, label))
+        for label, count in enumerate(
+            splits.baseline.scores.get("class_counts", np.zeros((0, 0))).sum(axis=0)[:MOST_CLASSES]
+        ):
+            self.curves += [
+                replace(self.curves[0], name=f"class={splits.used.classes[label]}", family=CLASS, label=label)
+            ] * bool(count)
+
+    def _members(
+        self, splits: LabelledSplits | RowSplits, inputs: Inputs, side: int, column: str, values: list[Any]
+    ) -> dict[Any, Selection]:
+        """Among the training rows (side 0) or the held-out ones.
+
+        Rows that were added for one column are no fair sample of another's groups, so each has its own.
+        """
+        name, members = (SEEN, REAL)[side], defaultdict[Any, Selection](list)
+        if name not in self.sets:
+            return members
+        choose = partial(
+            _lacking, column, values, self.sets[name].rows, stream(inputs.options.seed, "groups")
+        )
+        for each, _ in [
+            (name, _ALL),
+            *self._add(f"more {name} {column}", more_rows(splits, inputs, side, choose)),
+        ]:
+            cells = with_classes(splits, self.sets[each]).get(column, np.array([]))
+            for value in values:
+                if len(rows := np.flatnonzero(cells == value)):
+                    members[value].append((each, rows))
+        return members
+
+    def _add_roles(self, real: Examples) -> None:
+        """Where prompts are no targets, a sample of them is scored as well."""
+        if real.prompt is None or real.mask is None:
+            return
+        prompt = real.prompt & (np.arange(real.prompt.shape[1]) > 0)
+        completion = real.mask & ~prompt
+        for name, mask in (("role=prompt", prompt), ("role=completion", completion)):
+            if np.array_equal(mask, real.mask):
+                self.curves.append(replace(self.curves[0], name=name, family="role"))
+                continue
+            lengths = mask.shape[1] - mask[:, ::-1].argmax(axis=1)
+            sample = replace(real, y=real.x, mask=mask, lengths=lengths)[mask.any(axis=1)][:_PROMPT_ROWS]
+            if len(sample) > 1:
+                self.curves.append(Watched(name, self._add(name, sample), family="role"))
+
+
+def _how_they_hang_together(examples: Examples) -> Arrays:
+    found = {
+        "rows": examples.rows,
+        "documents": examples.documents,
+        "times": examples.times,
+        "weights": examples.structure.weights,
+    }
+    return {name: each for name, each in found.items() if each is not None}
+
+
+def _followed(
+    columns: Mapping[str, np.ndarray], options: DataOptions, real: Examples
+) -> dict[str, list[Any]]:
+    """The values of the columns in --by or, without it, of those that have a few."""
+    if options.by is None:
+        apart = (CLASS, options.time_column, real.documents is not None and options.group_column)
+        values = {name: sorted(set(cells) - {""}) for name, cells in columns.items() if name not in apart}
+        return {
+            name: each
+            for name, each in values.items()
+            if 2 <= len(each) <= min(MOST_VALUES, len(columns[name]) / 2)
+        }
+    followed = {}
+    for wanted in options.by:
+        name = next(
+            (
+                name
+                for name in (wanted, *columns)
+                if name in columns and plain_name(name) == plain_name(wanted)
+            ),
+            None,
+        )
+        if name is None:
+            others = ", ".join(name for name in columns if name != CLASS) or "none"
+            raise InputError(
+                f"there is no column {wanted!r} to follow.", f"Give --by one of: {others}.", real.name
+            )
+        followed[name] = sorted(set(columns[name]) - {""})
+        if len(followed[name]) > MOST_NAMED_VALUES:
+            raise InputError(
+                f"{name!r} has more than {MOST_NAMED_VALUES} values.",
+                "Give --by a coarser column.",
+                real.name,
+            )
+    return followed
+
+
+def _lacking(
+    column: str,
+    values: list[Any],
+    scored: np.ndarray,
+    rng: np.random.Generator,
+    columns: Mapping[str, np.ndarray],
+    rows: np.ndarray,
+) -> np.ndarray:
+    """For each group that has too few rows among those that are `scored`, as many more as it needs."""
+    is_scored, chosen = np.isin(rows, scored), [np.zeros(0, int)]
+    for value in values if column in columns and not is_scored.all() else ():
+        members = columns[column] == value
+        lacking = max(0, ENOUGH_ROWS - (members & is_scored).sum())
+        chosen.append(rng.permutation(np.flatnonzero(members & ~is_scored))[:lacking])
+    return np.concatenate(chosen)

@@ -1,0 +1,113 @@
+"""Further examples that are read as a run's own were: other held-out sets, and more rows of small groups."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ontogeny._data.examples import Examples
+from ontogeny._data.labelled import read_like
+from ontogeny._data.labelled_tables import Columns
+from ontogeny._data.records import fields_of, read_records
+from ontogeny._data.text import passages_of
+from ontogeny._data.tokens import Tokens
+from ontogeny._errors import InputError
+from ontogeny._stats.sampling import pick, stream
+from ontogeny._tasks.base import Guess, Splits
+from ontogeny._tasks.classification import Classification
+from ontogeny._tasks.corpus import CorpusSplits
+from ontogeny._tasks.inputs import Inputs
+from ontogeny._tasks.labelled import STRATA, LabelledSplits
+from ontogeny._tasks.rows import RowSplits, affordable, corpus_rows, examples_in, records_for, token_rows
+
+ENOUGH_ROWS = 64
+"""For the curve of a group."""
+CLASS = "\0class"
+_ENOUGH_CUT_ROWS = 32
+_MOST_RECORDS = 2000
+_CHARACTERS_PER_TOKEN = 8
+
+Choice = Callable[[Mapping[str, np.ndarray], np.ndarray], np.ndarray]
+"""From the columns of all rows, and their places in the file, to those that are wanted."""
+
+
+def guess_for(splits: Splits, examples: Examples) -> Guess:
+    """The run's baseline, on other examples."""
+    if isinstance(splits, CorpusSplits):
+        return splits.task.baseline(Examples.of_tokens("", splits.corpus.fit), examples)
+    assert isinstance(splits, LabelledSplits | RowSplits)
+    return splits.task.baseline(splits.fit if isinstance(splits, LabelledSplits) else splits.train, examples)
+
+
+def read_eval(splits: Splits, inputs: Inputs, data: Any, role: str) -> Examples:
+    """The options that name the main data's columns hold for it only where it has them."""
+    fields, options = fields_of(data, role), inputs.options
+    absent = [
+        option
+        for option in ("text_column", "id_column", "group_column", "time_column")
+        if (name := getattr(options, option)) and name not in fields and name.split(",")[0] not in fields
+    ]
+    inputs = replace(inputs, options=options.model_copy(update=dict.fromkeys(absent)))
+    if isinstance(splits, LabelledSplits):
+        examples = read_like(splits.train, data, role, inputs.options.columns)
+        splits.task.targets(examples)
+        found = examples[pick(len(examples), splits.budget, stream(options.seed, "eval"))]
+    else:
+        assert isinstance(splits, CorpusSplits | RowSplits)
+        data = inputs.as_records(data, role)
+        if records := records_for(splits.task, inputs, data, role):
+            found = examples_in(splits.task, inputs, records[: options.sequences or _MOST_RECORDS])
+        else:
+            found = corpus_rows(splits.task, inputs, data, role, options.sequences or _MOST_RECORDS)
+        found = found[: options.sequences or affordable(found, inputs)]
+    if len(found) < 2:
+        raise InputError("it makes fewer than two rows.", f"Give {role} more data.", found.name)
+    return found
+
+
+def more_rows(
+    splits: LabelledSplits | RowSplits, inputs: Inputs, side: int, choose: Choice
+) -> Examples | None:
+    """Of the training data (side 0) or the held-out data (side 1)."""
+    if isinstance(splits, LabelledSplits):
+        whole = (splits.train, splits.pool)[side]
+        return whole[choose(with_classes(splits, whole), whole.rows)] or None
+    if len(splits.records) < 2 or not (records := splits.records[side]):
+        return None
+    chosen = choose(records.carried(inputs.options.columns)["other"], records.rows)
+    return examples_in(splits.task, inputs, records[chosen]) if len(chosen) else None
+
+
+def with_classes(splits: Splits, examples: Examples) -> dict[str, np.ndarray]:
+    """The user's other columns and, where a row has one class, that."""
+    columns = {name: cells for name, cells in examples.other.items() if name != STRATA}
+    if isinstance(splits.task, Classification):
+        columns[CLASS] = splits.task.targets(examples)
+    return columns
+
+
+def corpus_documents(inputs: Inputs, data: Any, role: str) -> tuple[list[str], dict[str, np.ndarray]]:
+    """A sample of a corpus's documents with their other columns, if it has any."""
+    fields, column = fields_of(data, role), inputs.options.text_column or "text"
+    text = next((name for name in fields if name.strip().lower() == column.lower()), None)
+    if text is None or len(fields) < 2:
+        return [], {}
+    records = read_records(data, role, (text,), stream(inputs.options.seed, "records", role))
+    return [item.get(text) or "" for item in records.items], records.carried(
+        Columns(id=inputs.options.id_column)
+    )["other"]
+
+
+def cut_documents(
+    splits: CorpusSplits, inputs: Inputs, texts: Sequence[str], share: float
+) -> Examples | None:
+    """Rows from these documents alone, so that none mixes two groups, for their `share` of the budget."""
+    length, most = splits.used.length or 0, max(_ENOUGH_CUT_ROWS, round(share * len(splits.real)))
+    enough = 1 + np.searchsorted(np.cumsum(list(map(len, texts))), 4 * most * length * _CHARACTERS_PER_TOKEN)
+    ids = inputs.tokenizer.encode(list(passages_of(texts[: int(enough)])))
+    return (
+        token_rows(splits.task, inputs, Tokens("a group", ids, from_text=True), most)
+        if len(ids) >= 2 * length
+        else None
+    )
