@@ -162,3 +162,11 @@ def test_a_folder_s_json_shards_are_read_and_the_rest_is_named(tmp_path):
     (tmp_path / "c.arrow").touch()
     _, warnings, assumed = with_notes(lambda: read(tmp_path))
     assert warnings == ["skipped_files"] and "c.arrow" in assumed
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-32"])
+def test_a_file_longer_than_the_sample_keeps_its_encoding(tmp_path, monkeypatch, encoding):
+    monkeypatch.setattr("ontogeny._data.files._BLOCK", 64)
+    text = "a,1\n" * 15 + "abcé\n" * 20
+    (tmp_path / "a.txt").write_text(text, encoding=encoding)
+    assert read(tmp_path / "a.txt") == [text]

@@ -67,8 +67,10 @@ def open_text(path: Path) -> Iterator[TextIO]:
 def encoding_of(path: Path) -> str:
     """From the first block that is not plain ASCII. What is mostly valid UTF-8 needs no guess."""
     with open_bytes(path) as content:
-        blocks = iter(lambda: content.read(_BLOCK) + content.readline(_BLOCK), b"")
+        blocks = iter(lambda: content.read(_BLOCK), b"")
         sample = next((block for block in blocks if not block.isascii() or 0 in block), b"")
+        # End on a whole character. With null bytes it may be UTF-16 or UTF-32, and then it already does.
+        sample += b"" if 0 in sample else content.readline(_BLOCK)
     text = sample.decode(errors="replace")
     beyond_ascii = len(text) - len(text.encode("ascii", errors="ignore"))
     encoding = "utf-8-sig"
@@ -101,7 +103,7 @@ def _detected(sample: bytes, path: Path) -> str:
 
 
 def _is_binary(text: str) -> bool:
-    return text.count("\0") - text.count("\n\0") > 1 + len(text) // 1000
+    return text.count("\0") - text.count("\n\0>") > 1 + len(text) // 1000
 
 
 def lines_of(path: Path) -> Iterator[str]:
