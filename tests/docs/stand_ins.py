@@ -15,7 +15,15 @@ from tests.planted import Planted
 from tests.tiny import TEXT, language_model, tokenizer
 
 _SIZES = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
-_LANGUAGE_RUNS = ("runs/gpt", "runs/new-0", "runs/new-1", "runs/old-0", "runs/old-1", "EleutherAI/pythia-14m")
+_LANGUAGE_RUNS = (
+    "runs/gpt",
+    "runs/tuned",
+    "runs/new-0",
+    "runs/new-1",
+    "runs/old-0",
+    "runs/old-1",
+    "EleutherAI/pythia-14m",
+)
 
 
 def classifier():
@@ -43,6 +51,11 @@ def write_files(folder):
         (folder / name).write_text(TEXT[:9000])
     for name in ("valid.txt", "wikitext2_valid.txt"):
         (folder / name).write_text(TEXT[9000:])
+    pairs = [
+        {"prompt": TEXT[at : at + 12], "completion": TEXT[at + 12 : at + 24]} for at in range(0, 2400, 24)
+    ]
+    pl.DataFrame(pairs[:60]).write_ndjson(folder / "chats.jsonl")
+    pl.DataFrame(pairs[60:]).write_ndjson(folder / "held_out.jsonl")
     write_fasta(folder / "family.fasta", family())
     np.save(folder / "train.npy", pairwise().sample(400, 8, seed=0))
     (folder / "model.py").write_text("from tests.docs.stand_ins import classifier as build\n")

@@ -46,7 +46,7 @@ def table(count, seed, *, seen=False):
 
 
 def profile_sites(folder, models, **options):
-    data = {"train": table(4000, 0, seen=True), "test": table(4000, 1), "by": "site", "id_column": "name"}
+    data = {"train": table(4000, 0, seen=True), "test": table(4000, 1), "id_column": "name"}
     return classifiers.profiled(
         classifiers.record(folder, models), BySite, only="overfitting", sequences=500, **data | options
     )
@@ -83,7 +83,7 @@ def test_groups_and_classes_have_the_scores_of_their_own_rows(tmp_path):
 def test_a_small_group_that_gets_worse_is_named_with_its_cause(tmp_path, memory, code):
     later = [BySite((1.0, 1.0, -gain), (0.0, 0.0, memory)) for gain in (0.5, 1.0)]
     found = found_in(profile_sites(tmp_path, [*LEARNING, *later]))
-    assert list(found) == [(code, "site=east")]
+    assert [key for key in found if key != ("overfitting", "test")] == [(code, "site=east")]
     assert found[code, "site=east"].step == 30
 
 
@@ -117,7 +117,7 @@ def test_rows_are_named_by_their_id_or_else_by_file_and_line(tmp_path):
 
 
 def test_a_column_or_a_set_that_cannot_be_followed_is_refused(tmp_path):
-    with pytest.raises(ontogeny.InputError, match="no column 'city'.*site"):
+    with pytest.raises(ontogeny.InputError, match=r"no column 'city'.*site"):
         profile_sites(tmp_path, LEARNING, by=["site", "city"])
     with pytest.raises(ontogeny.InputError, match=r"--eval wide: its inputs \(shape \(5,\)\) are unlike"):
         profile_sites(tmp_path, [], evals={"wide": (np.zeros((20, 5)), np.zeros(20, int))})

@@ -15,6 +15,7 @@ from ontogeny._data.tables import LABEL_NAMES
 from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume
 
+MOST_CATEGORIES = 50
 _TEXT_NAMES = ("text", "sentence", "review", "content")
 _INDEX = re.compile(r"unnamed: \d+|index|idx|id|row|__index_level_\d+__", re.IGNORECASE)
 FORMS = "Give an .npz with x and y, a table with a label column, or a folder of images for each class."
@@ -31,6 +32,8 @@ class Columns:
     id: str | None = None
     by: tuple[str, ...] = ()
     """Columns to follow. One of numbers stays an input."""
+    has_model: bool = False
+    """Whether a model will show if an input is missing, so that columns of a few words may be set apart."""
 
 
 def examples_in(table: Table, columns: Columns) -> Examples:
@@ -42,6 +45,8 @@ def examples_in(table: Table, columns: Columns) -> Examples:
     followed = list(filter(None, map(table.lookup, columns.by)))
     apart = (label, group, time, named, *(name for name in followed if not table.is_numeric(name)))
     others = [name for name in table.columns if name not in apart and not _INDEX.fullmatch(name)]
+    if columns.has_model and not (columns.inputs or columns.text or table.lookup(*_TEXT_NAMES)):
+        others = _without_categories(table, others)
     inputs = [table.find(name, "the training table's columns") for name in columns.inputs] or others
     if not inputs:
         raise InputError("it has no column of inputs.", FORMS, table.name)
@@ -67,6 +72,19 @@ def examples_in(table: Table, columns: Columns) -> Examples:
         () if texts else tuple(inputs),
         **carried(table, {label, *(texts or inputs)} - set(followed), named),
     )
+
+
+def _without_categories(table: Table, names: list[str]) -> list[str]:
+    most = min(MOST_CATEGORIES, table.rows / 2)
+    apart = [name for name in names if not table.is_numeric(name) and table.texts(name).n_unique() <= most]
+    if not apart or len(apart) == len(names):
+        return names
+    assumed = (
+        f"In {table.name}, these columns hold a few words each, and are no inputs: "
+        f"{', '.join(map(repr, apart))}."
+    )
+    assume(f"the inputs of {table.name}", assumed, "If one is an input, encode it as in training.")
+    return [name for name in names if name not in apart]
 
 
 def carried(table: Table, used: set[str], named: str | None) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ontogeny._data.columns import plain_name
 from ontogeny._data.examples import Examples
+from ontogeny._data.labelled_tables import MOST_CATEGORIES
 from ontogeny._errors import InputError
 from ontogeny._questions.history import REAL, SEEN
 from ontogeny._runtime.cache import Arrays
@@ -31,8 +32,6 @@ from ontogeny._tasks.inputs import DataOptions, Inputs
 from ontogeny._tasks.labelled import LabelledSplits
 from ontogeny._tasks.rows import RowSplits
 
-MOST_VALUES = 50
-"""Of a column that is followed by default."""
 MOST_NAMED_VALUES = 500
 MOST_CLASSES = 100
 _PROMPT_ROWS = 48
@@ -186,7 +185,7 @@ def _followed(
         return {
             name: each
             for name, each in values.items()
-            if 2 <= len(each) <= min(MOST_VALUES, len(columns[name]) / 2)
+            if 2 <= len(each) <= min(MOST_CATEGORIES, len(columns[name]) / 2)
         }
     followed = {}
     for wanted in options.by:

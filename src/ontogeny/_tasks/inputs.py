@@ -62,6 +62,7 @@ class DataOptions(CorpusOptions):
             self.time_column,
             id=self.id_column,
             by=tuple(self.by or ()),
+            has_model=True,
         )
 
 
