@@ -54,18 +54,18 @@ def clone(rng, rows):
 
 
 CASES = {
-    "`holdout`, two models in time": (holdout, 200_000),
+    "`holdout`, two models in time": (holdout, 100_000),
     "`head`, 8 features": (head, 20_000),
     "`head`, groups of 4 rows": (head_in_groups, 20_000),
     "`head`, 128 features and 10 classes": (partial(head, width=128, classes=10), 3000),
-    "`head`, 64 features and 1,000 classes": (partial(head, width=64, classes=1000), 4000),
     **{
         f"`retrain --vary {vary}`": (partial(retrain, vary=vary), 20_000)
         for vary in ("noise", "size", "subsets")
     },
     "`skills`, 3 tags an item": (skills, 50_000),
     "`skills`, 100 tags an item": (partial(skills, tags=100), 2000),
-    "`clone`, rows of 32 tokens": (clone, 2000),
+    "`clone`, rows of 32 tokens": (clone, 1000),
+    "`head`, 64 features and 1,000 classes": (partial(head, width=64, classes=1000), 2000),
 }
 
 

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -40,6 +42,15 @@ def test_tags_are_read_however_they_are_listed(cell):
     assert {(skill.name, skill.items) for skill in answer.skills} == {("a", 3), ("b", 3)}
     assert [each.failure_rate for each in answer.steps] == pytest.approx([0, 2 / 3])
     assert answer.status == "undecided"
+
+
+@pytest.mark.parametrize("spelled", [list, str, json.dumps, lambda tags: str(np.array(tags))])
+def test_the_items_of_a_list_stay_whole(spelled):
+    tags = ["add, subtract", "P(A|B)", "Bayes' rule; easy"]
+    answer = ontogeny.skills(
+        {"passed": [1, 0, 1], "skills": [spelled(tags), spelled(tags[:1]), spelled(tags[:2])]}
+    ).skills
+    assert {skill.name: skill.items for skill in answer.skills} == dict(zip(tags, (3, 2, 1), strict=True))
 
 
 @pytest.mark.parametrize("tied", [False, True])
