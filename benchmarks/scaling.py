@@ -28,7 +28,7 @@ def holdout(rng, rows):
 
 
 def head(rng, rows, width=8, classes=2):
-    return partial(ontogeny.head, labelled(rng, rows, width, classes))
+    return partial(ontogeny.head, labelled(rng, rows, width, classes), task="classification")
 
 
 def head_in_groups(rng, rows):
