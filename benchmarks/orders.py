@@ -28,6 +28,8 @@ def describe(clone):
     told += f"reliability {clone.reliability or 1:.2f}, {clone.status}"
     if clone.share[-1] is not None:
         told += f", last share {clone.share[-1]:.2f}"
+    if clone.control_share is not None:
+        told += f", control {clone.control_share:.2f}"
     if clone.learned_at:
         low, high = clone.learned_at_interval
         told += f", step {clone.learned_at:,.0f} [{low:,.0f}, {high:,.0f}]"
@@ -66,6 +68,7 @@ def control(run, train, test, out):
     for order, known in zip((3, 6), report.runs, strict=True):
         shares = {clone.order: clone.share[0] and round(clone.share[0], 2) for clone in known.order.clones}
         print(f"A predictor of order {order}, of loss {known.checkpoints[0].test_loss:.3f}: {shares}")
+        print(describe(known.order.clones[-1]))
 
 
 def main():

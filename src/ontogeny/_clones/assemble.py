@@ -10,8 +10,9 @@ from jaxtyping import Float
 
 from ontogeny._clones.checks import SAMPLES_SHOWN, Cloner, conditional_loss
 from ontogeny._clones.clones import Cloned, Clones, Probe
+from ontogeny._clones.control import LowerReach
 from ontogeny._clones.fitter import Fitter
-from ontogeny._clones.generator import Generator, loss_of
+from ontogeny._clones.generator import Generator, Trainable, loss_of
 from ontogeny._clones.probe import build_probe
 from ontogeny._runtime.cache import Arrays, pack_text, unpack_text
 from ontogeny._runtime.keys import key_of
@@ -43,7 +44,10 @@ def assemble(fitter: Fitter, cloner: Cloner, task: TokenTask, orders: Sequence[i
         effort = max(filter(None, (each.effort for each in family)), key=attrgetter("steps"), default=None)
         order = family[0].generator.order
         clones.append(Cloned(order, twins, rows, checks, losses[list(twins)].mean(0), effort))
-    return Clones(tuple(clones), losses[0], Probe(**stored))
+    probe = Probe(**stored)
+    kept = {} if fitter.cache.folder else dict(zip(orders, families[1:], strict=True))
+    reach = LowerReach(fitter, task.queries(held_out)[: len(probe.cross)], kept)
+    return Clones(tuple(clones), losses[0], probe, reach if isinstance(generators[-1], Trainable) else None)
 
 
 def _clone(

@@ -48,6 +48,11 @@ class CausalChain(Chain):
             self.phrases.collect(rows)
             self.learner = PhraseLearner(self.phrases, len(rows) / batch_rows)
 
+    def resume(self) -> None:
+        if self.phrases is not None:
+            self.phrases.hold(self.phrases.keys, self.phrases.vectors.float())
+            self.learner = PhraseLearner(self.phrases, batches_in_pass=torch.inf)
+
     def after_step(self, pace: float) -> None:
         if self.learner is not None:
             self.learner.step(pace)
@@ -110,7 +115,9 @@ class CausalChain(Chain):
     def _read_out(self, states: Values, rows: Rows, sites: Sites) -> Logits:
         logits = torch.addmm(self.bias, states.flatten(1).T, self.head.T)
         if self.phrases is not None:
-            logits.addmm_(self.phrases(rows, sites), self.phrases.head.T)
+            learner = self.learner if torch.is_grad_enabled() else None
+            near = learner.features(rows) if learner else self.phrases(rows, sites)
+            logits.addmm_(near, self.phrases.head.T)
         return logits.view(*sites.shape, -1).add_(self.base_at(sites))
 
 

@@ -1,5 +1,6 @@
 """All that the order question needs from the generators, as plain arrays."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,3 +54,6 @@ class Clones:
     uniform_losses: Float[np.ndarray, " held_out"]
     """Order 0 stands first in the probe. It is only ever a baseline, so it has no samples."""
     probe: Probe
+    lower_reach: Callable[[int, int], Float[np.ndarray, "rows predictors"]] | None = None
+    """For an order and a lower one: how far good predictors of the lower stand above its generators in
+    their contrast, on each probed row. It takes a fit. None for generators that are not trained."""

@@ -12,6 +12,7 @@ from ontogeny._clones.contrast import settle
 from ontogeny._clones.designs import build, design_for
 from ontogeny._clones.fit import fit
 from ontogeny._clones.generator import Generator, Rows, Trainable
+from ontogeny._clones.imitation import imitate, imitation_steps
 from ontogeny._clones.independent import independent, log_frequencies
 from ontogeny._clones.masked_chain import MaskedChain
 from ontogeny._clones.ngram import Ngram
@@ -90,6 +91,10 @@ class Fitter:
             return generator
         seed = derived_seed(self.seed, "settle", generator.order)
         return settle(generator, self._fit_rows, self._weights, steps=self.steps, seed=seed, advance=advance)
+
+    def imitation(self, lower: Trainable, upper: Trainable, advance: Advance = ignore) -> Trainable:
+        steps, seed = imitation_steps(self.steps, self.alphabet.size), derived_seed(self.seed, "imitation")
+        return imitate(lower, upper, self._fit_rows, self._weights, steps=steps, seed=seed, advance=advance)
 
     @property
     def _length(self) -> int:

@@ -119,6 +119,9 @@ class Trainable(Generator):
     def begin(self, rows: Rows, batch_rows: int) -> None:
         """Prepare to be fitted to these rows."""
 
+    def resume(self) -> None:
+        """Prepare to be trained further, through `validation_logits` and without a prior."""
+
     def after_step(self, pace: float) -> None:
         """Update what the optimiser does not hold. `pace` is the part of their peak that its rates had."""
 

@@ -1,6 +1,8 @@
 """Which orders a run learned, and when."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from jaxtyping import Float
 from ontogeny._clones.clones import Clones
 from ontogeny._questions.history import REAL, Answered, History, Quantity
 from ontogeny._questions.order.caveats import RECORD_EARLY, order_notices
+from ontogeny._questions.order.clearance import STARTED, control_share, shortfall
 from ontogeny._questions.order.resolution import Resolution, more_data, resolve
 from ontogeny._questions.order.schema import Clone, Control, OrderAnswer, OrderStatus, clone_name
 from ontogeny._runtime.cache import unpack_text
@@ -22,8 +25,6 @@ from ontogeny._stats.structure import Structure
 
 if TYPE_CHECKING:
     from ontogeny._questions.order.measure import OrderPlan
-
-STARTED = 0.1
 
 _RESAMPLES = 500
 # Past either of these, two neighbouring checkpoints do not show where between them a share crossed.
@@ -39,6 +40,7 @@ class _Evidence:
     real_loss: Float[np.ndarray, " checkpoints"]
     scores: Float[np.ndarray, "draws checkpoints generators"]
     cross: Float[np.ndarray, "draws predictors generators"]
+    weights: Float[np.ndarray, "draws rows"]
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class _Timing:
     remedy: str | None = None
     learned_at: float | None = None
     learned_at_interval: Interval | None = None
+    control_share: float | None = None
 
 
 def answer(history: History, plan: "OrderPlan") -> Answered:
@@ -85,7 +88,7 @@ def answer_order(
     evidence, spread = _gather(history, cloned, structure, seed), history.spread
     for resolution in resolve(cloned, structure):
         clone = resolution.clone
-        timing, shares, intervals = _follow(resolution, evidence, quantities)
+        timing, shares, intervals = _follow(cloned, resolution, evidence, quantities)
         below = next((each for each in clones if each.order == resolution.baseline_order > 1), None)
         if (
             below is not None
@@ -139,11 +142,12 @@ def _gather(history: History, cloned: Clones, structure: Structure, seed: int) -
         np.mean(history[REAL, "loss"], axis=1),
         np.stack([weights @ scores for scores in history["probe", "scores"]], axis=1),
         np.tensordot(weights, cloned.probe.cross, axes=1),
+        weights,
     )
 
 
 def _follow(
-    resolution: Resolution, evidence: _Evidence, quantities: dict[str, Quantity]
+    cloned: Clones, resolution: Resolution, evidence: _Evidence, quantities: dict[str, Quantity]
 ) -> tuple[_Timing, list[float], list[Interval]]:
     """Adds what another experiment can be compared on to `quantities`."""
     if resolution.reason is not None:
@@ -156,6 +160,9 @@ def _follow(
     timing = _timing(evidence.steps, by_twin, below_floor, crossings)
     if timing.learned_at_interval is not None:
         timing = _allowing_for(harder, timing, evidence.steps, below_floor)
+    intervals = [percentile_interval(draws) for draws in shares[1:].T]
+    control = partial(control_share, cloned, resolution, evidence.weights[1:], evidence.cross[1:])
+    timing = _cleared(timing, resolution, evidence.steps, np.array(intervals)[:, 0], control)
     order, baseline = resolution.clone.order, resolution.baseline_order
     quantities[f"share_{order}"] = Quantity(shares[:, -1], None)
     if timing.learned_at:
@@ -164,7 +171,38 @@ def _follow(
         lower = f"order {baseline}" if baseline else "knowing nothing"
         note = f"Measured against {lower}, so it stands for orders {baseline + 1} to {order} together."
         timing = replace(timing, reason=f"{timing.reason or ''} {note}".strip())
-    return timing, shares[0].tolist(), [percentile_interval(draws) for draws in shares[1:].T]
+    return timing, shares[0].tolist(), intervals
+
+
+def _cleared(
+    timing: _Timing,
+    resolution: Resolution,
+    steps: Float[np.ndarray, " checkpoints"],
+    lower_ends: Float[np.ndarray, " checkpoints"],
+    measure_control: Callable[[], float | None],
+) -> _Timing:
+    """Take back a status that a lower order could earn. Only such a status costs a control."""
+    if timing.status == "not_started":
+        return timing
+    if timing.status == "learning":
+        least = float(lower_ends[-1])
+        control = measure_control() if least >= STARTED else None
+    else:
+        # A share can fall again as higher orders arrive.
+        lasting = steps >= min(timing.learned_at or 0, steps[-1])
+        least = float(lower_ends[lasting].max())
+        control = measure_control() if least < resolution.beyond_doubt else None
+        if control is None:
+            return timing
+    if short := shortfall(least, control, resolution):
+        reason, remedy = short
+        earlier = timing.reason if timing.status == "learning" else None
+        return _Timing("not_started", f"{reason} {earlier or ''}".strip(), remedy, control_share=control)
+    if timing.learned_at_interval is not None and control is not None and control > HALF:
+        low, high = timing.learned_at_interval
+        clear = float(steps[lasting & (lower_ends > control)][0])
+        timing = replace(timing, learned_at_interval=(low, max(high, clear)))
+    return replace(timing, control_share=control)
 
 
 def _allowing_for(

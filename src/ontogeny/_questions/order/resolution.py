@@ -16,6 +16,7 @@ _DOUBLINGS = 2
 # A gain below these may be no more than one generator fitting the lower orders a little better.
 _LEAST_GAIN = 0.002
 _LEAST_PART_OF_LOWER_GAINS = 0.01
+_ROOM_IN_LOWER_GAINS = 0.1
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,17 @@ class Resolution:
     """The fall in held-out loss from the best generator of any lower order."""
     reliability: float
     baseline_effort: Effort | None
+    lower_gains: float
+    """What the interactions of the lower orders gained over the token frequencies."""
     reason: str | None = None
     """Why the order is unresolved. None if it is resolved."""
     remedy: str | None = None
+
+    @property
+    def beyond_doubt(self) -> float:
+        """A share that needs no control: how far the lower floor may yet fall, over this order's gain."""
+        falling = _DOUBLINGS * self.baseline_effort.late_gain if self.baseline_effort else 0.0
+        return min(max(falling, _ROOM_IN_LOWER_GAINS * self.lower_gains) / self.gain.value, 1.0)
 
     def at_a_larger_budget(
         self, shares: Float[np.ndarray, " checkpoints"]
@@ -57,7 +66,9 @@ def resolve(cloned: Clones, structure: Structure) -> list[Resolution]:
         lower_gains = float(independent.mean() - best.mean())
         least_gain = max(_LEAST_GAIN, _LEAST_PART_OF_LOWER_GAINS * lower_gains)
         obstacle = _obstacle(clone, gain, least_gain, reliability)
-        resolutions.append(Resolution(clone, baseline_order, contrast, gain, reliability, effort, *obstacle))
+        resolutions.append(
+            Resolution(clone, baseline_order, contrast, gain, reliability, effort, lower_gains, *obstacle)
+        )
         if not obstacle:
             baseline_order, baseline, effort = clone.order, clone.twins, clone.effort
         if gain.value > 0:

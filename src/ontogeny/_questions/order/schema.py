@@ -44,6 +44,8 @@ class Clone(Finding):
     checks: CloneChecks | None
     """None for a classifier's clones, which are Gaussian."""
     accuracy: Series = ()
+    control_share: float | None = None
+    """The share that a predictor of `baseline_order` can reach. None where it was not measured."""
 
 
 class Control(Finding):

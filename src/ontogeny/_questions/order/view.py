@@ -114,6 +114,12 @@ def _grid(run: RunResult) -> Grid:
         for clone in run.order.clones
         if clone.reason and clone.status != "before_first_checkpoint"
     ]
+    notes += [
+        f"Order {clone.order}: its share stands clear of the {clone.control_share:.2f} that a predictor of "
+        f"order {clone.baseline_order} can reach."
+        for clone in run.order.clones
+        if clone.control_share is not None and clone.status != "not_started"
+    ]
     if budgets := [clone.budget for clone in run.order.clones if clone.budget]:
         most = max(budgets, key=lambda budget: budget.steps)
         notes.append(f"Each generator got up to {most.steps:,} steps, over {most.tokens:,} tokens.")
