@@ -1,14 +1,16 @@
 """Rows that are token ids already, with their padding taken off."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product, starmap
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from ontogeny._data.arrays import as_numpy, rows_in
 from ontogeny._data.examples import PAIR, Examples
@@ -27,46 +29,52 @@ def attended(records: Records, index: int, name: str) -> Int[np.ndarray, " lengt
     """A field with a whole number for each token, at the tokens that `attention_mask` keeps."""
     values, mask = records.field(index, name), records.items[index].get("attention_mask")
     with suppress(ValueError, TypeError, IndexError):
-        values = as_numpy(values).astype(np.int64, casting="same_kind")
+        values = as_numpy(values).astype(np.int64, casting="same_kind" if len(values) else "unsafe")
         if values.ndim == 1 and len(values) == len(records.field(index, "input_ids")):
             return values if mask is None else values[as_numpy(mask) != 0]
     cause = f"{name!r} is not a list of whole numbers, one for each token."
     raise InputError(cause, "Give input_ids, attention_mask and labels one length.", records.place(index))
 
 
+class Padding(NamedTuple):
+    id: int
+    trails: bool
+
+    def runs(self, rows: Int[np.ndarray, "*rows length"]) -> Bool[np.ndarray, "*rows length"]:
+        turn = slice(None, None, -1 if self.trails else 1)
+        return np.logical_and.accumulate(rows[..., turn] == self.id, axis=-1)[..., turn]
+
+    def off(self, row: Int[np.ndarray, " length"]) -> Int[np.ndarray, " own"]:
+        return row[~self.runs(row)]
+
+
 def padding_of(
     ids: Int[np.ndarray, "rows length"], known: Collection[int], end: int | None, name: str
-) -> int | None:
+) -> Padding | None:
     """The id that only ever stands in a run at one end of a row.
 
     `known` are the ids that the model and its tokenizer pad with. An end token that pads must repeat, and so
-    must an id that nobody named.
+    must an id that nobody named. An end token may also stand singly elsewhere.
     """
     rows = np.asarray(ids[:_ROWS_INSPECTED])
-    values, counts = np.unique(rows[:, -1], return_counts=True)
-    for pad in (*known, int(values[counts.argmax()])):
-        is_pad = rows == pad
-        runs, changes = is_pad.sum(axis=1), np.diff(is_pad.astype(np.int8), axis=1)
-        trails, leads = (changes >= 0).all(), pad in known and (changes <= 0).all()
-        certain = (pad in known and pad != end) or pad < 0
-        if (
-            runs.any()
-            and (trails or leads)
-            and (certain or (runs.max() > 1 and len(np.unique(runs)) > 2))
-            and runs.min() < rows.shape[1]
-        ):
-            assumed = (
-                f"In {name}, id {pad} is padding, since it stands only at the "
-                f"{'ends' if trails else 'starts'} of rows. It is not scored."
-            )
-            remedy = "To say which tokens count, give input_ids with attention_mask or labels."
+    commonest = [Counter(rows[:, side].tolist()).most_common(1)[0][0] for side in (-1, 0)]
+    for padding in starmap(Padding, product((*known, *commonest), (True, False))):
+        pad, at_end = padding.id, padding.runs(rows)
+        runs, elsewhere = at_end.sum(axis=1), (rows == pad) & ~at_end
+        is_named, varies = pad in known or pad == end or pad < 0, len(np.unique(runs)) > 2
+        if elsewhere.any():
+            fits = pad == end and varies and not (elsewhere[:, 1:] & elsewhere[:, :-1]).any()
+        else:
+            fits = runs.max() > (pad == end) if is_named else varies
+        if fits and runs.min() < rows.shape[1]:
             assume(
                 f"the padding of {name}",
-                assumed,
-                remedy,
-                doubt=None if pad in known or pad < 0 else "padding_guessed",
+                f"In {name}, id {pad} is padding where it {'ends' if padding.trails else 'starts'} a row. "
+                "It is not scored.",
+                "To say which tokens count, give input_ids with attention_mask or labels.",
+                doubt=None if is_named else "padding_guessed",
             )
-            return pad
+            return padding
     return None
 
 
@@ -75,14 +83,14 @@ class Unpadded:
     """Rows of ids as records."""
 
     ids: Any
-    pad: int | None = None
+    padding: Padding | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, index: int) -> dict[str, np.ndarray]:
         row = as_numpy(self.ids[index])
-        return {"input_ids": row[row != self.pad]}
+        return {"input_ids": self.padding.off(row) if self.padding else row}
 
 
 def as_records(data: Any, role: str, known: Callable[[], tuple[Collection[int], int | None]]) -> Any:
@@ -106,8 +114,8 @@ def as_records(data: Any, role: str, known: Callable[[], tuple[Collection[int], 
         or not ids.size
     ):
         return data
-    pad = padding_of(ids, *known(), str(data) if isinstance(data, str | os.PathLike) else role)
-    return data if pad is None else Unpadded(ids, pad)
+    padding = padding_of(ids, *known(), str(data) if isinstance(data, str | os.PathLike) else role)
+    return data if padding is None else Unpadded(ids, padding)
 
 
 def labelled_examples(records: Records, label: str, columns: Columns) -> Examples:

@@ -112,7 +112,7 @@ def _from_records(data: Any, role: str, fields: Sequence[str], columns: Columns)
     if label is None or not ("input_ids" in inputs or len(inputs) == 1):
         remedy = "Give each one input, or input_ids, and name its label with --label-column."
         raise InputError(f"its records have the fields {', '.join(fields)[:200]}.", remedy, role)
-    records = read_records(data, role, (*inputs, label), stream(0, "records"))
+    records = read_records(data, role, (*inputs, label), stream(0, "records"), whole=True)
     if "input_ids" in inputs:
         return [labelled_examples(records, label, columns)]
     records = records[np.argsort(records.rows)]

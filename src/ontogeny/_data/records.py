@@ -14,13 +14,14 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
-from ontogeny._data.arrays import open_archive
+from ontogeny._data.arrays import as_numpy, open_archive
 from ontogeny._data.delimited import LINE
 from ontogeny._data.files import JSON, JSON_LINES, existing_path, json_records, kind_of
 from ontogeny._data.labelled_tables import Columns
 from ontogeny._data.layout import layout_of
 from ontogeny._data.tables import TABLES, read_table
 from ontogeny._errors import InputError
+from ontogeny._runtime.notes import assume, warn
 
 Record = Mapping[str, Any]
 
@@ -110,18 +111,21 @@ def first_record(data: Any, role: str) -> Record:
     return first if isinstance(first, Mapping) else {}
 
 
-def read_records(data: Any, role: str, used: tuple[str, ...], rng: np.random.Generator) -> Records:
+def read_records(
+    data: Any, role: str, used: tuple[str, ...], rng: np.random.Generator, *, whole: bool = False
+) -> Records:
+    """A uniform sample, unless the `whole` is wanted."""
     name = str(data) if isinstance(data, str | os.PathLike) else role
     unit = "line" if name != role and kind_of(Path(name)) in JSON_LINES | {".csv", ".tsv"} else "row"
     kept: list[tuple[float, int, int, Record]] = []
     copies: Counter[bytes] = Counter()
-    for row, (number, record) in enumerate(_numbered(data, role)):
+    for row, (number, record) in enumerate(_numbered(data, role, whole=whole)):
         if not isinstance(record, Mapping):
             raise InputError(
                 "this is not a record with named fields.", "Mend or remove it.", f"{name}, {unit} {number}"
             )
         copies[_digest(record, used)] += 1
-        (heapq.heappush if len(kept) < MOST_RECORDS else heapq.heappushpop)(
+        (heapq.heappush if whole or len(kept) < MOST_RECORDS else heapq.heappushpop)(
             kept, (rng.random(), row, number, record)
         )
     _, rows, numbers, items = zip(*sorted(kept), strict=True)
@@ -138,15 +142,24 @@ def read_records(data: Any, role: str, used: tuple[str, ...], rng: np.random.Gen
 
 def _digest(record: Record, used: tuple[str, ...]) -> bytes:
     fields: list[Any] = list(map(record.get, used))
-    values = [each.tolist() if hasattr(each, "tolist") else each for each in fields]
-    return hashlib.blake2b(repr(values).encode(), digest_size=12).digest()
+    return hashlib.blake2b(repr(list(map(_plain, fields))).encode(), digest_size=12).digest()
 
 
-def _numbered(data: Any, role: str, *, first_only: bool = False) -> Iterator[tuple[int, Any]]:
+def _plain(value: Any) -> Any:
+    """Equal for a list of ids and its array, and short for an image."""
+    if not hasattr(value, "__array_interface__") and not hasattr(value, "detach"):
+        return value
+    array = as_numpy(value)
+    return array.tolist() if array.ndim < 2 else hashlib.blake2b(array.tobytes()).digest()
+
+
+def _numbered(
+    data: Any, role: str, *, first_only: bool = False, whole: bool = False
+) -> Iterator[tuple[int, Any]]:
     if isinstance(data, str | os.PathLike):
         return _in_file(existing_path(data, role), role, first_only)
     if hasattr(data, "batch_size") and hasattr(data, "dataset"):
-        return _numbered(data.dataset, role, first_only=first_only)
+        return _numbered(data.dataset, role, first_only=first_only, whole=whole)
     if hasattr(data, "iter_rows"):
         return enumerate(data.iter_rows(named=True))
     if hasattr(data, "iloc") and hasattr(data, "columns"):
@@ -161,9 +174,22 @@ def _numbered(data: Any, role: str, *, first_only: bool = False) -> Iterator[tup
             else iter(())
         )
     if hasattr(data, "__len__") and hasattr(data, "__getitem__") and not hasattr(data, "dtype"):
-        return ((index, data[index]) for index in range(0, len(data), 1 + len(data) // (_MOST_VISITED + 1)))
+        step = 1 if whole or first_only else 1 + len(data) // (_MOST_VISITED + 1)
+        if step > 1:
+            assumed = f"Of the {len(data):,} rows of {role}, one in {step} is read and searched for copies."
+            assume(f"the rows of {role}", assumed, "To have all of them read, give them as a file.")
+        return ((index, data[index]) for index in range(0, len(data), step))
     is_stream = any(kind.__name__ == "IterableDataset" for kind in type(data).__mro__)
-    return enumerate(islice(data, _MOST_VISITED)) if is_stream else iter(())
+    return _start_of(data, role) if is_stream else iter(())
+
+
+def _start_of(stream: Any, role: str) -> Iterator[tuple[int, Any]]:
+    """A stream may have no end."""
+    items = enumerate(stream)
+    yield from islice(items, _MOST_VISITED)
+    if next(items, None):
+        message = f"Only the first {_MOST_VISITED:,} rows of {role} are read."
+        warn("stream_cut", f"{message} If it is sorted, give it shuffled or as a file.")
 
 
 def _in_file(path: Path, role: str, first_only: bool) -> Iterator[tuple[int, Any]]:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
-from ontogeny._data.encoded import padding_of
+from ontogeny._data.encoded import Padding, padding_of
 from ontogeny._data.examples import PAIR, Examples
 from ontogeny._data.images import as_image
 from ontogeny._data.tokenizer import Tokenizer
@@ -126,15 +126,15 @@ _LAYOUTS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-def _pad_in(examples: Examples, predictor: Predictor) -> int | None:
+def _pad_in(examples: Examples, predictor: Predictor) -> Padding | None:
     """A model of transformers was trained with a mask over its padding. Any other gets its rows whole."""
     if not is_pretrained(predictor.model) or examples.x.ndim != 2 or examples.x.dtype.kind not in "iu":
         return None
     return padding_of(examples.x, *pads_of(predictor.model), examples.name)
 
 
-def _unpadded(pad: int, x: np.ndarray) -> dict[str, list[list[int]]]:
-    return {"input_ids": [row[row != pad].tolist() or [pad] for row in x]}
+def _unpadded(pad: Padding, x: np.ndarray) -> dict[str, list[list[int]]]:
+    return {"input_ids": [pad.off(row).tolist() or [pad.id] for row in x]}
 
 
 def _parsed(x: np.ndarray) -> dict[str, list[list[int]]]:

@@ -138,8 +138,7 @@ class TokenTask(Task):
         if mixes_rows(predictor, self.first_batch(examples)):
             raise InputError(
                 "its predictions for a row change with the other rows of the batch. It may take (length, "
-                "rows), "
-                "as torch's LSTM and Transformer layers do without batch_first=True.",
+                "rows), as torch's LSTM and Transformer layers do without batch_first=True.",
                 "Transpose ids and logits with --forward, as in `model(ids.T).transpose(0, 1)`.",
                 predictor.where,
             )

@@ -45,9 +45,17 @@ class Masked(TokenTask):
         return cls(prefix=prefix, suffix=suffix, mask_id=mask_id, seed=options.seed)
 
     def asked(self, rows: list[Row]) -> list[Row]:
-        """Rows that come with masks keep them."""
-        bare, rows = replace(self, prefix=(), suffix=()), list(rows)
-        plain = np.flatnonzero([len(row.ids) > 1 and self.mask_id not in row.ids for row in rows])
+        """Data that comes with masks, and labels for them, is scored as it is."""
+        if any(
+            ((row.ids == self.mask_id) & (row.labels != row.ids) & (row.labels >= 0)).any() for row in rows
+        ):
+            return rows
+        bare = replace(self, prefix=(), suffix=())
+        rows = [
+            Row(row.ids, np.where((row.ids == self.mask_id) | (len(row.ids) < 2), IGNORED, row.labels))
+            for row in rows
+        ]
+        plain = np.flatnonzero([len(row.ids) > 1 for row in rows])
         for batch in by_length(np.array([len(rows[index].ids) for index in plain]), 1 << 62, None):
             for index, row in zip(
                 plain[batch], bare.framed(np.array([rows[index].ids for index in plain[batch]])), strict=True
