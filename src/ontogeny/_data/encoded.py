@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product, starmap
+from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from ontogeny._data.arrays import as_numpy, rows_in
+from ontogeny._data.data_sets import is_a, opened
 from ontogeny._data.examples import PAIR, Examples
 from ontogeny._data.labelled_tables import Columns
 from ontogeny._data.records import Records
@@ -22,6 +24,8 @@ from ontogeny._runtime.notes import assume
 IGNORED = -100
 """The label of a token that is no target."""
 ENCODED = ("input_ids", "attention_mask", "token_type_ids", "labels")
+TARGET_MASKS = ("completion_mask", "assistant_masks")
+"""TRL keeps these in place of labels."""
 _ROWS_INSPECTED = 10_000
 
 
@@ -95,15 +99,13 @@ class Unpadded:
 
 def as_records(data: Any, role: str, known: Callable[[], tuple[Collection[int], int | None]]) -> Any:
     """Rows of ids that are padded or differ in length, as records. Any other data is returned as it is."""
-    ids = data
+    ids = opened(data, role)
+    if is_a(ids, "Dataset") and hasattr(ids, "__len__") and len(ids) and _is_row(ids[0]):
+        ids = data = [ids[index] for index in range(len(ids))]
     if isinstance(data, str | os.PathLike) and Path(data).suffix.lower() == ".npy":
         with suppress(OSError, ValueError, EOFError):
             ids = np.lib.format.open_memmap(Path(data).expanduser(), mode="r")
-    if (
-        isinstance(ids, list)
-        and ids
-        and all(isinstance(row, list) or (hasattr(row, "dtype") and row.ndim == 1) for row in ids)
-    ):
+    if isinstance(ids, list) and ids and all(map(_is_row, ids)):
         if len(set(map(len, ids))) > 1:
             return Unpadded(ids) if all(as_numpy(row).dtype.kind in "iu" for row in ids[:10]) else data
         ids = np.array(list(map(as_numpy, ids)))
@@ -116,6 +118,12 @@ def as_records(data: Any, role: str, known: Callable[[], tuple[Collection[int], 
         return data
     padding = padding_of(ids, *known(), str(data) if isinstance(data, str | os.PathLike) else role)
     return data if padding is None else Unpadded(ids, padding)
+
+
+def _is_row(row: Any) -> bool:
+    if isinstance(row, list):
+        return all(isinstance(each, Integral) for each in row[:1])
+    return getattr(row, "ndim", 0) == 1
 
 
 def labelled_examples(records: Records, label: str, columns: Columns) -> Examples:

@@ -9,14 +9,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ontogeny._data.arrays import as_numpy, open_archive, rows_in
+from ontogeny._data.chats import exchange_fields
+from ontogeny._data.columns import Table, plain_name
+from ontogeny._data.data_sets import is_a, opened
 from ontogeny._data.encoded import ENCODED, labelled_examples
 from ontogeny._data.examples import Examples
 from ontogeny._data.files import existing_path, kind_of
 from ontogeny._data.folders import files_in, name_skipped
 from ontogeny._data.guards import doubt_row_numbers, missing_among
 from ontogeny._data.images import class_folders
-from ontogeny._data.labelled_tables import FORMS, Columns, examples_in
-from ontogeny._data.records import fields_of, first_record, read_records
+from ontogeny._data.labelled_tables import FORMS, TEXT_NAMES, Columns, examples_in
+from ontogeny._data.records import every_record, fields_of, first_record, read_records
 from ontogeny._data.tables import LABEL_NAMES, has_labels, is_table, read_table
 from ontogeny._errors import InputError, file_errors
 from ontogeny._runtime.notes import assume
@@ -31,14 +34,20 @@ def is_labelled(data: Any, role: str, label_column: str | None) -> bool:
     if "input_ids" in (fields := fields_of(data, role)):
         label = _label_among(fields, label_column)
         return label is not None and as_numpy(first_record(data, role)[label]).size == 1
+    data = opened(data, role)
+    if fields and not isinstance(data, str | os.PathLike) and not _is_archive(data):
+        has_label = bool(label_column or set(map(plain_name, fields)) & set(map(plain_name, LABEL_NAMES)))
+        return has_label or (_is_data_set(data) and _has_arrays(data, role) and not exchange_fields(fields))
     if isinstance(data, str | os.PathLike):
         path = existing_path(data, role)
         if path.is_dir():
-            return bool(class_folders(path))
+            return bool(class_folders(path) or (label_column and fields))
         if kind_of(path) == ".npz":
             return True
-    elif _is_archive(data) or _is_pair(data) or _is_data_set(data):
+    elif _is_archive(data) or _is_pair(data):
         return True
+    elif _is_data_set(data):
+        return isinstance(next(every_record(data, role), (0, ()))[1], tuple | list)
     return is_table(data) and bool(label_column or has_labels(data, role))
 
 
@@ -94,9 +103,33 @@ def _is_archive(data: Any) -> bool:
 
 
 def _is_data_set(data: Any) -> bool:
-    return any(kind.__name__ in ("Dataset", "DataLoader") for kind in type(data).__mro__) and not is_table(
-        data
+    return is_a(data, "Dataset") and not is_table(data)
+
+
+def _has_arrays(data: Any, role: str) -> bool:
+    return not all(
+        value is None or np.isscalar(value) or getattr(value, "ndim", 1) == 0
+        for value in first_record(data, role).values()
     )
+
+
+def _has_text(data: Any, role: str, columns: Columns) -> bool:
+    """Text beside token ids or arrays is what a table is read by."""
+    first = first_record(data, role)
+    named = columns.text.split(",")[:1] if columns.text else TEXT_NAMES
+    return any(isinstance(first.get(name), str) for name in named)
+
+
+def _as_table(data: Any, role: str) -> Table:
+    """From records, whatever holds them."""
+    records = read_records(data, role, (), stream(0, "records"), whole=True)
+    items = records[np.argsort(records.rows)].items
+    cells = {name: [item.get(name) for item in items] for name in fields_of(data, role)}
+    plain = {
+        name: [each.tolist() if hasattr(each, "tolist") else each for each in column]
+        for name, column in cells.items()
+    }
+    return read_table(plain, records.name)
 
 
 def _label_among(fields: Sequence[str], named: str | None) -> str | None:
@@ -121,11 +154,19 @@ def _from_records(data: Any, role: str, fields: Sequence[str], columns: Columns)
 
 
 def _read(data: Any, role: str, columns: Columns) -> list[Examples]:
-    if "input_ids" in (fields := fields_of(data, role)) or (fields and _is_data_set(data)):
-        return _from_records(data, role, fields, columns)
+    fields, given, data = fields_of(data, role), data, opened(data, role)
+    in_items = bool(fields) and (is_a(data, "Dataset", "IterableDataset") or isinstance(data, list))
+    if ("input_ids" in fields or (in_items and _has_arrays(data, role))) and not _has_text(
+        data, role, columns
+    ):
+        return _from_records(given, role, fields, columns)
+    if in_items:
+        return [examples_in(_as_table(given, role), columns)]
     if isinstance(data, str | os.PathLike):
         path = existing_path(data, role)
         with file_errors(path, "read this", "Check the path and its permissions."):
+            if path.is_dir() and fields and not class_folders(path):
+                return [examples_in(_as_table(data, role), columns)]
             if path.is_dir():
                 return _from_folder(path, columns)
             if kind_of(path) == ".npz":
@@ -133,8 +174,7 @@ def _read(data: Any, role: str, columns: Columns) -> list[Examples]:
         if not is_table(data) and kind_of(path) != ".txt":
             raise InputError("this is not labelled data.", FORMS, data)
     elif _is_data_set(data):
-        pairs = getattr(data, "dataset", data) if hasattr(data, "batch_size") else data
-        rows = [pairs[index][:2] for index in range(len(pairs))]
+        rows = [pair[:2] for _, pair in every_record(data, role)]
         return _from_archive({"x": [x for x, _ in rows], "y": [y for _, y in rows]}, role, columns)
     elif _is_pair(data) or _is_archive(data):
         return _from_archive({"x": data[0], "y": data[1]} if _is_pair(data) else data, role, columns)

@@ -16,7 +16,7 @@ from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume
 
 MOST_CATEGORIES = 50
-_TEXT_NAMES = ("text", "sentence", "review", "content")
+TEXT_NAMES = ("text", "sentence", "review", "content")
 _INDEX = re.compile(r"unnamed: \d+|index|idx|id|row|__index_level_\d+__", re.IGNORECASE)
 FORMS = "Give an .npz with x and y, a table with a label column, or a folder of images for each class."
 
@@ -45,7 +45,7 @@ def examples_in(table: Table, columns: Columns) -> Examples:
     followed = list(filter(None, map(table.lookup, columns.by)))
     apart = (label, group, time, named, *(name for name in followed if not table.is_numeric(name)))
     others = [name for name in table.columns if name not in apart and not _INDEX.fullmatch(name)]
-    if columns.has_model and not (columns.inputs or columns.text or table.lookup(*_TEXT_NAMES)):
+    if columns.has_model and not (columns.inputs or columns.text or table.lookup(*TEXT_NAMES)):
         others = _without_categories(table, others)
     inputs = [table.find(name, "the training table's columns") for name in columns.inputs] or others
     if not inputs:
@@ -110,7 +110,7 @@ def _text_columns(table: Table, wanted: str | None, inputs: list[str]) -> list[s
             table.find(name, "--text-column")
             for name in ([wanted] if table.lookup(wanted) else wanted.split(",", 1))
         ]
-    if (usual := table.lookup(*_TEXT_NAMES)) in inputs:
+    if (usual := table.lookup(*TEXT_NAMES)) in inputs:
         return [str(usual)]
     words = [name for name in inputs if not table.is_numeric(name)]
     if words and len(inputs) > 1:

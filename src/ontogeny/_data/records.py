@@ -6,8 +6,9 @@ import os
 import zipfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,14 @@ import numpy as np
 from jaxtyping import Int
 
 from ontogeny._data.arrays import as_numpy, open_archive
+from ontogeny._data.data_sets import is_a, is_saved, items_at, opened
 from ontogeny._data.delimited import LINE
-from ontogeny._data.files import JSON, JSON_LINES, existing_path, json_records, kind_of
+from ontogeny._data.files import JSON, JSON_LINES, existing_path, json_records, kind_of, name_of
+from ontogeny._data.folders import files_in, is_about_data, name_skipped
 from ontogeny._data.labelled_tables import Columns
 from ontogeny._data.layout import layout_of
 from ontogeny._data.tables import TABLES, read_table
+from ontogeny._data.text import is_text_file
 from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume, warn
 
@@ -46,16 +50,19 @@ class Records:
     """The fields that make an example."""
     copies: Counter[bytes]
     """How often each content occurs, among all records that were visited."""
+    files: np.ndarray
+    """The name of each record's file. It is `name`, except in a folder of shards."""
 
     def __len__(self) -> int:
         return len(self.items)
 
     def __getitem__(self, chosen: np.ndarray | slice) -> "Records":
         items = [self.items[index] for index in np.arange(len(self))[chosen]]
-        return replace(self, items=items, numbers=self.numbers[chosen], rows=self.rows[chosen])
+        arrays: dict[str, Any] = {name: getattr(self, name)[chosen] for name in ("numbers", "rows", "files")}
+        return replace(self, items=items, **arrays)
 
     def place(self, index: int) -> str:
-        return f"{self.name}, {self.unit} {self.numbers[index]}"
+        return f"{self.files[index]}, {self.unit} {self.numbers[index]}"
 
     def field(self, index: int, name: str) -> Any:
         if (value := self.items[index].get(name)) is None:
@@ -115,29 +122,50 @@ def read_records(
     data: Any, role: str, used: tuple[str, ...], rng: np.random.Generator, *, whole: bool = False
 ) -> Records:
     """A uniform sample, unless the `whole` is wanted."""
-    name = str(data) if isinstance(data, str | os.PathLike) else role
-    unit = "line" if name != role and kind_of(Path(name)) in JSON_LINES | {".csv", ".tsv"} else "row"
-    kept: list[tuple[float, int, int, Record]] = []
+    name, parts = name_of(data, role), [data]
+    if shards := shards_in(data, role):
+        folder, parts = existing_path(data, role), shards
+        name_skipped(folder, sorted(set(files_in(folder)) - set(shards)))
+    unit = "line" if kind_of(Path(name_of(parts[0], ""))) in JSON | {".csv", ".tsv"} else "row"
+    found = ((name_of(part, role), *each) for part in parts for each in _numbered(part, role, whole=whole))
+    kept: list[tuple[float, int, int, str, Record]] = []
     copies: Counter[bytes] = Counter()
-    for row, (number, record) in enumerate(_numbered(data, role, whole=whole)):
+    for row, (file, number, record) in enumerate(found):
         if not isinstance(record, Mapping):
             raise InputError(
-                "this is not a record with named fields.", "Mend or remove it.", f"{name}, {unit} {number}"
+                "this is not a record with named fields.", "Mend or remove it.", f"{file}, {unit} {number}"
             )
         copies[_digest(record, used)] += 1
         (heapq.heappush if whole or len(kept) < MOST_RECORDS else heapq.heappushpop)(
-            kept, (rng.random(), row, number, record)
+            kept, (rng.random(), row if unit == "line" or shards else number, number, file, record)
         )
-    _, rows, numbers, items = zip(*sorted(kept), strict=True)
+    _, rows, numbers, files, items = zip(*sorted(kept), strict=True)
     return Records(
-        name,
-        unit,
-        list(items),
-        np.array(numbers),
-        np.array(rows if unit == "line" else numbers),
-        used,
-        copies,
+        name, unit, list(items), np.array(numbers), np.array(rows), used, copies, np.array(files, object)
     )
+
+
+def every_record(data: Any, role: str) -> Iterator[tuple[int, Any]]:
+    """In their order, each with its line or row."""
+    return _numbered(data, role, whole=True)
+
+
+def shards_in(data: Any, role: str) -> list[Path]:
+    """The files of a folder of records. Beside any others, a .json is taken for settings."""
+    if not isinstance(data, str | os.PathLike) or is_saved(data):
+        return []
+    folder = existing_path(data, role)
+    files = [file for file in files_in(folder) if not is_about_data(file)] if folder.is_dir() else []
+    if any(kind_of(file) not in JSON | TABLES and is_text_file(file) for file in files):
+        return []
+    shards = [file for file in files if kind_of(file) in JSON_LINES | TABLES]
+    return shards or [file for file in files if kind_of(file) == ".json" and _starts_with_record(file)]
+
+
+def _starts_with_record(file: Path) -> bool:
+    with suppress(InputError):
+        return bool(first_record(file, ""))
+    return False
 
 
 def _digest(record: Record, used: tuple[str, ...]) -> bytes:
@@ -156,10 +184,10 @@ def _plain(value: Any) -> Any:
 def _numbered(
     data: Any, role: str, *, first_only: bool = False, whole: bool = False
 ) -> Iterator[tuple[int, Any]]:
+    if shards := shards_in(data := opened(data, role), role):
+        return chain.from_iterable(_in_file(shard, role, first_only) for shard in shards)
     if isinstance(data, str | os.PathLike):
         return _in_file(existing_path(data, role), role, first_only)
-    if hasattr(data, "batch_size") and hasattr(data, "dataset"):
-        return _numbered(data.dataset, role, first_only=first_only, whole=whole)
     if hasattr(data, "iter_rows"):
         return enumerate(data.iter_rows(named=True))
     if hasattr(data, "iloc") and hasattr(data, "columns"):
@@ -178,9 +206,9 @@ def _numbered(
         if step > 1:
             assumed = f"Of the {len(data):,} rows of {role}, one in {step} is read and searched for copies."
             assume(f"the rows of {role}", assumed, "To have all of them read, give them as a file.")
-        return ((index, data[index]) for index in range(0, len(data), step))
-    is_stream = any(kind.__name__ == "IterableDataset" for kind in type(data).__mro__)
-    return _start_of(data, role) if is_stream else iter(())
+        places = range(0, min(len(data), 1) if first_only else len(data), step)
+        return zip(places, items_at(data, places), strict=True)
+    return _start_of(data, role) if is_a(data, "IterableDataset") else iter(())
 
 
 def _start_of(stream: Any, role: str) -> Iterator[tuple[int, Any]]:

@@ -1,7 +1,7 @@
 """Text files and folders to passages, sampled evenly when there is more than is needed."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -99,11 +99,11 @@ def _text_files(folder: Path, column: str | None) -> list[Path]:
 
 def _json_documents(path: Path, column: str | None) -> Iterator[str]:
     for line, record in json_records(path):
-        yield _text_in(record, column or "text", f"{path}, line {line}")
+        yield text_in(record, column or "text", f"{path}, line {line}")
 
 
-def _text_in(record: object, column: str, where: str) -> str:
-    fields = record if isinstance(record, dict) else {column: record}
+def text_in(record: object, column: str, where: str) -> str:
+    fields = record if isinstance(record, Mapping) else {column: record}
     matches = (
         [column] if column in fields else [key for key in fields if key.strip().lower() == column.lower()]
     )

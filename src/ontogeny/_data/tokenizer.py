@@ -15,6 +15,12 @@ from ontogeny._runtime.notes import warn
 _CHARACTERS_AT_ONCE = 1 << 20
 
 
+def shared_start(first: Sequence[Any], second: Sequence[Any]) -> int:
+    """In how many characters or tokens two texts start alike."""
+    differing = (at for at, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
+    return next(differing, min(len(first), len(second)))
+
+
 class Tokenizer:
     def __init__(self, backend: Any) -> None:
         self.backend = backend
@@ -58,6 +64,11 @@ class Tokenizer:
         """The id of a letter that is a token of its own."""
         ids = self.backend(letter, add_special_tokens=False)["input_ids"]
         return ids[0] if len(ids) == 1 and ids[0] != self.backend.unk_token_id else None
+
+    def spells(self, text: str) -> bool:
+        """Whether the text survives being made into tokens, apart from case and spacing."""
+        again = self.decode(np.array(self.backend(text, add_special_tokens=False)["input_ids"]))
+        return "".join(again.lower().split()) == "".join(text.lower().split())
 
     def encode(self, passages: Sequence[Passage], cache: Cache = NO_CACHE) -> Int[np.ndarray, " tokens"]:
         """One stream of ids, with the end token between documents where the tokenizer has one."""

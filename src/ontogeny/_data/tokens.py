@@ -1,7 +1,7 @@
 """Any corpus that a user may give, as token ids."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -10,8 +10,10 @@ from jaxtyping import Int
 
 from ontogeny._data.alignments import is_alignment, read_alignment
 from ontogeny._data.arrays import as_numpy
-from ontogeny._data.files import existing_path
-from ontogeny._data.text import Passage, passages_of, read_passages, sample_passages
+from ontogeny._data.data_sets import opened
+from ontogeny._data.files import existing_path, name_of
+from ontogeny._data.records import every_record
+from ontogeny._data.text import Passage, passages_of, read_passages, sample_passages, text_in
 from ontogeny._data.token_files import stored_ids
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._errors import InputError, describe
@@ -53,8 +55,9 @@ def read_tokens(
     `tokenizer` is called, with the text, only if there is text.
     """
     passages: Iterable[Passage]
+    name, data = name_of(data, role), opened(data, role)
     if isinstance(data, str | os.PathLike):
-        path, name = existing_path(data, role), str(data)
+        path = existing_path(data, role)
         if stored := stored_ids(path, wanted, rng):
             return Tokens(name, _checked(stored[0], name), sampled=stored[1])
         if is_alignment(path):
@@ -62,7 +65,12 @@ def read_tokens(
             return Tokens(name, found.codes, letters=found.letters, unknown_share=found.unknown_share)
         passages = read_passages(path, column)
     elif isinstance(data, Sequence) and all(isinstance(text, str) for text in data):
-        name, passages = role, passages_of(data)
+        passages = passages_of(data)
+    elif isinstance(next(every_record(data, role), (0, None))[1], str | Mapping):
+        passages = passages_of(
+            text_in(record, column or "text", f"{name}, row {row}")
+            for row, record in every_record(data, role)
+        )
     else:
         return Tokens(role, _checked(_as_array(data, role), role))
     kept, sampled = sample_passages(passages, max(wanted * _CHARACTERS_PER_TOKEN, _FEWEST_CHARACTERS), rng)

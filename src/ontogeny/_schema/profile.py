@@ -68,6 +68,16 @@ class Keep(Finding):
     """The steps that the held-out rows cannot tell from the best."""
 
 
+class Part(Finding):
+    text: str
+    target: bool
+
+
+class ScoredExample(Finding):
+    id: str
+    parts: tuple[Part, ...]
+
+
 class DataUsed(Finding):
     """How much of the data the numbers rest on."""
 
@@ -79,6 +89,8 @@ class DataUsed(Finding):
     fit_sampled: bool = False
     real_sampled: bool
     samples: tuple[str, ...] = ()
+    examples: tuple[ScoredExample, ...] = ()
+    """Two rows as they were scored, where a record is a row."""
     seen_rows: int = 0
     """The training rows that were scored."""
     training_rows: int | None = None

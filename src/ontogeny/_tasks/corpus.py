@@ -1,7 +1,7 @@
 """From a corpus to rows and budgets that suit a language model and its device."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class CorpusSplits(Splits):
     """What the corpus was taken from."""
 
 
-def prepare_corpus(kind: "type[TokenTask]", inputs: Inputs) -> CorpusSplits:
+def prepare_corpus(kind: "type[TokenTask]", inputs: Inputs, sources: list[tuple[Any, str]]) -> CorpusSplits:
     options = inputs.options
     if options.transfer is None and (options.group_column or options.time_column):
         remedy = "Leave it out: a corpus is taken in the order of its file, which allows for documents."
@@ -45,10 +45,7 @@ def prepare_corpus(kind: "type[TokenTask]", inputs: Inputs) -> CorpusSplits:
         options.length or DEFAULT_LENGTH
     ) + kind.sparsity * inputs.scored_tokens
     fit_tokens = most_fit_tokens(options, inputs.first.device.type)
-    given = [
-        inputs.tokens(data, role, wanted + fit_tokens * (role != "--test"))
-        for data, role in inputs.sources.given
-    ]
+    given = [inputs.tokens(data, role, wanted + fit_tokens * (role != "--test")) for data, role in sources]
     splits = split_corpus(kind, inputs, given)
     if splits.corpus.layout == "stream":
         assumed = f"The data is a corpus, and is cut into rows of {splits.used.length} tokens."

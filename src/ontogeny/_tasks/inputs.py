@@ -37,6 +37,7 @@ class DataOptions(CorpusOptions):
     sequences: Annotated[int, Field(ge=8)] | None = None
     batch_size: Annotated[int, Field(ge=1)] | None = None
     mask_id: Annotated[int, Field(ge=0, lt=2**31)] | None = None
+    loss_on: Literal["completion", "all"] | None = None
     gaps: Literal["keep", "strip"] | None = None
     label_column: str | None = None
     group_column: str | None = None

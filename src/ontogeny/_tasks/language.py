@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import ClassVar, Self
 
 import numpy as np
@@ -10,18 +11,20 @@ import torch
 from jaxtyping import Int
 from torch import Tensor
 
-from ontogeny._data.encoded import ENCODED, IGNORED, attended
+from ontogeny._data.encoded import ENCODED, IGNORED, TARGET_MASKS, attended
 from ontogeny._data.examples import Examples
 from ontogeny._data.records import Records, fields_of
-from ontogeny._data.tokenizer import Tokenizer
+from ontogeny._data.tokenizer import Tokenizer, shared_start
 from ontogeny._data.writers import Spelling
 from ontogeny._errors import InputError
 from ontogeny._models.forward import Predictor
 from ontogeny._models.pretrained import context_of
 from ontogeny._models.trials import mixes_rows
 from ontogeny._runtime.cache import Arrays
+from ontogeny._runtime.notes import assume
 from ontogeny._runtime.progress import Advance
 from ontogeny._schema.base import Example
+from ontogeny._schema.profile import Part
 from ontogeny._tasks.base import Guess, Pass, Splits, Task
 from ontogeny._tasks.corpus import prepare_corpus
 from ontogeny._tasks.inputs import DataOptions, Inputs
@@ -65,21 +68,44 @@ class TokenTask(Task):
         return (
             prepare_rows(cls, inputs, given)
             if in_rows or not cls.reads_corpus
-            else prepare_corpus(cls, inputs)
+            else prepare_corpus(cls, inputs, given)
         )
 
     @classmethod
     def takes(cls, fields: Sequence[str], options: DataOptions) -> tuple[str, ...]:
         """The fields from which it makes one row of each record. With none, the data is a corpus."""
-        return tuple(name for name in ENCODED if name in fields) if "input_ids" in fields else ()
+        if "input_ids" not in fields or (
+            cls.reads_corpus and cls.has_plain_text(fields, options, "input_ids")
+        ):
+            return ()
+        return tuple(name for name in (*ENCODED, *TARGET_MASKS) if name in fields)
+
+    @staticmethod
+    def has_plain_text(fields: Sequence[str], options: DataOptions, rather: str) -> bool:
+        """Whether a field of text, or one that the user names, is read in place of the fields `rather`."""
+        if options.text_column is not None:
+            return options.text_column != rather
+        if has_text := "text" in (name.strip().lower() for name in fields):
+            assumed = f"The records have both text and {rather}. The text is read, as a corpus."
+            assume("the fields", assumed, f"To score each record as one row, pass --text-column {rather}.")
+        return has_text
 
     def rows_in(self, records: Records, inputs: Inputs) -> list[Row]:
         """One for each record, at its whole length."""
         rows = []
         for index in range(len(records)):
             ids = attended(records, index, "input_ids")
-            rows.append(Row(ids, attended(records, index, "labels") if "labels" in records.used else ids))
+            labels = attended(records, index, "labels") if "labels" in records.used else ids
+            for name in set(TARGET_MASKS) & set(records.used) if "labels" not in records.used else ():
+                labels = np.where(attended(records, index, name), labels, IGNORED)
+            rows.append(Row(ids, labels))
         return rows
+
+    def rows_with_prompts(
+        self, records: Records, inputs: Inputs
+    ) -> tuple[list[Row], list[np.ndarray] | None]:
+        """Also which tokens of each row are its prompt, if the rows have one."""
+        return self.rows_in(records, inputs), None
 
     def sized(self, inputs: Inputs) -> Self:
         """With the vocabulary that the model's output shows."""
@@ -180,6 +206,20 @@ class TokenTask(Task):
             id=examples.id_of(index),
             text=self.spell(examples.x[index, :length])[:500],
         )
+
+    def as_scored(self, examples: Examples, index: int) -> list[Part]:
+        """A row's text, in runs that are targets or not."""
+        assert examples.lengths is not None and examples.mask is not None
+        length = examples.lengths[index]
+        mask = examples.mask[index, :length]
+        ids = np.where(mask, examples.y[index, :length], examples.x[index, :length])
+        ends = [*(np.flatnonzero(np.diff(mask)) + 1), length]
+        # A token's spelling depends on what stands before it, so each run is cut from the text so far.
+        texts = ["", *(self.spell(ids[:end]) for end in ends)]
+        return [
+            Part(text=after[shared_start(before, after) :], target=mask[end - 1])
+            for end, (before, after) in zip(ends, pairwise(texts), strict=True)
+        ]
 
     def _framed(self, rows: Rows) -> tuple[Rows, Int[np.ndarray, " rows"], Rows]:
         """The model's inputs, the count of each row's own tokens, and the sites that those came from."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from ontogeny._errors import InputError
 from ontogeny._models.pretrained import context_of
 from ontogeny._runtime.notes import warn
 from ontogeny._schema.options import LONGEST_ROW
-from ontogeny._schema.profile import DataUsed
+from ontogeny._schema.profile import DataUsed, ScoredExample
 from ontogeny._stats.sampling import pick, stream
 from ontogeny._tasks.base import Splits
 from ontogeny._tasks.inputs import Inputs
@@ -78,6 +79,7 @@ def prepare_rows(kind: "type[TokenTask]", inputs: Inputs, given: list[tuple[Any,
             real_rows_from=inputs.sources.real_rows_from(bool(test)),
             real_sampled=not test or len(real) < len(pool) or len(records[-1] or ()) > most,
             samples=[task.show(real, index).text for index in range(3)],
+            examples=[_as_scored(task, real, index) for index in range(2)],
             seen_rows=len(seen or ()),
             training_rows=records[0].copies.total() if records[0] else None,
         ),
@@ -86,6 +88,13 @@ def prepare_rows(kind: "type[TokenTask]", inputs: Inputs, given: list[tuple[Any,
         train=train,
         records=records,
     )
+
+
+def _as_scored(task: "TokenTask", examples: Examples, index: int) -> ScoredExample:
+    name = (
+        f"{Path(examples.name).name}[{examples.rows[index]}]" if examples.ids is None else examples.ids[index]
+    )
+    return ScoredExample(id=str(name), parts=task.as_scored(examples, index))
 
 
 def affordable(examples: Examples, inputs: Inputs) -> int:
@@ -101,7 +110,7 @@ def records_for(task: "TokenTask", inputs: Inputs, data: Any, role: str) -> Reco
 
 def examples_in(task: "TokenTask", inputs: Inputs, records: Records) -> Examples:
     longest = min(filter(None, (inputs.options.length, context_of(inputs.first.model), LONGEST_ROW)))
-    whole = task.rows_in(records, inputs)
+    whole, prompts = task.rows_with_prompts(records, inputs)
     cut = [task.cut(row, longest) for row in whole]
     if count := sum(
         sum(map(len, before)) > sum(map(len, after)) for before, after in zip(whole, cut, strict=True)
@@ -124,7 +133,16 @@ def examples_in(task: "TokenTask", inputs: Inputs, records: Records) -> Examples
             f"{records.name}: these {records.unit}s have no token to predict, and are left out: {named}.",
         )
     ids, labels = zip(*compress(rows, kept), strict=True)
-    return Examples.of_rows(records.name, ids, labels, **records[kept].carried(inputs.options.columns))
+    examples = Examples.of_rows(records.name, ids, labels, **records[kept].carried(inputs.options.columns))
+    return examples if prompts is None else _with_prompts(examples, list(compress(prompts, kept)))
+
+
+def _with_prompts(examples: Examples, prompts: list[np.ndarray]) -> Examples:
+    """Their tokens stand in `y` too, so that `prompt` can serve as a mask. Nothing predicts a first token."""
+    prompt = np.zeros(examples.x.shape, bool)
+    for row, own in zip(prompt, prompts, strict=True):
+        row[1 : len(own)] = own[1 : len(row)]
+    return replace(examples, prompt=prompt, y=np.where(prompt, examples.x, examples.y))
 
 
 def corpus_rows(task: "TokenTask", inputs: Inputs, data: Any, role: str, most: int) -> Examples:

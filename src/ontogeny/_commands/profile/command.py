@@ -14,6 +14,7 @@ import torch
 from ontogeny._commands.output import Folder, cache_in, delivered, open_cache, provenance_of
 from ontogeny._commands.profile.options import RunOptions
 from ontogeny._commands.report import Report
+from ontogeny._data.data_sets import has_held_out
 from ontogeny._data.labelled import Labelled
 from ontogeny._data.tokens import Data
 from ontogeny._errors import InputError
@@ -65,6 +66,7 @@ def profile(
     dtype: str | torch.dtype = "float32",
     tokenizer: Any = None,
     mask_id: int | None = None,
+    loss_on: str | None = None,
     gaps: str | None = None,
     labels: str | Sequence[str] | None = None,
     transform: FunctionSource | None = None,
@@ -115,6 +117,7 @@ def profile(
         steps: Profile only the checkpoints at these steps.
         batch_size, dtype, device: The rows in one forward pass, its precision, and where it runs.
         tokenizer, mask_id: By default the run's own tokenizer, and its mask.
+        loss_on: Which tokens of a chat or a prompt with its completion count: "completion" or "all".
         gaps: Whether the model gets an alignment's gaps: "keep" or "strip".
         labels: The classes, in the order of the model's outputs.
         transform: Takes one image or row, and returns the model's input.
@@ -137,6 +140,8 @@ def profile(
     check_gate(options.fail_on, options.only)
     prepare = None if transform is None else load_function(transform, "--transform")
     data = DataOptions.among(arguments)
+    if test is None and has_held_out(train, "--train"):
+        test = train  # Each option reads its own split.
     if train is None and reference is None and not data.for_clones:
         reference = test  # Without clones it only gives the baseline.
     sources = Sources(
