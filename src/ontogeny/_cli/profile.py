@@ -36,7 +36,12 @@ def profile(
         str | None, option("FILE.py:FUNCTION", "Takes the model and a batch, and returns the logits.")
     ] = None,
     task: Annotated[
-        str | None, option("NAME", "causal, masked, classification or regression. [default: inferred]")
+        str | None,
+        option(
+            "NAME",
+            "causal, masked, seq2seq, classification, multi-label, token-classification or "
+            "regression. [default: inferred]",
+        ),
     ] = None,
     only: Annotated[
         str | None, option("Q,Q,..", "Of order, overfitting, features and trust. [default: all]")

@@ -16,6 +16,7 @@ from jaxtyping import Bool, Int
 from ontogeny._data.arrays import as_numpy, rows_in
 from ontogeny._data.data_sets import is_a, opened
 from ontogeny._data.examples import PAIR, Examples
+from ontogeny._data.label_sets import label_sets
 from ontogeny._data.labelled_tables import Columns
 from ontogeny._data.records import Records
 from ontogeny._errors import InputError
@@ -38,6 +39,15 @@ def attended(records: Records, index: int, name: str) -> Int[np.ndarray, " lengt
             return values if mask is None else values[as_numpy(mask) != 0]
     cause = f"{name!r} is not a list of whole numbers, one for each token."
     raise InputError(cause, "Give input_ids, attention_mask and labels one length.", records.place(index))
+
+
+def whole_numbers(records: Records, index: int, name: str) -> Int[np.ndarray, " length"]:
+    """A field with a list of any length."""
+    values = records.field(index, name)
+    with suppress(ValueError, TypeError):
+        if (values := as_numpy(values)).ndim == 1:
+            return values.astype(np.int64, casting="same_kind" if values.size else "unsafe")
+    raise InputError(f"{name!r} is not a list of whole numbers.", "Mend or remove it.", records.place(index))
 
 
 class Padding(NamedTuple):
@@ -133,10 +143,8 @@ def labelled_examples(records: Records, label: str, columns: Columns) -> Example
         PAIR.join(" ".join(map(str, attended(records, index, name))) for name in names)
         for index in range(len(records))
     ]
-    y = rows_in(
-        [as_numpy(records.field(index, label)).tolist() for index in range(len(records))],
-        f"{records.name}, {label}",
-    )
+    cells = [as_numpy(records.field(index, label)).tolist() for index in range(len(records))]
+    y = label_sets(cells) if columns.label_sets else rows_in(cells, f"{records.name}, {label}")
     examples = Examples(
         records.name,
         "ids",

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -18,6 +19,7 @@ from ontogeny._data.files import existing_path, kind_of
 from ontogeny._data.folders import files_in, name_skipped
 from ontogeny._data.guards import doubt_row_numbers, missing_among
 from ontogeny._data.images import class_folders
+from ontogeny._data.label_sets import label_sets
 from ontogeny._data.labelled_tables import FORMS, TEXT_NAMES, Columns, examples_in
 from ontogeny._data.records import every_record, fields_of, first_record, read_records
 from ontogeny._data.tables import LABEL_NAMES, has_labels, is_table, read_table
@@ -27,6 +29,7 @@ from ontogeny._stats.sampling import stream
 
 Labelled: TypeAlias = str | os.PathLike[str] | tuple[Any, Any] | Mapping[str, Any] | Any
 """A path, a pair (x, y), a dictionary like an .npz, a data frame, or a data set of pairs."""
+_CELLS_INSPECTED = 1000
 
 
 def is_labelled(data: Any, role: str, label_column: str | None) -> bool:
@@ -49,6 +52,16 @@ def is_labelled(data: Any, role: str, label_column: str | None) -> bool:
     elif _is_data_set(data):
         return isinstance(next(every_record(data, role), (0, ()))[1], tuple | list)
     return is_table(data) and bool(label_column or has_labels(data, role))
+
+
+def first_labels(data: Any, role: str, label_column: str | None) -> list[Any]:
+    """The cells of the first rows' labels, as they are written. Empty if they come as an array."""
+    if _is_pair(data):
+        return data[1][:_CELLS_INSPECTED] if isinstance(data[1], list) else []
+    if _is_data_set(data) or not (label := _label_among(fields_of(data, role), label_column)):
+        return []
+    first = islice(every_record(data, role), _CELLS_INSPECTED)
+    return [record.get(label) for _, record in first if isinstance(record, Mapping)]
 
 
 def read_split(
@@ -150,7 +163,8 @@ def _from_records(data: Any, role: str, fields: Sequence[str], columns: Columns)
         return [labelled_examples(records, label, columns)]
     records = records[np.argsort(records.rows)]
     x, y = ([records.field(index, name) for index in range(len(records))] for name in (inputs[0], label))
-    return [replace(_from_archive({"x": x, "y": y}, role, Columns())[0], **records.carried(columns))]
+    examples = _from_archive({"x": x, "y": y}, role, Columns(label_sets=columns.label_sets))[0]
+    return [replace(examples, **records.carried(columns))]
 
 
 def _read(data: Any, role: str, columns: Columns) -> list[Examples]:
@@ -207,6 +221,8 @@ def _from_archive(given: Mapping[str, Any], name: str, columns: Columns) -> list
     parts = []
     for end in [end for end in ("_train", "_test") if f"x{end}" in arrays] or [""]:
         x = array(f"x{end}")
+        if columns.label_sets and isinstance(cells := arrays.get(f"y{end}"), list):
+            arrays[f"y{end}"] = label_sets(cells)
         y = array(f"y{end}", len(x))
         groups, times = (
             array(f"{key.lower()}{end}", len(x)) if key else None for key in (columns.group, columns.time)

@@ -10,6 +10,7 @@ import polars as pl
 from ontogeny._data.columns import Table
 from ontogeny._data.delimited import LINE
 from ontogeny._data.examples import PAIR, Examples
+from ontogeny._data.label_sets import label_sets
 from ontogeny._data.predictions import labels_of
 from ontogeny._data.tables import LABEL_NAMES
 from ontogeny._errors import InputError
@@ -34,16 +35,22 @@ class Columns:
     """Columns to follow. One of numbers stays an input."""
     has_model: bool = False
     """Whether a model will show if an input is missing, so that columns of a few words may be set apart."""
+    label_sets: bool = False
+    """Whether a cell may list several labels, or none."""
 
 
 def examples_in(table: Table, columns: Columns) -> Examples:
     table = table.loaded()
-    label = table.find(columns.label or table.lookup(*LABEL_NAMES) or "label", "--label-column")
+    wanted = columns.label or table.lookup(*LABEL_NAMES) or "label"
+    labels = [
+        table.find(name, "--label-column")
+        for name in ([wanted] if table.lookup(wanted) else wanted.split(","))
+    ]
     group = columns.group and table.find(columns.group, "--group-column")
     time = columns.time and table.find(columns.time, "--time-column")
     named = columns.id and table.find(columns.id, "--id-column")
     followed = list(filter(None, map(table.lookup, columns.by)))
-    apart = (label, group, time, named, *(name for name in followed if not table.is_numeric(name)))
+    apart = (*labels, group, time, named, *(name for name in followed if not table.is_numeric(name)))
     others = [name for name in table.columns if name not in apart and not _INDEX.fullmatch(name)]
     if columns.has_model and not (columns.inputs or columns.text or table.lookup(*TEXT_NAMES)):
         others = _without_categories(table, others)
@@ -65,12 +72,12 @@ def examples_in(table: Table, columns: Columns) -> Examples:
         table.name,
         "text" if texts else "array",
         x,
-        _targets(table, label),
+        _several(table, labels) if columns.label_sets or labels[1:] else _targets(table, labels[0]),
         np.arange(len(x)),
         _spelled(table, group) if group else None,
         table.times(time) if time else None,
         () if texts else tuple(inputs),
-        **carried(table, {label, *(texts or inputs)} - set(followed), named),
+        **carried(table, {*labels, *(texts or inputs)} - set(followed), named),
     )
 
 
@@ -125,6 +132,14 @@ def _text_columns(table: Table, wanted: str | None, inputs: list[str]) -> list[s
 def _spelled(table: Table, column: str) -> np.ndarray:
     codes, names = labels_of(table, column)
     return np.array(names, dtype=object)[codes]
+
+
+def _several(table: Table, labels: list[str]) -> np.ndarray:
+    if len(labels) == 1:
+        cells = table.items if isinstance(table.columns[labels[0]], pl.List | pl.Array) else table.texts
+        return label_sets(cells(labels[0]).to_list())
+    found = {name: _targets(table, name) for name in labels}
+    return np.column_stack([table.numbers(name) if y.dtype == object else y for name, y in found.items()])
 
 
 def _targets(table: Table, column: str) -> np.ndarray:

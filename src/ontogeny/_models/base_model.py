@@ -19,7 +19,12 @@ from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.keys import key_of, stamp_of
 from ontogeny._runtime.notes import assume
 
-_TASKS = {"CAUSAL_LM": "causal", "SEQ_CLS": "classification"}
+_TASKS = {
+    "CAUSAL_LM": "causal",
+    "SEQ_CLS": "classification",
+    "SEQ_2_SEQ_LM": "seq2seq",
+    "TOKEN_CLS": "token-classification",
+}
 _HEADS = ("classifier.weight", "score.weight", "classifier.out_proj.weight")
 
 _last_read: dict[str, nn.Module] = {}

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -93,7 +93,11 @@ class Predictor:
             mask = inspect.signature(self.model.forward).parameters.get("attention_mask")
             needs_mask = mask is not None and mask.default is mask.empty
             return self.model(inputs, **({"attention_mask": torch.ones_like(inputs)} if needs_mask else {}))
-        return self.model(**named, attention_mask=torch.ones_like(inputs), use_cache=False)
+        usual, model = {"attention_mask": torch.ones_like(inputs)}, cast(Any, self.model)
+        if model.config.is_encoder_decoder and model.can_generate():
+            # A decoder needs something to read. Without a target it gets the source, as BART's does.
+            usual["labels"] = inputs
+        return model(**(usual | named), use_cache=False)
 
 
 def _shape(batch: Batch) -> tuple[int, ...]:

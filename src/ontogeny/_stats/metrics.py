@@ -16,8 +16,11 @@ from ontogeny._stats.structure import Structure, ranks
 RowScores = Mapping[str, np.ndarray]
 """Each row's `loss` and `error`, and for a classifier its `target` and `predicted` class.
 
-With two classes, `positive` marks the rarer one, and `margin` is its log-odds.
+With two classes, `positive` marks the rarer one, and `margin` is its log-odds. With several classes a row
+there are the CLASS_SCORES, and `weights` if the rows differ in their count of targets.
 """
+CLASS_SCORES = ("class_counts", "class_hits", "class_called")
+"""For each row and class: its true targets, those of them that were predicted, and all its predictions."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,29 @@ def macro_f1(targets: Int[np.ndarray, " rows"], predicted: Int[np.ndarray, " row
     return (f1.sum() + len(targets) * influence) / (sizes > 0).sum()
 
 
+def counted_macro_f1(
+    counts: Int[np.ndarray, "rows classes"],
+    hits: Int[np.ndarray, "rows classes"],
+    called: Int[np.ndarray, "rows classes"],
+    weights: Float[np.ndarray, " rows"] | None = None,
+) -> np.ndarray:
+    """The same for rows with any number of targets. With `weights`, it is the values' weighted mean."""
+    parts = counts.astype(float) + called
+    sizes = parts.sum(axis=0)
+    inverse = 1 / sizes.clip(min=1)
+    f1 = 2 * hits.sum(axis=0) * inverse
+    influence = 2 * (hits @ inverse) - parts @ (f1 * inverse)
+    leverage = len(counts) if weights is None else weights.sum() / weights
+    return (f1.sum() + leverage * influence) / max(1, (sizes > 0).sum())
+
+
+def _macro_f1_of(rows: RowScores) -> np.ndarray:
+    if "predicted" in rows:
+        return macro_f1(rows["target"], rows["predicted"])
+    counts, hits, called = (rows[name] for name in CLASS_SCORES)
+    return counted_macro_f1(counts, hits, called, rows.get("weights"))
+
+
 def ranking(
     targets: Int[np.ndarray, " rows"], scores: Float[np.ndarray, "rows classes"], most: int
 ) -> np.ndarray:
@@ -83,5 +109,5 @@ ACCURACY = Metric("accuracy", "accuracy", lambda rows: 1.0 - rows["error"])
 AVERAGE_PRECISION = Metric(
     "average_precision", "average precision", lambda rows: average_precision(rows["positive"], rows["margin"])
 )
-MACRO_F1 = Metric("macro_f1", "macro F1", lambda rows: macro_f1(rows["target"], rows["predicted"]))
+MACRO_F1 = Metric("macro_f1", "macro F1", _macro_f1_of)
 METRICS = {each.name: each for each in (LOSS, RMSE, ACCURACY, AVERAGE_PRECISION, MACRO_F1)}

@@ -102,12 +102,20 @@ class Task(ABC):
     classifies: ClassVar[bool] = True
     """Whether it predicts by logits, so that it has a temperature and its errors are rates."""
 
+    picks_one_class: ClassVar[bool] = False
+    """For each row. Its passes then also give each row's `rival` class and `rival_loss`."""
+
     kept_scores: ClassVar[tuple[str, ...]] = ("loss", "error")
     """The arrays of a pass that the metrics need."""
 
     @classmethod
     def claims(cls, architecture: str, config: Any) -> bool:
         """Whether a model of transformers is built for this task."""
+        return False
+
+    @classmethod
+    def suits(cls, inputs: Inputs, claimant: "type[Task] | None") -> bool:
+        """Whether the data shows this task, beyond what the task that claims the model could tell."""
         return False
 
     @classmethod

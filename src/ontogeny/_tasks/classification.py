@@ -22,14 +22,15 @@ from ontogeny._tasks.inputs import Inputs
 from ontogeny._tasks.labelled import LabelledTask, Outputs
 
 _RARE = 0.2
-_RARE_AMONG_SEVERAL = 1 / 3
+RARE_AMONG_SEVERAL = 1 / 3
 """Of an even share."""
-_MOST_RANKED_CLASSES = 20
+MOST_RANKED_CLASSES = 20
 
 
 @dataclass(frozen=True, kw_only=True)
 class Classification(LabelledTask):
     name = "classification"
+    picks_one_class = True
     kept_scores = ("loss", "error", "target", "predicted", "positive", "margin", "ranking")
     gives_probabilities: bool = False
     rare_class: int = 1
@@ -72,7 +73,7 @@ class Classification(LabelledTask):
         ) | {
             "rival": rival.astype(np.int32),
             "rival_loss": -log_p[rows, rival].astype(np.float32),
-            "ranking": ranking(targets, margins, _MOST_RANKED_CLASSES),
+            "ranking": ranking(targets, margins, MOST_RANKED_CLASSES),
         }
 
     def baseline(self, train: Examples, examples: Examples) -> Guess:
@@ -89,7 +90,7 @@ class Classification(LabelledTask):
     def metric(self, train: Examples) -> Metric:
         counts = np.bincount(self.targets(train))
         rarest, present = counts[counts > 0].min() / len(train), (counts > 0).sum()
-        if rarest >= (_RARE if self.outputs <= 2 else _RARE_AMONG_SEVERAL / present):
+        if rarest >= (_RARE if self.outputs <= 2 else RARE_AMONG_SEVERAL / present):
             return ACCURACY
         metric = AVERAGE_PRECISION if self.outputs <= 2 else MACRO_F1
         assumed = (

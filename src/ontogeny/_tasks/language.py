@@ -9,7 +9,6 @@ from typing import ClassVar, Self
 import numpy as np
 import torch
 from jaxtyping import Int
-from torch import Tensor
 
 from ontogeny._data.encoded import ENCODED, IGNORED, TARGET_MASKS, attended
 from ontogeny._data.examples import Examples
@@ -17,6 +16,7 @@ from ontogeny._data.records import Records, fields_of
 from ontogeny._data.tokenizer import Tokenizer, shared_start
 from ontogeny._data.writers import Spelling
 from ontogeny._errors import InputError
+from ontogeny._models.batches import Batch
 from ontogeny._models.forward import Predictor
 from ontogeny._models.pretrained import context_of
 from ontogeny._models.trials import mixes_rows
@@ -57,9 +57,9 @@ class TokenTask(Task):
     def of(cls, options: DataOptions, tokenizer: Tokenizer | None, *, framed: bool) -> Self:
         """Text and alignments are `framed` by special tokens. Token ids are scored as they are."""
 
-    @abstractmethod
     def queries(self, rows: Rows) -> Queries:
-        """For rows of one length, in which any token may be a target."""
+        """For rows of one length, in which any token may be a target. Needed if it `reads_corpus`."""
+        raise NotImplementedError
 
     @classmethod
     def prepare(cls, inputs: Inputs) -> Splits:
@@ -122,6 +122,14 @@ class TokenTask(Task):
         """As a trainer would cut it."""
         return Row(*(each[:length] for each in row))
 
+    def is_closed(self, ids: np.ndarray) -> bool:
+        return bool(self.suffix) and tuple(ids[-len(self.suffix) :]) == self.suffix
+
+    def kept(self, ids: np.ndarray, length: int) -> Int[np.ndarray, " kept"]:
+        """The places that a tokenizer keeps when it truncates: the first ones, and its closing tokens."""
+        places, closing = np.arange(len(ids)), len(self.suffix) * self.is_closed(ids)
+        return places[(places < length - closing) | (places >= len(ids) - closing)]
+
     def asked(self, rows: list[Row]) -> list[Row]:
         """As the model is asked about them."""
         return [
@@ -170,7 +178,7 @@ class TokenTask(Task):
             )
         return False
 
-    def first_batch(self, examples: Examples) -> Tensor:
+    def first_batch(self, examples: Examples) -> Batch:
         queries = self.queries_of(examples[:2])
         return torch.tensor(
             np.resize(queries.inputs[:, : queries.lengths.min()], (2, queries.lengths.min())),

@@ -21,6 +21,9 @@ from ontogeny._tasks.regression import Regression
 _HOMES = (
     "causal.Causal",
     "masked.Masked",
+    "seq2seq.Seq2Seq",
+    "token_classification.TokenClassification",
+    "multi_label.MultiLabel",
     "regression.Regression",
     "classification.Classification",
 )
@@ -32,8 +35,8 @@ def choose_task(name: str | None, inputs: Inputs) -> type[Task]:
     if named := next((task for task in TASKS if task.name == name), None):
         return named
     task, why = _claiming(inputs.first), "its architecture says"
-    if task is None:
-        task, why = _suggested(inputs), "the data and the shape of its output suggest"
+    if (suited := next((each for each in TASKS if each.suits(inputs, task)), None)) or task is None:
+        task, why = suited or _suggested(inputs), "the data and the shape of its output suggest"
     assume("the task", f"It is {task.name}, as {why}.", "If not, pass --task.")
     return task
 

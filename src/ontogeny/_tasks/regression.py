@@ -33,7 +33,9 @@ class Regression(LabelledTask):
         train, width = inputs.sources.labelled[0], inputs.first_outputs[1].shape[1]
         if (own := measurements(train).shape[1]) != width:
             cause = f"the model has {width:,} outputs, and each row {own:,} targets."
-            raise InputError(cause, "Check --label-column, or pass --task classification.", train.name)
+            raise InputError(
+                cause, "Check --label-column, or pass --task classification or multi-label.", train.name
+            )
         return super().of(inputs)
 
     def scores(self, outputs: Outputs, targets: np.ndarray) -> Arrays:

@@ -20,6 +20,11 @@ _MEANS = {
     "train_error": "Training error",
 }
 _JUDGES = [question for question in QUESTIONS if question.judges]
+_MODELS = {
+    "classification": "A classifier of {:,} classes",
+    "token-classification": "A tagger with {:,} tags",
+    "multi-label": "A multi-label classifier with {:,} labels",
+}
 _ROWS = {"test": "held-out rows", "train": "training rows", "reference": "reference rows"}
 _CAVEATS = {
     "train": ", which the model has seen and the generators have not",
@@ -29,7 +34,7 @@ _CAVEATS = {
 
 def facts(result: ProfileResult) -> str:
     data, count = result.data, counted(sum(len(run.checkpoints) for run in result.runs), "checkpoint")
-    model = "A regression model" if not data.classes else f"A classifier of {len(data.classes):,} classes"
+    model = _MODELS.get(result.task or "", f"A {result.task} model").format(len(data.classes))
     if data.vocabulary:
         model = f"A {result.task} language model with a vocabulary of {data.vocabulary:,}"
     rows = f"{'a sample of' if data.real_sampled else 'all'} {data.real_rows:,} {_ROWS[data.real_rows_from]}"

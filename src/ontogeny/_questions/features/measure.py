@@ -51,13 +51,19 @@ class FeaturesPlan(Plan):
                 self._probe_transfer(own, inputs)
             except NotApplicableError as error:
                 raise InputError(error.args[0], error.args[1], "--transfer") from None
+        elif own and own.task.classes and not own.task.picks_one_class:
+            raise NotApplicableError(
+                "The probe predicts one class for each row, and these rows have several labels.",
+                "Give data with one label a row as --transfer.",
+            )
         elif own and own.has_test:
             most = self._most(inputs.first, own.task.preprocessing, own.real)
             probed = own.real[: min(most, _MOST_ROWS // 2)]
             self._probe(Pass(own.task, own.real, features=len(probed), layer=options.layer), probed, own.task)
         else:
             remedy = "Give --transfer, or --test." if own else "Give labelled texts as --transfer."
-            raise NotApplicableError("There is nothing to probe on.", remedy)
+            reason = "The probe needs one label for each row." if splits.used.classes and not own else ""
+            raise NotApplicableError(reason or "There is nothing to probe on.", remedy)
         if own:
             self._add_collapse(own, inputs.first)
             self._add_shuffles(own)
@@ -156,7 +162,7 @@ def _knows(task: LabelledTask, examples: Examples) -> bool:
     """Whether the labels are the model's own."""
     if looks_measured(examples):
         return task.classes is None and measurements(examples).shape[1] == task.outputs
-    return task.classes is not None and task.classes.knows(examples)
+    return task.picks_one_class and task.classes is not None and task.classes.knows(examples)
 
 
 def _balanced(cells: np.ndarray, fitted: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:

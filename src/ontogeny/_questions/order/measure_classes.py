@@ -38,7 +38,7 @@ _MOST_CLONED_ROWS = 2000
 def refuse_obstacles(splits: LabelledSplits) -> None:
     first = splits.task.first_batch(splits.fit[:1])
     if not isinstance(splits.task, Classification):
-        raise NotApplicableError(f"Clones keep the moments of classes, and a {splits.task.name} has none.")
+        raise NotApplicableError(f"Clones need one class for each row, which {splits.task.name} data lacks.")
     if not isinstance(first, Tensor) or not first.is_floating_point():
         raise NotApplicableError("Tokens have no mean or covariance, so a text classifier has no clones.")
     if len(splits.used.classes) > MOST_CLASSES:

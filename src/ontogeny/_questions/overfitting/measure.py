@@ -19,7 +19,8 @@ class OverfittingPlan(Plan):
         if splits.seen is None:
             raise NotApplicableError(*(NO_TRAIN if splits.has_test else NO_TEST))
         self.seen = seen = splits.seen
-        if isinstance(splits, LabelledSplits) and len(splits.used.classes) == 2 and seen.kind == "array":
+        binary = splits.task.picks_one_class and len(splits.used.classes) == 2
+        if isinstance(splits, LabelledSplits) and binary and seen.kind == "array":
             second = splits.task.targets(seen) == 1
             if 1 < second.sum() < len(seen) - 1:
                 self.signal_to_noise = (
@@ -30,6 +31,6 @@ class OverfittingPlan(Plan):
         task, found = self.splits.task, dict[str, Measurement]()
         if task.classifies and self.splits.has_test:
             found["temperature"] = temperature(self.splits)
-        if self.splits.used.classes:
+        if task.picks_one_class:
             found["rivals"] = Scores(Pass(task, self.seen), ("rival", "rival_loss"))
         return found

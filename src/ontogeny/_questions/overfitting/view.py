@@ -6,7 +6,7 @@ from ontogeny._schema.profile import Profile
 from ontogeny._views.checkpoints import curve, timeline
 from ontogeny._views.sections import Exhibit, Part, Section
 from ontogeny._views.tables import Column, Grid, Records
-from ontogeny._views.words import cannot_tell, estimate, figures, in_percent, number, step
+from ontogeny._views.words import cannot_tell, errors_of, estimate, figures, in_percent, number, step
 
 _METHOD = (
     "Half of the held-out rows choose the best earlier checkpoint and each temperature. The other half "
@@ -101,7 +101,7 @@ def sections(result: Profile) -> list[Section]:
             run,
             "error",
             "Training and held-out error",
-            "The share of wrong first choices.",
+            f"The share of {errors_of(result.task)}.",
             error_name,
             errors,
             marks=marks,
@@ -154,7 +154,8 @@ def _exhibit(result: Profile, answer: OverfittingAnswer) -> Exhibit:
         f"{'Wrong labels gather here, among hard examples. ' * (data.vocabulary is None)}suspects.parquet "
         f"lists {len(answer.suspects):,}, and examples.parquet has every row. Rows count from 0."
     )
-    title = "The hardest training rows" if data.vocabulary else "Labels that look wrong"
+    one_label = result.task in ("classification", "regression")
+    title = "Labels that look wrong" if one_label else "The hardest training rows"
     return Exhibit(title, lead, [(each, _about(each)) for each in shown])
 
 

@@ -34,7 +34,8 @@ def answer(history: History, plan: "TrustPlan") -> Answered:
         found.append(
             certificate("Uniform convergence", value, assumed).model_copy(update={"kind": "estimate"})
         )
-        found += [_pac_bayes(kept.get("bound"), len(splits.used.classes))] if splits.used.classes else []
+        if splits.task.picks_one_class:
+            found.append(_pac_bayes(kept.get("bound"), len(splits.used.classes)))
     return Answered(
         TrustAnswer(
             **described(Mean.of_losses(losses, structure), losses, structure),

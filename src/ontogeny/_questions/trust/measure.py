@@ -68,7 +68,7 @@ class TrustPlan(Plan):
         if (
             isinstance(splits, LabelledSplits)
             and splits.seen
-            and splits.used.classes
+            and splits.task.picks_one_class
             and history.steps[0] == 0
             and len(set(map(int, history[CHECK, "parameters"]))) == 1
         ):

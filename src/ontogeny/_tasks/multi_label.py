@@ -1,0 +1,174 @@
+"""Predict for each example which of several labels it has."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Float
+
+from ontogeny._data.classes import Classes, read_names
+from ontogeny._data.columns import plain_name
+from ontogeny._data.examples import Examples
+from ontogeny._data.label_sets import is_multi_hot, labels_in, look_like_sets
+from ontogeny._data.labelled import first_labels, is_labelled
+from ontogeny._errors import InputError
+from ontogeny._models.forward import LOWEST_LOG_PROBABILITY, Predictor
+from ontogeny._models.pretrained import class_names_of
+from ontogeny._models.trials import gives_probabilities
+from ontogeny._runtime.cache import Arrays
+from ontogeny._runtime.notes import assume
+from ontogeny._runtime.progress import Advance
+from ontogeny._schema.base import Example
+from ontogeny._stats.auc import auc_values
+from ontogeny._stats.metrics import CLASS_SCORES, MACRO_F1, Metric
+from ontogeny._stats.temperature import fitted_scale
+from ontogeny._tasks.base import Guess, Pass, Task
+from ontogeny._tasks.classification import MOST_RANKED_CLASSES, Classification
+from ontogeny._tasks.inputs import Inputs
+from ontogeny._tasks.labelled import LabelledSplits, LabelledTask, Outputs
+
+Labels = Float[np.ndarray, "rows labels"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MultiLabel(LabelledTask):
+    name = "multi-label"
+    kept_scores = ("loss", "error", "ranking", *CLASS_SCORES)
+    classes: Classes
+    gives_probabilities: bool = False
+    columns: tuple[int, ...] = ()
+    """For each output, its column of a matrix of labels."""
+
+    @classmethod
+    def claims(cls, architecture: str, config: Any) -> bool:
+        whole = architecture.endswith("Classification") and "Token" not in architecture
+        return whole and config.problem_type == "multi_label_classification"
+
+    @classmethod
+    def suits(cls, inputs: Inputs, claimant: type[Task] | None) -> bool:
+        """transformers notes the kind of problem only once it has seen labels, and an adapter not at all."""
+        source, column = inputs.sources.source, inputs.options.label_column
+        if getattr(getattr(inputs.first.model, "config", None), "problem_type", None):
+            return False
+        if not (claimant is Classification if claimant else is_labelled(*source, column)):
+            return False
+        names = _names(inputs) or ()
+        listed = any(look_like_sets(first_labels(*each, column), names) for each in inputs.sources.given)
+        return listed or is_multi_hot(inputs.sources.labelled[0].y)
+
+    @classmethod
+    def prepare(cls, inputs: Inputs) -> LabelledSplits:
+        return super().prepare(_with_sets(inputs))
+
+    def check_run(self, inputs: Inputs) -> None:
+        super().check_run(_with_sets(inputs))
+
+    @classmethod
+    def of(cls, inputs: Inputs) -> Self:
+        (preprocessing, outputs), train = inputs.first_outputs, inputs.sources.labelled[0]
+        width, names = outputs.shape[1], _names(inputs)
+        if names and len(names) != width:
+            raise InputError(
+                f"There are {len(names)} labels for {width} outputs.", "Give --labels one for each."
+            )
+        given = [name.strip() for name in (inputs.options.label_column or "").split(",")]
+        if _is_matrix(train, width):
+            classes = Classes(tuple(names or (given if len(given) == width else map(str, range(width)))))
+        else:
+            classes = Classes.of_model(width, names, _one_a_row(train)[1])
+        own, listed = (list(map(plain_name, each)) for each in (classes.names, given))
+        return cls(
+            outputs=width,
+            preprocessing=preprocessing,
+            classes=classes,
+            gives_probabilities=gives_probabilities(inputs.first, preprocessing, train.x[:4], outputs),
+            columns=tuple(map(listed.index, own) if sorted(own) == sorted(listed) else range(width)),
+        )
+
+    def targets(self, examples: Examples) -> Labels:
+        if not _is_matrix(examples, self.outputs):
+            (owners, single), y = _one_a_row(examples), np.zeros((len(examples), self.outputs))
+            y[owners, self.classes.encode(single).astype(int)] = 1
+            return y
+        y = examples.y.reshape(len(examples), -1).astype(float)
+        if y.shape[1] != self.outputs:
+            cause = f"the model has {self.outputs:,} outputs, and each row {y.shape[1]:,} labels."
+            raise InputError(cause, "Give a 0 or a 1 for each output.", examples.name)
+        if (outside := (y < 0) | (y > 1)).any():
+            place = f"{examples.name}, row {examples.rows[outside.any(axis=1)].min()}"
+            raise InputError("a label is not between 0 and 1.", "Give a 0 or a 1 for each output.", place)
+        return y[:, self.columns]
+
+    def logits(self, outputs: Outputs) -> Labels:
+        if not self.gives_probabilities:
+            return outputs
+        present, absent = (
+            np.log(each.clip(np.exp(LOWEST_LOG_PROBABILITY))) for each in (outputs, 1 - outputs)
+        )
+        return present - absent
+
+    def scores(self, outputs: Outputs, targets: Labels) -> Arrays:
+        """The mean `ranking` is the AUC, averaged over the commonest labels."""
+        logits, present = self.logits(outputs), targets > 0.5
+        counts = present.sum(axis=0)
+        ranked = [each for each in np.argsort(-counts) if 2 <= counts[each] <= len(targets) - 2]
+        aucs = [auc_values(present[:, each], logits[:, each]) for each in ranked[:MOST_RANKED_CLASSES]]
+        return _scores(logits, targets) | {"ranking": np.mean(aucs or [np.full(len(targets), 0.5)], axis=0)}
+
+    def run(self, predictor: Predictor, forward: Pass, saved: Arrays, advance: Advance) -> Arrays:
+        found = super().run(predictor, forward, saved, advance)
+        if (rows := forward.calibration) is not None:
+            logits, targets = self.logits(found["outputs"]), self.targets(forward.examples)
+            pairs = np.pad(logits[rows].reshape(-1, 1), ((0, 0), (1, 0)))
+            scale = fitted_scale(pairs, (targets[rows].ravel() > 0.5).astype(int))
+            found = found | {"scale": np.array(scale), "tempered": _scores(scale * logits, targets)["loss"]}
+        return found
+
+    def baseline(self, train: Examples, examples: Examples) -> Guess:
+        chances = (self.targets(train).sum(axis=0) + 0.5) / (len(train) + 1)
+        logits = np.tile(np.log(chances / (1 - chances)), (len(examples), 1))
+        return Guess("label frequencies", _scores(logits, self.targets(examples)))
+
+    def metric(self, train: Examples) -> Metric:
+        assume(
+            "the metric",
+            "Checkpoints are judged by macro F1, since a row has several labels. A label is predicted where "
+            "its probability is above one half.",
+            "The loss, which needs no threshold, is in the table of checkpoints.",
+        )
+        return MACRO_F1
+
+    def show(self, examples: Examples, index: int, *, with_picture: bool = False) -> Example:
+        present = np.flatnonzero(self.targets(examples[index : index + 1])[0] > 0.5)
+        label = ", ".join(self.classes.names[each] for each in present) or "with none"
+        return examples.shown(index, label, with_picture=with_picture)
+
+
+def _scores(logits: Labels, targets: Labels) -> Arrays:
+    present, called = targets > 0.5, logits > 0
+    counted = (each.astype(np.int8) for each in (present, present & called, called))
+    return dict(zip(CLASS_SCORES, counted, strict=True)) | {
+        "loss": (targets * np.logaddexp(0, -logits) + (1 - targets) * np.logaddexp(0, logits)).mean(axis=1),
+        "error": (present != called).mean(axis=1),
+    }
+
+
+def _names(inputs: Inputs) -> list[str] | None:
+    return read_names(inputs.sources.labels) or class_names_of(inputs.first.model)
+
+
+def _with_sets(inputs: Inputs) -> Inputs:
+    columns = replace(inputs.sources.columns, label_sets=True)
+    return replace(inputs, sources=replace(inputs.sources, columns=columns))
+
+
+def _is_matrix(examples: Examples, outputs: int) -> bool:
+    return examples.y.dtype != object and (examples.y.ndim > 1 or outputs == 1)
+
+
+def _one_a_row(examples: Examples) -> tuple[np.ndarray, Examples]:
+    """For each label of each row, the row's place and an example with that label alone."""
+    sets = list(map(labels_in, examples.y))
+    owners = np.repeat(np.arange(len(sets)), list(map(len, sets)))
+    y = np.array([label for each in sets for label in each], dtype=object)
+    return owners, Examples(examples.name, "text", y, y, examples.rows[owners])

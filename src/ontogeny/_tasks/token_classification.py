@@ -1,0 +1,239 @@
+"""Predict a tag for each word. A word's tag sits on its first piece."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from scipy import special
+
+from ontogeny._data.classes import read_names
+from ontogeny._data.columns import canonical
+from ontogeny._data.encoded import IGNORED
+from ontogeny._data.examples import Examples
+from ontogeny._data.records import Records, first_record
+from ontogeny._data.tokenizer import Tokenizer
+from ontogeny._errors import InputError
+from ontogeny._models.batches import by_length
+from ontogeny._models.forward import LOWEST_LOG_PROBABILITY, NonFiniteError, Predictor
+from ontogeny._models.pretrained import class_names_of
+from ontogeny._runtime.cache import Arrays
+from ontogeny._runtime.notes import assume
+from ontogeny._runtime.progress import Advance
+from ontogeny._schema.base import Example
+from ontogeny._stats.metrics import ACCURACY, CLASS_SCORES, MACRO_F1, Metric
+from ontogeny._stats.temperature import fitted_scale
+from ontogeny._tasks.base import Guess, Pass, Splits, Task
+from ontogeny._tasks.classification import RARE_AMONG_SEVERAL
+from ontogeny._tasks.inputs import DataOptions, Inputs
+from ontogeny._tasks.language import TokenTask
+from ontogeny._tasks.queries import Row
+from ontogeny._tasks.token_scores import answer
+
+_WORDS = ("tokens", "words")
+_TAGS = ("tags", "ner_tags", "labels", "pos_tags", "upos")
+_TOKENS_AT_ONCE = {"cpu": 1 << 11}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenClassification(TokenTask):
+    """Its `vocabulary` is the count of its tags."""
+
+    name = "token-classification"
+    kept_scores = ("loss", "error", "weights", *CLASS_SCORES)
+    reads_corpus = False
+    needs = "Give records with the lists tokens and tags, or name them with --text-column and --label-column."
+    tags: tuple[str, ...] = ()
+    """Empty if the model has no names for them."""
+
+    @classmethod
+    def claims(cls, architecture: str, config: Any) -> bool:
+        return architecture.endswith("ForTokenClassification")
+
+    @classmethod
+    def suits(cls, inputs: Inputs, claimant: type[Task] | None) -> bool:
+        """Ids are no tags for a model that has an output for each of them."""
+        record = {} if claimant else first_record(*inputs.sources.source)
+        if not (used := cls.takes(list(record), inputs.options)):
+            return False
+        x, y = (_listed(record[name]) for name in (used[0], used[-1]))
+        if not x or y is None:
+            return False
+        if used[0] != "input_ids":
+            return isinstance(x[0], str)
+        shape = getattr(inputs.first.call(torch.tensor([x[:8]] * 2)), "shape", ())
+        return len(shape) == 3 and shape[2] <= max(x)
+
+    @classmethod
+    def auto_class(cls, config: Any) -> str:
+        return "AutoModelForTokenClassification"
+
+    @classmethod
+    def of(cls, options: DataOptions, tokenizer: Tokenizer | None, *, framed: bool) -> Self:
+        return cls(suffix=tokenizer.suffix if tokenizer else ())
+
+    @classmethod
+    def takes(cls, fields: Sequence[str], options: DataOptions) -> tuple[str, ...]:
+        if "input_ids" in fields and "labels" in fields:
+            return super().takes(fields, options)
+        words, tags = (
+            next((name for name in ([named] if named else usual) if name in fields), None)
+            for named, usual in ((options.text_column, _WORDS), (options.label_column, _TAGS))
+        )
+        return (words, tags) if words and tags else ()
+
+    @classmethod
+    def prepare(cls, inputs: Inputs) -> Splits:
+        splits = super().prepare(inputs)
+        assert isinstance(splits.task, cls)
+        used = splits.used.model_copy(update={"vocabulary": None, "classes": splits.task.names})
+        return replace(splits, used=used)
+
+    def sized(self, inputs: Inputs) -> Self:
+        count = super().sized(inputs).vocabulary
+        names = read_names(inputs.sources.labels) or class_names_of(inputs.first.model) or ()
+        if names and len(names) != count:
+            raise InputError(
+                f"There are {len(names)} labels for {count} tags.", "Give --labels one for each."
+            )
+        return replace(self, vocabulary=count, tags=tuple(names))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.tags or tuple(map(str, range(self.vocabulary)))
+
+    def rows_in(self, records: Records, inputs: Inputs) -> list[Row]:
+        if "input_ids" in records.used:
+            return super().rows_in(records, inputs)
+        words, tags = zip(*(_tagged(records, index) for index in range(len(records))), strict=True)
+        codes, backend = self._codes(tags, records), inputs.tokenizer.backend
+        if not backend.is_fast:
+            remedy = "Use one that has a tokenizer.json, or give input_ids with labels."
+            raise InputError("This tokenizer does not say which word a piece is from.", remedy)
+        encoded, rows = backend(list(words), is_split_into_words=True, verbose=False), []
+        for index, ids in enumerate(encoded["input_ids"]):
+            owners = encoded.word_ids(index)
+            labels = [
+                IGNORED if word is None or word == before else codes[tags[index][word]]
+                for before, word in zip([None, *owners], owners, strict=False)
+            ]
+            rows.append(Row(np.array(ids, np.int64), np.array(labels, np.int64)))
+        inputs.tokenizer.doubt_unknown(np.concatenate([row.ids for row in rows]), records.name)
+        assume(
+            "the tags",
+            f"They are in {records.used[1]!r}, and each is scored on its word's first piece.",
+            "Name another field with --label-column, or give input_ids with labels.",
+        )
+        return rows
+
+    def _codes(self, tags: Sequence[list[str]], records: Records) -> dict[str, int]:
+        """A tag is given by its name, or else all are by their places."""
+        found = sorted({tag for row in tags for tag in row} - {str(IGNORED)})
+        places = {canonical(name): place for place, name in enumerate(self.tags)}
+        if not places.keys() >= set(map(canonical, found)) and all(
+            tag.lstrip("-").isdigit() for tag in found
+        ):
+            places = {str(place): place for place in range(self.vocabulary)}
+        if not places:
+            example = ",".join(found)[:200]
+            remedy = f"List them in the order of its {self.vocabulary} outputs, as in --labels {example}"
+            cause = "the tags are words, and the model does not say which output is which."
+            raise InputError(cause, remedy, records.name)
+        if unknown := {tag for tag in found if canonical(tag) not in places}:
+            _, index, tag = min(
+                (records.numbers[index], index, tag)
+                for index, row in enumerate(tags)
+                for tag in unknown & {*row}
+            )
+            cause = f"the tag {tag[:60]!r} is not among the model's ({', '.join(places)[:300]})."
+            raise InputError(cause, "Mend the tag, or name the model's with --labels.", records.place(index))
+        return {str(IGNORED): IGNORED} | {tag: places[canonical(tag)] for tag in found}
+
+    def check_ids(self, row: Row, inputs: Inputs, place: str) -> None:
+        labels = row.labels[row.labels != IGNORED]
+        if len(outside := labels[(labels < 0) | (labels >= self.vocabulary)]):
+            cause = f"the tag {outside[0]} is not among the model's (0 to {self.vocabulary - 1})."
+            raise InputError(cause, f"Mend it. A token without a tag has {IGNORED}.", place)
+
+    def cut(self, row: Row, length: int) -> Row:
+        return Row(*(each[self.kept(row.ids, length)] for each in row))
+
+    def run(self, predictor: Predictor, forward: Pass, saved: Arrays, advance: Advance) -> Arrays:
+        examples, queries = forward.examples, self.queries_of(forward.examples)
+        owners, targets = _targets(examples)
+        logits = np.zeros((len(targets), self.vocabulary))
+        at_once = _TOKENS_AT_ONCE.get(predictor.device.type, 1 << 14)
+        for rows in by_length(queries.lengths, at_once, self.batch_size):
+            logits[np.isin(owners, rows)] = answer(predictor, queries[rows]).cpu().double().numpy()
+            advance(len(rows))
+        if not np.isfinite(highest := logits.max(axis=1, keepdims=True)).all():
+            raise NonFiniteError
+        logits = np.where(np.isneginf(logits), highest + LOWEST_LOG_PROBABILITY, logits)
+        found = self._scores(logits, examples)
+        if forward.calibration is not None:
+            scale = fitted_scale(logits[forward.calibration[owners]], targets[forward.calibration[owners]])
+            found |= {"scale": np.array(scale), "tempered": self._scores(scale * logits, examples)["loss"]}
+        return found
+
+    def _scores(self, logits: Float[np.ndarray, "targets tags"], examples: Examples) -> Arrays:
+        (owners, targets), predicted = _targets(examples), logits.argmax(axis=1)
+        losses = -special.log_softmax(logits, axis=1)[np.arange(len(targets)), targets]
+        weights, wrong = np.bincount(owners), predicted != targets
+        counts, hits, called = np.zeros((3, len(examples), self.vocabulary), np.int16)
+        np.add.at(counts, (owners, targets), 1)
+        np.add.at(hits, (owners, targets), ~wrong)
+        np.add.at(called, (owners, predicted), 1)
+        return dict(zip(CLASS_SCORES, (counts, hits, called), strict=True)) | {
+            "loss": np.bincount(owners, losses) / weights,
+            "error": np.bincount(owners, wrong) / weights,
+            "weights": weights,
+        }
+
+    def baseline(self, train: Examples, examples: Examples) -> Guess:
+        counts = np.bincount(_targets(train)[1], minlength=self.vocabulary) + 0.5
+        logits = np.tile(np.log(counts), (len(_targets(examples)[1]), 1))
+        return Guess("tag frequencies", self._scores(logits, examples))
+
+    def metric(self, train: Examples) -> Metric:
+        counts = np.unique(_targets(train)[1], return_counts=True)[1]
+        if (rarest := counts.min() / counts.sum()) >= RARE_AMONG_SEVERAL / len(counts):
+            return ACCURACY
+        assume(
+            "the metric",
+            f"Checkpoints are judged by macro F1 over single words, since the rarest tag has only "
+            f"{rarest:.1%} of them.",
+            "The error rate and the loss are in the table of checkpoints.",
+        )
+        return MACRO_F1
+
+    def show(self, examples: Examples, index: int, *, with_picture: bool = False) -> Example:
+        assert examples.mask is not None and examples.lengths is not None
+        ids, sites = examples.x[index, : examples.lengths[index]], np.flatnonzero(examples.mask[index])
+        words = np.split(ids[: len(ids) - len(self.suffix) * self.is_closed(ids)], sites)[1:]
+        tags = (self.names[tag] for tag in examples.y[index, sites])
+        text = " ".join(f"{self.spell(word).strip()}/{tag}" for word, tag in zip(words, tags, strict=True))
+        return Example(row=examples.rows[index], text=text[:500])
+
+
+def _targets(examples: Examples) -> tuple[Int[np.ndarray, " targets"], Int[np.ndarray, " targets"]]:
+    """The row of each, and its tag."""
+    assert examples.mask is not None
+    return np.nonzero(examples.mask)[0], examples.y[examples.mask]
+
+
+def _listed(value: Any) -> list[Any] | None:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return list(value) if isinstance(value, list | tuple) else None
+
+
+def _tagged(records: Records, index: int) -> tuple[list[str], list[str]]:
+    words, tags = (_listed(records.field(index, name)) for name in records.used)
+    if words is None or tags is None or not all(isinstance(word, str) for word in words):
+        cause = f"{records.used[0]!r} is not a list of words, or {records.used[1]!r} is not a list."
+        raise InputError(cause, "Give both as lists, in JSON Lines or Parquet.", records.place(index))
+    if len(words) != len(tags):
+        cause = f"its words and its tags differ in number: {len(words):,} and {len(tags):,}."
+        raise InputError(cause, "Give one tag for each word.", records.place(index))
+    return words, list(map(str, tags))
