@@ -11,6 +11,7 @@ from torch import nn
 
 import ontogeny
 from ontogeny import InputError
+from ontogeny._tasks.token_classification import TokenClassification
 from tests.tasks import fine_tunes
 from tests.tasks.fine_tunes import SIZE, bert, losses, profile, save_adapter, save_run, tokenizer, words
 
@@ -87,6 +88,22 @@ def test_the_data_suggests_the_task(form):
     expected = nn.functional.cross_entropy(model(batch["input_ids"]).transpose(1, 2), batch["labels"])
     assert result.task == "token-classification"
     assert losses(result) == pytest.approx([expected.item()], abs=1e-4)
+
+
+def test_other_fields_are_carried_and_a_long_row_keeps_its_end_token(tmp_path, monkeypatch):
+    asked, run = [], TokenClassification.run
+    monkeypatch.setattr(
+        TokenClassification, "run", lambda *given: asked.append(given[2].examples) or run(*given)
+    )
+    save_run(tmp_path, [tagger(0)])
+    records = [each | {"genre": f"kind {row % 3}"} for row, each in enumerate(sentences(0))]
+    profile(tmp_path, records, records, only="trust", length=8)
+    real = asked[0]
+    assert real.other["genre"].tolist() == [records[row]["genre"] for row in real.rows]
+    cut = tokenizer()([" ".join(records[row]["tokens"]) for row in real.rows], truncation=True, max_length=8)
+    assert [ids[:length].tolist() for ids, length in zip(real.x, real.lengths, strict=True)] == cut[
+        "input_ids"
+    ]
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def examples_in(table: Table, columns: Columns) -> Examples:
         if left_out := [
             repr(name)
             for name in table.columns
-            if _INDEX.fullmatch(name) and name not in (label, group, time)
+            if _INDEX.fullmatch(name) and name not in (*labels, group, time)
         ]:
             assumed = f"In {table.name}, these columns name rows and are no inputs: {', '.join(left_out)}."
             assume(f"the inputs of {table.name}", assumed, "If one is an input, give it another name.")

@@ -119,7 +119,7 @@ class Seq2Seq(TokenTask):
         pairs = np.full((len(x), max(x.shape[1], mask.shape[1]), 2), IGNORED, np.int32)
         pairs[:, : x.shape[1], 0] = np.where(np.arange(x.shape[1]) < examples.lengths[:, None], x, IGNORED)
         pairs[:, : mask.shape[1], 1] = np.where(mask, examples.y, IGNORED)
-        return replace(Queries.at(mask, examples), inputs=pairs, lengths=_ends((pairs >= 0).any(axis=2)))
+        return replace(Queries.at(mask, examples), inputs=pairs, lengths=_ends(pairs.max(axis=2) >= 0))
 
     def first_batch(self, examples: Examples) -> dict[str, Tensor]:
         pairs = self.queries_of(examples[:2]).inputs

@@ -63,8 +63,10 @@ class TokenClassification(TokenTask):
             return False
         if used[0] != "input_ids":
             return isinstance(x[0], str)
-        shape = getattr(inputs.first.call(torch.tensor([x[:8]] * 2)), "shape", ())
-        return len(shape) == 3 and shape[2] <= max(x)
+        if len(x) != len(y) or not all(isinstance(each, int) for each in x):
+            return False
+        logits = inputs.first.call(torch.tensor([x[:8]] * 2))
+        return isinstance(logits, torch.Tensor) and logits.ndim == 3 and logits.shape[2] <= max(x)
 
     @classmethod
     def auto_class(cls, config: Any) -> str:
