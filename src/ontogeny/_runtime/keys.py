@@ -36,7 +36,7 @@ def _content(part: Any) -> object:
     """A thing may know its own `key()`. A dataclass is its name and the fields that it is compared by."""
     if callable(getattr(part, "key", None)):
         return part.key()
-    if is_dataclass(part):
+    if is_dataclass(part) and not isinstance(part, type):
         return [type(part).__name__, *(getattr(part, each.name) for each in fields(part) if each.compare)]
     return list(part.items()) if isinstance(part, dict) else part
 
