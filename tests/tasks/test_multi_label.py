@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 import torch
 import transformers
-from sklearn.metrics import f1_score, log_loss
+from sklearn.metrics import f1_score, log_loss, recall_score
 from torch import nn
 
 import ontogeny
@@ -59,6 +59,15 @@ def test_loss_macro_f1_and_baseline_equal_direct_computations(problem_type, tmp_
     assert run.baseline.loss == pytest.approx(log_loss(Y[30:].ravel(), chances))
     assert all(each.label == (", ".join(SETS[each.row]) or "with none") for each in run.overfitting.suspects)
     assert run.features.target == "transfer" if problem_type else "several labels" in run.features.reason
+
+
+def test_each_label_and_each_further_set_has_a_curve(tmp_path):
+    save_run(tmp_path, [model := classifier(0)])
+    result = profile(tmp_path, texts(0), texts(1), only="trust", evals={"again": tmp_path / "test.jsonl"})
+    curves = {each.name: each.value[0] for each in result.runs[0].curves}
+    assert curves["again"] == pytest.approx(curves["test"])
+    recalls = recall_score(Y[30:], own_output(model).logits > 0, average=None)
+    assert [curves[f"class={name}"] for name in NAMES] == pytest.approx(recalls)
 
 
 def test_an_adapter_is_known_by_its_data(tmp_path):

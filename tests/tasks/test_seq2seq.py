@@ -85,7 +85,9 @@ def test_the_loss_is_transformers_own_and_comes_from_tiles(build, tmp_path, monk
 )
 def test_each_form_of_pairs_is_cut_as_a_tokenizer_cuts_it(form, column, tmp_path):
     save_run(tmp_path, [model := t5(0)])
-    result = profile(tmp_path, form(pairs(0)), form(pairs(1)), text_column=column, length=8, only="trust")
+    options = {"text_column": column, "length": 8, "only": "trust", "evals": {"again": form(pairs(1))}}
+    result = profile(tmp_path, form(pairs(0)), form(pairs(1)), **options)
+    assert [each.value[0] for each in result.runs[0].curves] == pytest.approx([*losses(result)] * 2, abs=1e-5)
     assert losses(result) == pytest.approx(
         [own_loss(model, pairs(1), truncation=True, max_length=8)], abs=1e-4
     )

@@ -9,7 +9,7 @@ import numpy as np
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled import read_like
 from ontogeny._data.labelled_tables import Columns
-from ontogeny._data.records import fields_of, read_records
+from ontogeny._data.records import fields_of, first_record, read_records
 from ontogeny._data.text import passages_of
 from ontogeny._data.tokens import Tokens
 from ontogeny._errors import InputError
@@ -19,6 +19,7 @@ from ontogeny._tasks.classification import Classification
 from ontogeny._tasks.corpus import CorpusSplits
 from ontogeny._tasks.inputs import Inputs
 from ontogeny._tasks.labelled import STRATA, LabelledSplits
+from ontogeny._tasks.multi_label import MultiLabel
 from ontogeny._tasks.rows import RowSplits, affordable, corpus_rows, examples_in, records_for, token_rows
 
 ENOUGH_ROWS = 64
@@ -42,7 +43,12 @@ def guess_for(splits: Splits, examples: Examples) -> Guess:
 
 def read_eval(splits: Splits, inputs: Inputs, data: Any, role: str) -> Examples:
     """The options that name the main data's columns hold for it only where it has them."""
-    fields, options = fields_of(data, role), inputs.options
+    record, options = first_record(data, role), inputs.options
+    # The languages of a translation are fields within a field.
+    fields = [
+        *map(str, record),
+        *(key for each in record.values() if isinstance(each, Mapping) for key in each),
+    ]
     absent = [
         option
         for option in ("text_column", "id_column", "group_column", "time_column")
@@ -50,7 +56,8 @@ def read_eval(splits: Splits, inputs: Inputs, data: Any, role: str) -> Examples:
     ]
     inputs = replace(inputs, options=options.model_copy(update=dict.fromkeys(absent)))
     if isinstance(splits, LabelledSplits):
-        examples = read_like(splits.train, data, role, inputs.options.columns)
+        columns = replace(inputs.options.columns, label_sets=isinstance(splits.task, MultiLabel))
+        examples = read_like(splits.train, data, role, columns)
         splits.task.targets(examples)
         found = examples[pick(len(examples), splits.budget, stream(options.seed, "eval"))]
     else:
