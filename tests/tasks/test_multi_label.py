@@ -65,7 +65,7 @@ def test_each_label_and_each_further_set_has_a_curve(tmp_path):
     save_run(tmp_path, [model := classifier(0)])
     result = profile(tmp_path, texts(0), texts(1), only="trust", evals={"again": tmp_path / "test.jsonl"})
     curves = {each.name: each.value[0] for each in result.runs[0].curves}
-    assert curves["again"] == pytest.approx(curves["test"])
+    assert curves["eval:again"] == pytest.approx(curves["test"])
     recalls = recall_score(Y[30:], own_output(model).logits > 0, average=None)
     assert [curves[f"class={name}"] for name in NAMES] == pytest.approx(recalls)
 

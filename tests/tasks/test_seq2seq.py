@@ -1,5 +1,6 @@
 """`profile` for encoder-decoders."""
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -69,6 +70,9 @@ def test_the_loss_is_transformers_own_and_comes_from_tiles(build, tmp_path, monk
     assert run.baseline.loss == pytest.approx(-np.log(chances).mean())
     suspect = run.overfitting.suspects[0]
     assert suspect.text == "<s> {source} </s> → <s> {target} </s>".format(**train[suspect.row])
+    shown = result.data.examples[0]
+    target = test[int(re.findall(r"\d+", shown.id)[-1])]["target"]
+    assert [part.text for part in shown.parts if part.target] == [f"<s> {target} </s>"]
     assert run.trust.interval and run.features.target == "transfer" and run.order.status == "skipped"
 
 
@@ -80,6 +84,7 @@ def test_the_loss_is_transformers_own_and_comes_from_tiles(build, tmp_path, monk
             lambda rows: [{"translation": {"de": each["target"], "en": each["source"]}} for each in rows],
             "en,de",
         ),
+        (lambda rows: [{"question": each["source"], "answer": each["target"]} for each in rows], None),
         (encoded, None),
     ],
 )

@@ -68,6 +68,9 @@ def test_loss_macro_f1_and_baseline_equal_direct_computations(tmp_path):
     assert run.baseline.score == pytest.approx(f1_score(truth, 0 * truth, average="macro"))
     suspect = run.overfitting.suspects[0]
     assert suspect.text == " ".join(map("{}/{}".format, *train[suspect.row].values()))
+    assert [part.text for part in result.data.examples[0].parts if part.target] in [
+        each["tags"] for each in test
+    ]
     assert run.overfitting.tempered_loss[-1] < losses(result)[-1]
     assert run.features.target == "transfer" and "PAC-Bayes" not in [each.name for each in run.trust.bounds]
 

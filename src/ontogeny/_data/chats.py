@@ -48,6 +48,12 @@ def exchange_fields(fields: Sequence[str], named: str | None = None) -> tuple[st
     return (*map(spelled.__getitem__, form), *(name for name in _SETTINGS if form and name in fields))
 
 
+def pair_fields(fields: Sequence[str], named: str | None = None) -> tuple[str, ...]:
+    """Those of a prompt and then its completion alone."""
+    found = exchange_fields([name for name in fields if name not in (*_CHATS, *_SETTINGS)], named)
+    return found if len(found) > 1 else ()
+
+
 def read_exchanges(records: Records, tokenizer: Tokenizer) -> list[Exchange]:
     """One for each record. Of several bad records, the first in the file is named."""
     reading, found = _Reading(records, tokenizer), {}

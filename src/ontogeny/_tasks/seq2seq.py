@@ -10,6 +10,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
+from ontogeny._data.chats import pair_fields
 from ontogeny._data.encoded import IGNORED, attended, whole_numbers
 from ontogeny._data.examples import Examples
 from ontogeny._data.records import Records
@@ -21,6 +22,7 @@ from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.notes import assume
 from ontogeny._runtime.progress import Advance
 from ontogeny._schema.base import Example
+from ontogeny._schema.profile import Part
 from ontogeny._tasks.base import Pass
 from ontogeny._tasks.inputs import DataOptions, Inputs
 from ontogeny._tasks.language import TokenTask
@@ -32,16 +34,17 @@ Pairs = Int[np.ndarray, "rows length 2"]
 
 _TRANSLATION = "translation"
 _PAIRS = (
-    ("source", "target"),
-    ("src", "tgt"),
-    ("input_text", "target_text"),
-    ("input", "target"),
-    ("input", "output"),
-    ("document", "summary"),
-    ("dialogue", "summary"),
-    ("text", "summary"),
-    ("article", "highlights"),
+    "source,target",
+    "src,tgt",
+    "input_text,target_text",
+    "input,target",
+    "input,output",
+    "document,summary",
+    "dialogue,summary",
+    "text,summary",
+    "article,highlights",
 )
+"""Usual for this task, beside the names of a prompt and its completion."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,8 +75,8 @@ class Seq2Seq(TokenTask):
             return super().takes(fields, options)
         if _TRANSLATION in fields and not set(named) & set(fields):
             return (_TRANSLATION,)
-        pairs = [named] if named else _PAIRS
-        return next((pair for pair in pairs if len(pair) > 1 and set(pair) <= set(fields)), ())
+        tried = [options.text_column] if named else [None, *_PAIRS]
+        return next(filter(None, (pair_fields(fields, each) for each in tried)), ())
 
     def sized(self, inputs: Inputs) -> Self:
         model: Any = inputs.first.model
@@ -132,9 +135,16 @@ class Seq2Seq(TokenTask):
             return scorer.run(forward, saved, advance)
 
     def show(self, examples: Examples, index: int, *, with_picture: bool = False) -> Example:
-        pair = self.queries_of(examples[index : index + 1]).inputs[0]
-        source, target = (self.spell(side[side >= 0]) for side in pair.T)
+        source, target = self._texts(examples, index)
         return Example(row=examples.rows[index], text=f"{source[:300]} → {target[:200]}")
+
+    def as_scored(self, examples: Examples, index: int) -> list[Part]:
+        source, target = self._texts(examples, index)
+        return [Part(text=f"{source} → ", target=False), Part(text=target, target=True)]
+
+    def _texts(self, examples: Examples, index: int) -> list[str]:
+        pair = self.queries_of(examples[index : index + 1]).inputs[0]
+        return [self.spell(side[side >= 0]) for side in pair.T]
 
 
 class _Paired(Predictor):

@@ -23,6 +23,7 @@ from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.notes import assume
 from ontogeny._runtime.progress import Advance
 from ontogeny._schema.base import Example
+from ontogeny._schema.profile import Part
 from ontogeny._stats.metrics import ACCURACY, CLASS_SCORES, MACRO_F1, Metric
 from ontogeny._stats.temperature import fitted_scale
 from ontogeny._tasks.base import Guess, Pass, Splits, Task
@@ -211,12 +212,19 @@ class TokenClassification(TokenTask):
         return MACRO_F1
 
     def show(self, examples: Examples, index: int, *, with_picture: bool = False) -> Example:
+        text = "".join(part.text for part in self.as_scored(examples, index))
+        return Example(row=examples.rows[index], text=text[:500])
+
+    def as_scored(self, examples: Examples, index: int) -> list[Part]:
+        """Each word with its tag, as in the/DET."""
         assert examples.mask is not None and examples.lengths is not None
         ids, sites = examples.x[index, : examples.lengths[index]], np.flatnonzero(examples.mask[index])
         words = np.split(ids[: len(ids) - len(self.suffix) * self.is_closed(ids)], sites)[1:]
-        tags = (self.names[tag] for tag in examples.y[index, sites])
-        text = " ".join(f"{self.spell(word).strip()}/{tag}" for word, tag in zip(words, tags, strict=True))
-        return Example(row=examples.rows[index], text=text[:500])
+        parts: list[Part] = []
+        for word, tag in zip(words, examples.y[index, sites], strict=True):
+            before = f"{' ' * bool(parts)}{self.spell(word).strip()}/"
+            parts += [Part(text=before, target=False), Part(text=self.names[tag], target=True)]
+        return parts
 
 
 def _targets(examples: Examples) -> tuple[Int[np.ndarray, " targets"], Int[np.ndarray, " targets"]]:
