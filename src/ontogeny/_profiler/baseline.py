@@ -1,6 +1,9 @@
 """Whether a run beats the predictor that ignores its input."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
 
 from ontogeny._questions.history import REAL, History
 from ontogeny._runtime.notes import noted
@@ -8,28 +11,58 @@ from ontogeny._schema.base import Assumption
 from ontogeny._schema.profile import Baseline, Diagnosed
 from ontogeny._stats.course import is_clear
 from ontogeny._stats.intervals import Mean
+from ontogeny._stats.metrics import RowScores
+from ontogeny._stats.structure import Structure
 from ontogeny._tasks.base import Splits
 from ontogeny._views.words import score
 
 _LEAST_GAIN = 0.01
 """As a part of the baseline's loss."""
-_RANKS_WELL = 0.6
+_RANKS_WELL = 0.1
+"""Above an AUC of one half."""
 _FEWEST_ROWS = 50
+_PROMISING_GAIN, _PROMISING_RANKING = 0.1, 0.2
+"""Rows that leave so much in doubt are too few, however many they are."""
 
 
 def judge_baseline(history: History, splits: Splits) -> Baseline:
-    """A classifier that ranks well has beaten it, whatever its loss. An untrained one may rank by luck."""
-    structure, guess, tries = splits.structure, splits.baseline.scores, 2 * len(history)
+    structure, guess = splits.structure, splits.baseline.scores
     loss = structure.mean(guess["loss"])
-    gains = [(Mean.of(guess["loss"] - each, structure), _LEAST_GAIN * loss) for each in history[REAL, "loss"]]
-    trained = history[REAL, "ranking"][int(history.steps[0] == 0 and len(history) > 1) :]
-    gains += [(Mean.of(each - 0.5, structure), _RANKS_WELL - 0.5) for each in trained]
-    beaten: bool | None = any(is_clear(gain, size, tries) for gain, size in gains)
-    if not beaten and len(splits.real) < _FEWEST_ROWS and any(gain.value > size for gain, size in gains):
+    gains = list(_gains(history, splits, loss))
+    beaten: bool | None = any(is_clear(gain, least, 2 * len(history)) for gain, least, _ in gains)
+    few = len(splits.real) < _FEWEST_ROWS
+    if not beaten and any(gain.value > (least if few else promising) for gain, least, promising in gains):
         beaten = None
     return Baseline(
         name=splits.baseline.name, loss=loss, score=splits.metric.mean(guess, structure).value, beaten=beaten
     )
+
+
+def _gains(history: History, splits: Splits, loss: float) -> Iterator[tuple[Mean, float, float]]:
+    """Each way in which a checkpoint may beat the baseline, the least that counts, and what is promising."""
+    for step, measured in zip(history.steps, history.measured, strict=True):
+        scores = measured[REAL]
+        if (ranking := _ranking(scores, splits.structure)) is not None:
+            # A classifier that ranks well has beaten it, whatever its loss. An untrained one may by luck.
+            if step != 0 or len(history) == 1:
+                yield ranking, _RANKS_WELL, _PROMISING_RANKING
+            # Where the held-out classes have other shares, even a constant can have a lower loss.
+            if not is_clear(ranking):
+                continue
+        gain = Mean.of(splits.baseline.scores["loss"] - scores["loss"], splits.structure)
+        yield gain, _LEAST_GAIN * loss, _PROMISING_GAIN * loss
+
+
+def _ranking(scores: RowScores, structure: Structure) -> Mean | None:
+    """The AUC above one half. A few rows can all rank well by luck, so its error is at least chance's."""
+    if "ranking" not in scores:
+        return None
+    rows, counts = len(scores["ranking"]), np.unique(scores["target"], axis=0, return_counts=True)[1]
+    if not len(counts := counts[(counts >= 2) & (counts <= rows - 2)]):
+        return None
+    by_chance = np.sqrt(np.mean((rows + 1) / (12 * counts * (rows - counts))) / max(len(counts) - 1, 1))
+    found = Mean.of(scores["ranking"] - 0.5, structure)
+    return replace(found, standard_error=max(found.standard_error, float(by_chance)))
 
 
 def baseline_findings(history: History, splits: Splits, baseline: Baseline) -> Iterator[Diagnosed]:
@@ -43,16 +76,15 @@ def baseline_findings(history: History, splits: Splits, baseline: Baseline) -> I
     )
     if baseline.beaten is None:
         message = f"{len(splits.real)} rows cannot show whether the model beats its baseline: {told}"
-        yield history.finding(
-            "no_better_than_baseline", "caution", None, message, "Hold out a few hundred rows."
-        )
+        yield history.finding("no_better_than_baseline", "caution", None, message, "Hold out more rows.")
         return
-    guesses = " ".join(f"{each.about.capitalize()}: {each.assumed}" for each in noted(Assumption))
     remedy = (
         "Check first that the inputs reach the model as they did in training, then the labels and the "
         "learning rate."
     )
+    if guesses := " ".join(each.assumed for each in noted(Assumption)):
+        remedy += f" This was assumed: {guesses}"
     message = f"No checkpoint clearly beats the baseline: {told}"
-    yield history.finding(
-        "no_better_than_baseline", "problem", None, message, f"{remedy} This was assumed. {guesses}"
-    )
+    if best > baseline.score if metric.is_share else best < baseline.score:
+        message += " That difference may be luck, or is too small to count."
+    yield history.finding("no_better_than_baseline", "problem", None, message, remedy)

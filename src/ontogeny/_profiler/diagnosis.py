@@ -11,17 +11,20 @@ _FIRST = ("no_better_than_baseline", "instability", "forgetting")
 _LAST = ("still_improving",)
 CODES = (*_FIRST, *(code for question in QUESTIONS for code in question.codes), *_LAST)
 """Within a severity, in this order."""
+_MOOT = {"no_better_than_baseline": ("overfitting",), "instability": ("still_improving",)}
+"""What a problem makes pointless to say of its run."""
 
 
 def ranked(findings: Iterable[Diagnosed]) -> list[Diagnosed]:
-    """Each run's worst for a code and a subject. A model that has learned nothing has nothing to overfit."""
+    """Each run's worst for a code and a subject."""
     ordered = sorted(
         findings, key=lambda each: (get_args(Severity).index(each.severity), CODES.index(each.code))
     )
-    useless = {each.run for each in ordered if (each.code, each.severity) == (_FIRST[0], "problem")}
+    problems = [each for each in ordered if each.severity == "problem"]
+    moot = {(each.run, code) for each in problems for code in _MOOT.get(each.code, ())}
     firsts: dict[tuple[str, str, str], Diagnosed] = {}
     for each in ordered:
-        if not (each.run in useless and each.code == "overfitting"):
+        if (each.run, each.code) not in moot:
             firsts.setdefault((each.run, each.code, each.subject), each)
     return list(firsts.values())
 

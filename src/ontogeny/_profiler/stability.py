@@ -6,6 +6,7 @@ import numpy as np
 
 from ontogeny._questions.history import REAL, SEEN, History
 from ontogeny._schema.profile import CheckpointResult, Diagnosed
+from ontogeny._stats.course import WOBBLES, Course
 from ontogeny._stats.metrics import LOSS
 from ontogeny._tasks.base import Splits
 from ontogeny._views.words import change, step
@@ -37,42 +38,57 @@ def non_finite_findings(name: str, checkpoints: Sequence[CheckpointResult]) -> I
 
 
 def instability_findings(history: History, splits: Splits) -> Iterator[Diagnosed]:
-    """A jump in both the metric and the loss, once the model has learned something to lose."""
+    """Sizes are parts of the gain over the baseline: a model must have learned something to lose it."""
     metric, course = splits.metric, history.course(REAL, splits.metric, splits.structure)
-    losses, levels = history.course(REAL, LOSS, splits.structure), course.levels
-    gains = splits.structure.mean(metric.badness(splits.baseline.scores)) - levels
-    spikes = []
-    for index in course.jumps(max(splits.size(metric, levels.min()), _SPIKE * gains.max())):
-        before = index - 1
-        if gains[before] < max(_BREAKDOWN * gains.max(), 0) or not losses.rises(before, index):
-            continue
-        told = f"at step {step(history.steps[index])}: {change(metric, course, before, index)}"
-        if (
-            levels[index:].min() < (levels[before] + levels[index]) / 2
-            and levels[-1] - levels[before] < _BREAKDOWN * gains.max()
-        ):
-            spikes.append((levels[index] - levels[before], index, told))
-        elif levels[-1] - levels[before] >= _BREAKDOWN * gains.max() and _hit_training_rows(
-            history, splits, index, gains
-        ):
-            yield history.finding(
-                "instability", "problem", index, f"Training broke down {told}, and never recovered.", _CALMER
-            )
-            return
-    if spikes:
-        _, index, told = max(spikes)
-        more = f" There are {len(spikes)} such spikes." * (len(spikes) > 1)
-        yield history.finding(
-            "instability", "caution", index, f"There is a spike {told}, and then recovered.{more}", _CALMER
+    gains = splits.structure.mean(metric.badness(splits.baseline.scores)) - course.levels
+    size = splits.size(metric, course.levels.min())
+    if gains.max() <= size:
+        return
+    if (index := _breakdown(history, splits, course, gains, size)) is not None:
+        message = (
+            f"Training broke down between steps {step(history.steps[index - 1])} and "
+            f"{step(history.steps[index])}, and never recovered: {change(metric, course, index - 1)}."
         )
+        yield history.finding("instability", "problem", index, message, _CALMER)
+    elif spikes := _spikes(history, splits, course, gains, size):
+        index = max(spikes, key=lambda each: gains[each - 1] - gains[each])
+        message = (
+            f"There is a spike at step {step(history.steps[index])}: "
+            f"{change(metric, course, index - 1, index)}, and then recovered."
+        )
+        more = f" It is the worst of {len(spikes)}." * (len(spikes) > 1)
+        yield history.finding("instability", "caution", index, message + more, _CALMER)
 
 
-def _hit_training_rows(history: History, splits: Splits, index: int, gains: np.ndarray) -> bool:
-    """Overfitting spares them. Where they are not known, only the loss of all gain tells the two apart."""
+def _breakdown(
+    history: History, splits: Splits, course: Course, gains: np.ndarray, size: float
+) -> int | None:
+    """The checkpoint from which much of the gain is lost for good."""
+    best, gain = course.best(), gains.max()
+    if not course.rises(best, -1, least := max(size, _BREAKDOWN * gain), len(history)):
+        return None
+    index = int(np.flatnonzero(gain - gains <= least)[-1]) + 1
+    sudden, total = gains[index - 1] - gains[index] > least, gains[-1] <= size
     if splits.seen is None:
-        return bool(gains[-1] <= 0)
-    trained = history.course(SEEN, LOSS, splits.seen.structure)
-    return trained.rises(index - 1, index, splits.size(LOSS, trained.levels[index - 1]))
+        # Overfitting spares the training rows. Without them, only a sudden loss of all gain tells.
+        return index if sudden and total else None
+    # A run that has diverged wobbles wildly, so a loss of half the gain needs no such test.
+    beyond_noise = gain - gains[-1] > min(gain / 2, WOBBLES * course.wobble(without=index))
+    trained = history.course(SEEN, splits.metric, splits.seen.structure)
+    hit_training = trained.rises(trained.best(), -1, least)
+    return index if (sudden or total) and beyond_noise and hit_training else None
+
+
+def _spikes(history: History, splits: Splits, course: Course, gains: np.ndarray, size: float) -> list[int]:
+    """Jumps in both the metric and the loss, of which a later checkpoint takes back half or more."""
+    losses = history.course(REAL, LOSS, splits.structure)
+    return [
+        index
+        for index in course.jumps(max(size, _SPIKE * gains.max()))
+        if gains[index - 1] > _BREAKDOWN * gains.max()
+        and gains[index:].max() > (gains[index - 1] + gains[index]) / 2
+        and losses.rises(index - 1, index)
+    ]
 
 
 def improvement_findings(history: History, splits: Splits) -> Iterator[Diagnosed]:
@@ -82,10 +98,8 @@ def improvement_findings(history: History, splits: Splits) -> Iterator[Diagnosed
     if not len(earlier) or not splits.has_test or history.kept != len(history) - 1:
         return
     for metric in (splits.metric, LOSS):
-        course = history.course(REAL, metric, splits.structure)
-        if course.rises(
-            -1, start := earlier[-1], max(0.2 * splits.size(metric, course.levels[-1]), course.wobble())
-        ):
+        course, start = history.course(REAL, metric, splits.structure), earlier[-1]
+        if course.rises(-1, start, max(0.2 * splits.size(metric, course.levels[-1]), course.wobble())):
             message = (
                 f"The run was still improving: since step {step(history.steps[start])} "
                 f"{change(metric, course, start)}."

@@ -37,6 +37,11 @@ class Course:
         means = [self.structure.mean(each, rows) for each in self.values]
         return len(means) - 1 - int(np.argmin(means[::-1]))
 
+    def ties(self, size: float) -> list[int]:
+        """Those that are not clearly worse than the best by a tenth of `size`. The best may be so by luck."""
+        best, count = self.best(), len(self.values)
+        return [index for index in range(count) if not self.rises(best, index, size / 10, count - 1)]
+
     def wobble(self, without: int | None = None) -> float:
         """The optimiser's own noise, which is real on every row and means nothing.
 

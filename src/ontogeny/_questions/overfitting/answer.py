@@ -8,11 +8,12 @@ import polars as pl
 
 from ontogeny._questions.history import NO_TEST, REAL, SEEN, Answered, History
 from ontogeny._questions.overfitting.findings import findings
+from ontogeny._questions.overfitting.objective import objective_differs
 from ontogeny._questions.overfitting.schema import OverfittingAnswer
 from ontogeny._questions.overfitting.suspects import learning_curves, suspects_of
 from ontogeny._stats.course import Course
 from ontogeny._stats.intervals import Mean
-from ontogeny._stats.metrics import ACCURACY, LOSS
+from ontogeny._stats.metrics import ACCURACY
 
 if TYPE_CHECKING:
     from ontogeny._questions.overfitting.measure import OverfittingPlan
@@ -61,10 +62,12 @@ def answer(history: History, plan: "OverfittingPlan") -> Answered:
         "tempered_loss": history.means(tempered, splits.structure),
         "signal_to_noise": plan.signal_to_noise,
     }
-    differs = _objective_differs(history, plan, unit)
+    softened = bool(costs and scales) and float(scales[-1]) < 1
+    mended = softened and costs["tempered"].mean.value < costs["loss"].mean.value / 5
+    differs = objective_differs(history, plan, overconfident=mended)
     judged = ["metric"] if "metric" in costs else ["error"]
     if not differs and not ("metric" in costs and _gained(history, splits, costs["tempered"].index)):
-        judged.insert(0, "tempered")
+        judged.insert("metric" in costs, "tempered")
     by = (
         Course(tempered_or_plain, splits.structure)
         if "tempered" in judged
@@ -83,16 +86,6 @@ def files(history: History, plan: "OverfittingPlan") -> dict[str, pl.DataFrame]:
     ids = list(map(plan.seen.id_of, range(len(plan.seen))))
     examples = pl.DataFrame(learning_curves(history, plan.seen) | {"id": ids}).sort("row")
     return {"examples": examples.with_columns(pl.col("^fitted_at$").replace(-1, None))}
-
-
-def _objective_differs(history: History, plan: "OverfittingPlan", unit: float) -> bool:
-    """Class weights, label smoothing or a robust loss raise the plain loss even on training rows."""
-    losses = history.course(SEEN, LOSS, plan.seen.structure)
-    lowest = losses.best()
-    if not losses.rises(lowest, -1, max(0.05 * losses.levels[lowest], 0.005 * unit), len(history)):
-        return False
-    other = [-each for each in history[SEEN, "ranking"]] or history[SEEN, "error"]
-    return not Course(other, plan.seen.structure).rises(lowest, -1)
 
 
 def _gained(history: History, splits: "Splits", since: int) -> bool:

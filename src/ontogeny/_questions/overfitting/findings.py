@@ -7,50 +7,74 @@ from ontogeny._questions.history import REAL, SEEN, History
 from ontogeny._questions.overfitting.schema import OverfittingAnswer
 from ontogeny._runtime.notes import warn
 from ontogeny._schema.profile import Diagnosed
-from ontogeny._stats.course import WOBBLES
+from ontogeny._stats.course import WOBBLES, Course
 from ontogeny._stats.metrics import LOSS
 from ontogeny._views.words import change, step
 
 if TYPE_CHECKING:
     from ontogeny._questions.overfitting.measure import OverfittingPlan
 
-_REMEDY = "Use the recommended checkpoint. Next time stop earlier, regularise more, or add data."
+_NEXT_TIME = "Next time stop earlier, regularise more, or add data."
 
 
 def findings(history: History, plan: "OverfittingPlan", answer: OverfittingAnswer) -> Iterator[Diagnosed]:
-    splits = plan.splits
-    losses, trained = (
-        history.course(REAL, LOSS, splits.structure),
-        history.course(SEEN, LOSS, plan.seen.structure),
-    )
+    """Each names the checkpoint that `keep` does, if that is not the last."""
+    splits, metric = plan.splits, plan.splits.metric
     if answer.objective_differs:
         message = (
-            f"{history.name}: the loss on the training rows rose while the model got no worse, so it was "
-            "trained on another objective, such as one with class weights."
+            f"{history.name}: training seems to have lowered another objective than the plain loss, such as "
+            "one with class weights. A high or rising loss is then no sign of overfitting."
         )
-        warn("objective_differs", f"{message} That rise is not overfitting.")
-    if answer.verdict == "overconfident":
-        best = losses.best()
-        message = (
-            f"The model grew overconfident after step {step(history.steps[best])}: "
-            f"{change(LOSS, losses, best)}, though its choices are no worse."
-        )
-        remedy = (
-            f"If you use its probabilities, divide the last checkpoint's logits by {answer.temperature:.2f}."
-        )
-        yield history.finding("overfitting", "caution", best, message, remedy)
-    if answer.verdict != "harmful":
+        warn("objective_differs", message)
+    scores = history.course(REAL, metric, splits.structure)
+    worse = len(history) - 1 not in scores.ties(splits.size(metric, scores.levels.min()))
+    if answer.verdict in ("none", "harmless") or (answer.verdict is None and not worse):
         return
-    best = history.steps.index(answer.best_step)
-    if not answer.objective_differs and trained.rises(best, -1):
+    if answer.verdict == "overconfident" and (metric is LOSS or not worse):
+        yield _overconfidence(history, plan, answer, keeps_last=not worse)
+        return
+    since = scores.best() if worse else history.steps.index(answer.best_step)
+    trained = history.course(SEEN, metric if answer.objective_differs else LOSS, plan.seen.structure)
+    if trained.levels[-1] > trained.levels[since]:
         return  # What is worse on the training rows too was not overfitted.
-    scores = history.course(REAL, splits.metric, splits.structure)
-    in_metric = scores.rises(best, -1)
-    metric, course = (splits.metric, scores) if in_metric else (LOSS, losses)
-    rise, size = course.levels[-1] - course.levels[best], splits.size(metric, course.levels[best])
-    harmful = rise > max(size, WOBBLES * course.wobble()) and scores.levels[-1] > scores.levels[best]
+    if worse or scores.rises(since, -1) or not splits.task.classifies:
+        yield _harm(history, plan, scores, since, confirmed=answer.verdict == "harmful")
+    else:
+        at = step(history.steps[since])
+        message = (
+            f"Overfitting set in after step {at}, though the {metric.title} is not clearly worse: "
+            f"{change(LOSS, history.course(REAL, LOSS, splits.structure), since)}."
+        )
+        remedy = f"If you use its probabilities, take the checkpoint of step {at}. {_NEXT_TIME}"
+        yield history.finding("overfitting", "caution", since, message, remedy)
+
+
+def _harm(
+    history: History, plan: "OverfittingPlan", scores: Course, since: int, *, confirmed: bool
+) -> Diagnosed:
+    metric, at = plan.splits.metric, step(history.steps[since])
+    trained = history.course(SEEN, metric, plan.seen.structure)
+    size = plan.splits.size(metric, scores.levels[since])
+    # The optimiser's noise hits the training rows too, so it is ruled out where they clearly gained.
+    least = size if trained.rises(-1, since, size) else max(size, WOBBLES * scores.wobble())
+    harmful = confirmed and scores.rises(since, -1, least)
     message = (
-        f"Overfitting {'did harm' if harmful else 'set in'} after step {step(answer.best_step)}: "
-        f"{change(metric, course, best)}, while the training loss did not rise."
+        f"Overfitting {'did harm' if harmful else 'set in'} after step {at}: "
+        f"{change(metric, scores, since)}, while {change(metric, trained, since, subject='the training')}."
     )
-    yield history.finding("overfitting", "problem" if harmful else "caution", best, message, _REMEDY)
+    remedy = f"For this task, use the checkpoint of step {at}. {_NEXT_TIME}"
+    return history.finding("overfitting", "problem" if harmful else "caution", since, message, remedy)
+
+
+def _overconfidence(
+    history: History, plan: "OverfittingPlan", answer: OverfittingAnswer, *, keeps_last: bool
+) -> Diagnosed:
+    losses = history.course(REAL, LOSS, plan.splits.structure)
+    at = step(history.steps[best := losses.best()])
+    message = (
+        f"The model grew overconfident after step {at}: {change(LOSS, losses, best)}, though its choices are "
+        "not clearly worse."
+    )
+    start = "If you use its probabilities," if keeps_last else f"Use the checkpoint of step {at}, or"
+    remedy = f"{start} divide the last checkpoint's logits by {answer.temperature:.2f}."
+    return history.finding("overfitting", "caution", best, message, remedy)

@@ -29,7 +29,7 @@ class OverfittingAnswer(Answer):
     metric_cost: Estimate | None = None
     """In the metric of `keep`, where that is not the accuracy or the loss. Above 0 is worse."""
     objective_differs: bool = False
-    """Whether the training loss rose while the model got no worse: training lowered something else."""
+    """Whether the training rows show that training lowered something other than the measured loss."""
     temperature: float | None = None
     tempered_loss: Series = ()
     rows_needed: int | None = None

@@ -31,42 +31,53 @@ _SUSPECT: dict[str, type] = {
 
 
 def sentences(result: Profile) -> list[str]:
-    answer, task = result.runs[0].overfitting, result.task
+    run = result.runs[0]
+    answer = run.overfitting
     if answer.verdict is None:
         return [] if answer.status == "skipped" else cannot_tell(answer, "whether overfitting did harm")
-    if answer.objective_differs and answer.verdict != "harmful":
-        return [
-            "The loss rose on training rows too, since training lowered another objective. That is not "
-            "overfitting."
-        ]
-    # A run can also get worse without any gap, as when it diverges.
-    culprit = "Overfitting" if answer.gap and answer.gap.interval[0] > 0 else "Training"
+    if answer.verdict == "harmful":
+        trained = {each.step: each.train_loss or 0 for each in run.checkpoints if each.status == "ok"}
+        harm = f"going on past step {step(answer.best_step)} {_harm(answer, result.task)}"
+        if run.keep and run.keep.step != answer.best_step:
+            harm = f"against step {step(answer.best_step)}, which half of the held-out rows chose, going on "
+            harm += _harm(answer, result.task)
+        if list(trained.values())[-1] > trained[answer.best_step] and not answer.objective_differs:
+            return [f"Training did harm: {harm}. The training loss rose too, so that is not overfitting."]
+        return [f"Overfitting did harm: {harm}."]
+    if run.keep and not run.keep.usable:
+        return ["A model that has learned nothing has nothing to lose by overfitting."]
+    if answer.objective_differs:
+        return ["Training lowered another objective, so a high or rising loss is no sign of overfitting."]
+    last = [each.step for each in run.checkpoints if each.status == "ok"][-1]
+    is_best = not (run.keep and run.keep.ties) or last in run.keep.ties
     return [
         {
             "none": "The model has not overfitted: training and held-out loss are close.",
             "harmless": (
                 "Overfitting is harmless: training loss is clearly lower than held-out "
                 "loss, but no earlier checkpoint is better."
+                if is_best
+                else "Training loss is clearly lower than held-out loss, but that did no harm that is clear."
             ),
             "overconfident": (
-                "The model became overconfident but no worse: dividing its logits by "
+                f"The model became overconfident{' but no worse' * is_best}: dividing its logits by "
                 f"{number(answer.temperature)} mends its held-out loss."
-            ),
-            "harmful": (
-                f"{culprit} did harm: going on past step {step(answer.best_step)} {_harm(answer, task)}."
             ),
         }[answer.verdict]
     ]
 
 
 def _harm(answer: OverfittingAnswer, task: str | None) -> str:
-    if task == "regression":
-        return f"raised the squared error by {estimate(answer.tempered_cost)}"
+    """The cost by which `best_step` was chosen: the others may be against other checkpoints."""
     if answer.metric_cost and answer.metric_cost.interval[0] > 0:
         return f"lowered its score by {in_percent(answer.metric_cost, ' points')}"
-    if answer.error_cost and answer.error_cost.interval[0] > 0 and not answer.metric_cost:
-        return f"raised the error rate by {in_percent(answer.error_cost, ' points')}"
-    return f"raised the loss by {estimate(answer.tempered_cost)} nats, even at the best temperature"
+    in_loss = answer.tempered_cost and answer.tempered_cost.interval[0] > 0 and not answer.objective_differs
+    if task == "regression":
+        kind, cost = ("squared", answer.tempered_cost) if in_loss else ("absolute", answer.error_cost)
+        return f"raised the {kind} error by {estimate(cost)}"
+    if in_loss:
+        return f"raised the loss by {estimate(answer.tempered_cost)} nats, even at the best temperature"
+    return f"raised the error rate by {in_percent(answer.error_cost, ' points')}"
 
 
 def sections(result: Profile) -> list[Section]:

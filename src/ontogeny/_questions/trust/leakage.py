@@ -12,7 +12,7 @@ from ontogeny._schema.profile import Diagnosed
 from ontogeny._stats.course import is_clear
 from ontogeny._stats.intervals import FEWEST_ROWS, Mean
 from ontogeny._stats.metrics import LOSS, RowScores
-from ontogeny._views.words import score
+from ontogeny._views.words import score, step
 
 if TYPE_CHECKING:
     from ontogeny._tasks.base import Splits
@@ -48,11 +48,11 @@ def leakage(history: History, splits: "Splits", overlap: Overlap) -> Iterator[Di
         told = f"{leaked.sum():,} of the {len(leaked):,} held-out rows {how}"
         if (~leaked).sum() >= FEWEST_ROWS:
             flattered, effect = _effect(history.measured[history.kept][REAL], splits, leaked)
+            at = f", at step {step(history.steps[history.kept])}," * (len(history) > 1)
+            effect = f"Without them{at} {effect}."
         elif leaked is overlap.near and overlap.natural > 0.5:
-            flattered, effect = (
-                False,
-                "Training rows repeat each other too, so the inputs may just take few values.",
-            )
+            flattered = False
+            effect = "Training rows repeat each other too, so the inputs may just take few values."
         else:
             flattered, effect = True, "So the score says next to nothing about new data."
         yield history.finding(
@@ -70,10 +70,7 @@ def _effect(scores: RowScores, splits: "Splits", leaked: np.ndarray) -> tuple[bo
         advantage = Mean.of(values[~leaked], structure[~leaked]).minus(
             Mean.of(values[leaked], structure[leaked])
         )
-        told.append(
-            f"Without them the {metric.title} is {score(metric, rest.value)}, not "
-            f"{score(metric, whole.value)}."
-        )
+        told.append(f"the {metric.title} is {score(metric, rest.value)}, not {score(metric, whole.value)}")
         if is_clear(advantage) and abs(rest.value - whole.value) > splits.size(metric, whole.value):
             return True, told[-1]
     return False, told[0]

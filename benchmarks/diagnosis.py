@@ -1,0 +1,118 @@
+"""The ward: how often the diagnosis names a planted illness, and how often it faults a healthy run.
+
+python -m benchmarks.diagnosis --seeds 100 119 --log ward.jsonl
+
+Each finished run is a line of the log, and is not made again. After a change to the rules, use a new log.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+import ontogeny
+from benchmarks.ward.cases import ILLNESSES, TWINS
+from ontogeny._questions.registry import QUESTIONS
+
+WITHOUT_CLONES = [each.name for each in QUESTIONS if each.name != "order"]
+
+
+def admitted(plant, seed):
+    return plant(seed, np.random.default_rng([seed, zlib.crc32(plant.__name__.encode())]))
+
+
+def profiled(case):
+    problem, data = case.run.problem, {}
+    for side, name in enumerate(("train", "test")):
+        x, y = getattr(problem, name)
+        more = {column: values[side] for column, values in problem.columns.items()}
+        data[name] = x if problem.metric == "loss" else {"x": x, "y": y, **more}
+    with tempfile.TemporaryDirectory() as folder:
+        recorder, model = ontogeny.Recorder(folder), problem.build()
+        for step, state in case.run.states.items():
+            model.load_state_dict(state)
+            recorder.record(model, step, force=True)
+        return ontogeny.profile(
+            folder, model=problem.build, **data, **case.options, only=WITHOUT_CLONES, progress=False
+        )
+
+
+def examined(plant, seed):
+    start, case = time.process_time(), admitted(plant, seed)
+    diagnosis = profiled(case).diagnosis if case.confirmed else ()
+    return {
+        "name": plant.__name__,
+        "seed": seed,
+        "form": f"{case.run.problem.name}, {case.form}",
+        "confirmed": bool(case.confirmed),
+        "expected": [plant.__name__, case.subject, case.severity],
+        "found": [[each.code, each.subject, each.severity] for each in diagnosis],
+        "messages": [each.message for each in diagnosis],
+        "seconds": time.process_time() - start,
+    }
+
+
+def is_named(line):
+    return line["expected"][:2] in [each[:2] for each in line["found"]]
+
+
+def is_graded(line):
+    return line["expected"] in line["found"]
+
+
+def has(severity):
+    return lambda line: any(each[2] == severity for each in line["found"])
+
+
+def print_table(title, groups, columns):
+    print(f"\n| {title} | Runs | Not confirmed | {' | '.join(columns)} |\n{'|---' * (3 + len(columns))}|")
+    for name, lines in groups.items():
+        sound = [each for each in lines if each["confirmed"]]
+        counts = [sum(map(test, sound)) for test in columns.values()]
+        cells = [f"{count} ({count / max(len(sound), 1):.0%})" for count in counts]
+        print(f"| {name} | {len(sound)} | {len(lines) - len(sound)} | {' | '.join(cells)} |")
+
+
+def print_results(lines):
+    ill, well = (
+        {plant.__name__: [each for each in lines if each["name"] == plant.__name__] for plant in plants}
+        for plants in (ILLNESSES, TWINS)
+    )
+    print_table("Illness", ill, {"Named": is_named, "With the right severity": is_graded})
+    well["all"] = [each for each in lines if each["name"] in well]
+    print_table("Healthy twin", well, {"Any `problem`": has("problem"), "Any `caution`": has("caution")})
+    print(f"\n{sum(each['seconds'] for each in lines):.0f} s of CPU.")
+    for line in lines:
+        where = f"{line['name']}, seed {line['seed']} ({line['form']})"
+        if not line["confirmed"]:
+            print(f"Not confirmed: {where}")
+        elif not is_graded(line) if line["name"] in ill else has("problem")(line):
+            print(f"Wrong: {where}: {' '.join(line['messages']) or 'nothing was found.'}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--seeds", nargs=2, type=int, default=(0, 19), metavar=("FIRST", "LAST"))
+    parser.add_argument("--log", type=Path, default=Path("ward.jsonl"))
+    options = parser.parse_args()
+    options.log.touch()
+    # What follows the last line break is a line that was cut off.
+    whole = options.log.read_text().split("\n")[:-1]
+    options.log.write_text("".join(f"{line}\n" for line in whole))
+    done = {(line["name"], line["seed"]): line for line in map(json.loads, whole)}
+    first, last = options.seeds
+    wanted = [(plant, seed) for seed in range(first, last + 1) for plant in (*ILLNESSES, *TWINS)]
+    with options.log.open("a") as log:
+        for plant, seed in wanted:
+            if (plant.__name__, seed) not in done:
+                done[plant.__name__, seed] = line = examined(plant, seed)
+                print(json.dumps(line), file=log, flush=True)
+    print_results([done[plant.__name__, seed] for plant, seed in wanted])
+
+
+if __name__ == "__main__":
+    main()

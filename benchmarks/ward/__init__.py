@@ -1,0 +1,1 @@
+"""Small runs with a known illness, and healthy twins. Nothing here imports Ontogeny."""
