@@ -32,6 +32,8 @@ class Overlap:
     grouped: Bool[np.ndarray, " rows"] | None = None
     natural: float = 0.0
     """The share of training rows that repeat other training rows, where nearly all held-out rows do."""
+    stock: float = 0.0
+    """The share of the copied held-out rows that recur among the held-out rows, as boilerplate does."""
 
 
 def leakage(history: History, splits: "Splits", overlap: Overlap) -> Iterator[Diagnosed]:
@@ -50,6 +52,9 @@ def leakage(history: History, splits: "Splits", overlap: Overlap) -> Iterator[Di
             flattered, effect = _effect(history.measured[history.kept][REAL], splits, leaked)
             at = f", at step {step(history.steps[history.kept])}," * (len(history) > 1)
             effect = f"Without them{at} {effect}."
+            if leaked is overlap.near and overlap.stock > 0.5:
+                flattered = False
+                effect += " Most recur among the held-out rows too, as boilerplate would in new data."
         elif leaked is overlap.near and overlap.natural > 0.5:
             flattered = False
             effect = "Training rows repeat each other too, so the inputs may just take few values."

@@ -90,11 +90,17 @@ def _token_overlap(splits: CorpusSplits, cache: Cache) -> tuple[Overlap, Int[np.
         with stage("Searching the training data", 2) as advance:
             exact, near = copied_rows(rows, source)
             advance(1)
-            return {"exact": exact, "near": near, "contexts": seen_contexts(rows, source)}
+            asked = rows[::2][near[::2]]
+            stock = copied_rows(asked, rows[1::2])[1].mean() if len(asked) and len(rows) > 1 else 0.0
+            contexts = seen_contexts(rows, source)
+            return {"exact": exact, "near": near, "stock": np.array(stock), "contexts": contexts}
 
     found = cache.fetch("overlaps", key_of(rows, np.asarray(source)), compute)
     whole = not splits.source.sampled and ids.size <= MOST_SEARCHED_TOKENS
-    return Overlap(ids.size // rows.shape[1], found["exact"], found["near"], whole), found["contexts"]
+    overlap = Overlap(
+        ids.size // rows.shape[1], found["exact"], found["near"], whole, stock=float(found["stock"])
+    )
+    return overlap, found["contexts"]
 
 
 def _record_overlap(splits: RowSplits) -> Overlap | None:
@@ -105,9 +111,9 @@ def _record_overlap(splits: RowSplits) -> Overlap | None:
     by_row = dict(zip(test.rows.tolist(), test.digests(), strict=True))
     copied = np.array([by_row[row] in train.copies for row in splits.real.rows.tolist()])
     natural = 1 - len(train.copies) / train.copies.total()
-    return Overlap(
-        train.copies.total(), copied, copied, True, _leaked_groups(splits.train, splits.real), natural
-    )
+    recurring = [test.copies[digest] > 1 for digest in by_row.values() if digest in train.copies]
+    groups, stock = _leaked_groups(splits.train, splits.real), sum(recurring) / max(len(recurring), 1)
+    return Overlap(train.copies.total(), copied, copied, True, groups, natural, stock)
 
 
 def _leaked_groups(train: Examples, real: Examples) -> np.ndarray | None:
