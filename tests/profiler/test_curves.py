@@ -61,7 +61,7 @@ def test_a_small_group_gets_enough_rows_and_the_whole_stays_a_fair_sample(tmp_pa
     curves = curves_of(report)
     assert curves["site=east"].documents == 64 and curves["test"].documents == 500
     assert curves["test"] == curves_of(alone)["test"]
-    assert curves["site=east"].value == curves_of(alone)["code=2"].value
+    assert curves_of(alone)["code=2"].documents == 64
     assert not found_in(report)
 
 

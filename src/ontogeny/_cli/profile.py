@@ -35,6 +35,12 @@ def profile(
     forward: Annotated[
         str | None, option("FILE.py:FUNCTION", "Takes the model and a batch, and returns the logits.")
     ] = None,
+    probes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--probe", metavar="FILE.py:FUNCTION", help="Your own curve: takes the model, returns numbers."
+        ),
+    ] = None,
     task: Annotated[
         str | None,
         option(
@@ -44,7 +50,8 @@ def profile(
         ),
     ] = None,
     only: Annotated[
-        str | None, option("Q,Q,..", "Of order, overfitting, features and trust. [default: all]")
+        str | None,
+        option("Q,Q,..", "Of order, timeline, context, overfitting, features and trust. [default: all]"),
     ] = None,
     fail_on: Annotated[
         str | None, option("problem|CODE,..", "Exit with status 3 if the diagnosis holds one.")

@@ -1,31 +1,19 @@
 """Each watched set of targets, followed through a run."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from ontogeny._profiler.scored import Scored
 from ontogeny._profiler.watchlist import Selection, Watched, Watchlist
 from ontogeny._questions.history import REAL, History
 from ontogeny._runtime.cache import Arrays
 from ontogeny._schema.profile import Curve
-from ontogeny._stats.course import Course
 from ontogeny._stats.metrics import ACCURACY, AVERAGE_PRECISION, LOSS, Metric
 from ontogeny._stats.structure import Structure, ranks
 from ontogeny._tasks.base import Splits
-
-RECALL = Metric("recall", "recall", lambda rows: rows["recall"])
-
-
-@dataclass(frozen=True)
-class Scored:
-    """Some rows' scores at each checkpoint."""
-
-    checkpoints: list[Arrays]
-    structure: Structure
-
-    def course(self, metric: Metric) -> Course:
-        return Course([metric.badness(each) for each in self.checkpoints], self.structure)
 
 
 @dataclass(frozen=True)
@@ -47,7 +35,7 @@ class Followed:
             train_value=history.means(list(map(metric.values, trained.checkpoints)), trained.structure)
             if trained
             else (),
-            baseline=metric.mean(self.baseline, structure).value,
+            baseline=None if self.watched.family == "probe" else metric.mean(self.baseline, structure).value,
             documents=means[0].rows if structure.groups is None else structure.groups.max() + 1,
         )
 
@@ -55,23 +43,29 @@ class Followed:
 def follow(history: History, splits: Splits, watchlist: Watchlist) -> list[Followed]:
     followed = []
     for watched in watchlist.curves:
-        held_out = _scored(history.measured, watched.held_out, watched.label, splits, watchlist)
-        guessed = _scored([watchlist.baselines], watched.held_out, watched.label, splits, watchlist)
-        assert held_out and guessed
-        metric = splits.metric if watched.label is None else RECALL
+        scored = partial(_scored, watched.narrow, splits, watchlist)
+        held_out, guessed = (
+            scored(each, watched.held_out) for each in (history.measured, [watchlist.baselines])
+        )
+        if held_out is None or guessed is None:
+            continue
+        metric = watched.metric or splits.metric
         if metric is AVERAGE_PRECISION and len(set(held_out.checkpoints[0]["positive"])) < 2:
             metric = ACCURACY
-        trained = _scored(history.measured, watched.trained, watched.label, splits, watchlist)
-        followed.append(Followed(watched, metric, held_out, trained, guessed.checkpoints[0]))
+        followed.append(
+            Followed(
+                watched, metric, held_out, scored(history.measured, watched.trained), guessed.checkpoints[0]
+            )
+        )
     return followed
 
 
 def _scored(
-    measured: Sequence[Mapping[str, Arrays]],
-    selection: Selection,
-    label: int | None,
+    narrow: Callable[[Scored], Scored | None],
     splits: Splits,
     watchlist: Watchlist,
+    measured: Sequence[Mapping[str, Arrays]],
+    selection: Selection,
 ) -> Scored | None:
     if not selection:
         return None
@@ -88,29 +82,4 @@ def _scored(
         None if times is None else ranks(times),
         rows.get("weights"),
     )
-    scored = Scored(list(map(joined, measured)), structure)
-    return scored if label is None else _recalled(scored, label)
-
-
-def _recalled(scored: Scored, label: int) -> Scored | None:
-    """The rows that have the class, each weighed by how often."""
-    counts = class_counts(scored.checkpoints[0], label)[0]
-    if not (rows := counts > 0).any():
-        return None
-    checkpoints = [
-        {"loss": each["loss"][rows], "recall": class_counts(each, label)[1][rows] / counts[rows]}
-        for each in scored.checkpoints
-    ]
-    return Scored(
-        checkpoints, replace(scored.structure[rows], weights=counts[rows] if counts.max() > 1 else None)
-    )
-
-
-def class_counts(scores: Arrays, label: int) -> list[np.ndarray]:
-    """For each row: its targets of the class, those that were predicted, and all its predictions of it."""
-    if "class_counts" in scores:
-        return [
-            scores[name][:, label].astype(float) for name in ("class_counts", "class_hits", "class_called")
-        ]
-    has, called = scores["target"] == label, scores["predicted"] == label
-    return [each.astype(float) for each in (has, has & called, called)]
+    return narrow(Scored(list(map(joined, measured)), structure))

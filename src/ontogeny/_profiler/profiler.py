@@ -12,7 +12,9 @@ from ontogeny._models.survey import code_of, first_predictor
 from ontogeny._profiler.baseline import baseline_findings, judge_baseline
 from ontogeny._profiler.checks import check_base, warn_of_run, with_dependence
 from ontogeny._profiler.curves import follow
+from ontogeny._profiler.events import find_events
 from ontogeny._profiler.keep import recommend
+from ontogeny._profiler.probes import follow_probe
 from ontogeny._profiler.schema import AnsweredRun
 from ontogeny._profiler.scored_run import ScoredRun
 from ontogeny._profiler.scoring import Scorer
@@ -20,7 +22,7 @@ from ontogeny._profiler.stability import improvement_findings, instability_findi
 from ontogeny._profiler.watchlist import Watchlist
 from ontogeny._profiler.worsening import worsening_findings
 from ontogeny._questions.history import CHECK, REAL, SEEN, Answered, Quantity
-from ontogeny._questions.measurement import Check, Scores
+from ontogeny._questions.measurement import Check, Measurement, Scores
 from ontogeny._questions.plan import NotApplicableError, Plan, Request
 from ontogeny._questions.registry import QUESTIONS, Question
 from ontogeny._runtime.device import private_randomness
@@ -65,7 +67,9 @@ class Profiler:
         data: DataOptions,
         options: Asking,
         only: list[str] | None,
+        probes: dict[str, Measurement],
     ) -> None:
+        self.probes = probes
         self.loader, self.cache, self.codes = loader, sources.cache, dict[Run, str]()
         self.plans: dict[Question, Plan] = {}
         self.skipped = dict.fromkeys(options, _NOT_ASKED)
@@ -119,6 +123,7 @@ class Profiler:
         for name, examples in self.watchlist.sets.items():
             reusable = saves and (name == REAL or (name == SEEN and examples.kind != "tokens"))
             yield "", Request(name, Scores(Pass(task, examples, reusable=reusable), task.kept_scores))
+        yield from (("", Request(*each)) for each in (self.watchlist.measurements | self.probes).items())
         for question, plan in self.plans.items():
             yield from ((question.name, Request(*each)) for each in plan.measurements(self.cache).items())
 
@@ -139,6 +144,8 @@ class Profiler:
         for question, why in self.skipped.items():
             fields[question.name] = dict(zip(("status", "reason", "remedy"), ("skipped", *why), strict=False))
         followed = follow(history, splits, self.watchlist)
+        followed += filter(None, (follow_probe(history, name) for name in self.probes))
+        scored.events = events = find_events(history, splits, followed, self.seed)
         fields |= {
             "baseline": judge_baseline(history, splits),
             "curves": [each.curve(history, splits) for each in followed],
@@ -156,7 +163,7 @@ class Profiler:
         ]
         result = AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()}, keep=keep)
         if not any((each.code, each.severity) == ("instability", "problem") for each in findings):
-            findings += worsening_findings(history, splits, followed, result, self.seed)
+            findings += worsening_findings(history, events, followed, result)
         outcome, side = (
             Outcome(result, weights, findings=findings),
             "train" if splits.used.real_rows_from == "train" else "test",

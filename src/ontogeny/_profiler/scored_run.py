@@ -14,7 +14,7 @@ from ontogeny._questions.plan import Request
 from ontogeny._runtime.cache import unpack_text
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.progress import stage
-from ontogeny._schema.profile import CheckpointResult
+from ontogeny._schema.profile import CheckpointResult, Event
 from ontogeny._tasks.base import Splits
 from ontogeny._views.words import counted
 
@@ -24,6 +24,7 @@ class ScoredRun:
         self.run, self.scorer = run, scorer
         self.measured: dict[Checkpoint, Measured] = {checkpoint: {} for checkpoint in run.checkpoints}
         self.failures: dict[Checkpoint, Failure] = {}
+        self.events: list[Event] = []
         self.keys: dict[tuple[str, str], str] = {}
         """For each question's name for a measurement. The name of no question stands for all."""
 
@@ -63,6 +64,7 @@ class ScoredRun:
             [checkpoint in usable for checkpoint in self.run.checkpoints],
             usable,
             usable.index(kept) if kept in usable else -1,
+            self.events,
         )
 
     def results(self, splits: Splits) -> Iterator[CheckpointResult]:

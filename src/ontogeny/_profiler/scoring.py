@@ -12,7 +12,7 @@ from torch import nn
 from ontogeny._models.forward import NonFiniteError, Predictor
 from ontogeny._models.loader import Loader, content_key
 from ontogeny._models.run import Checkpoint, UnreadableError
-from ontogeny._questions.measurement import Measurement
+from ontogeny._questions.measurement import FAILED, Measurement
 from ontogeny._runtime.cache import Arrays, Cache
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.jobs import finishing
@@ -78,8 +78,8 @@ class Scorer:
                 continue
             found[checkpoint] |= result["scores"]
             for kind, entries in result.items():
-                for key, arrays in entries.items():
-                    self.cache.put(kind, key_of(places[checkpoint], key), arrays)
+                for key in [key for key, arrays in entries.items() if FAILED not in arrays]:
+                    self.cache.put(kind, key_of(places[checkpoint], key), entries[key])
         diverged = Failure("non_finite", "its output is not finite")
         return {
             each: failures.get(each) or (found[each] if _is_finite(found[each]) else diverged)

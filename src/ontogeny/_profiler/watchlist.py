@@ -1,10 +1,10 @@
 """Which sets of held-out targets get a curve. They are chosen from the data alone, never from the scores."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,12 @@ from ontogeny._data.columns import plain_name
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled_tables import MOST_CATEGORIES
 from ontogeny._errors import InputError
+from ontogeny._profiler.scored import PREFERENCE, RECALL, Scored, of_kind, preferred, recalled
+from ontogeny._profiler.token_kinds import KINDS, TokenKinds
 from ontogeny._questions.history import REAL, SEEN
+from ontogeny._questions.measurement import Measurement
 from ontogeny._runtime.cache import Arrays
+from ontogeny._stats.metrics import Metric
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.base import Splits
 from ontogeny._tasks.corpus import CorpusSplits
@@ -30,6 +34,7 @@ from ontogeny._tasks.further import (
 )
 from ontogeny._tasks.inputs import DataOptions, Inputs
 from ontogeny._tasks.labelled import LabelledSplits
+from ontogeny._tasks.pairs import read_pairs
 from ontogeny._tasks.rows import RowSplits
 
 MOST_NAMED_VALUES = 500
@@ -50,31 +55,80 @@ class Watched:
     """The column, where the curve is that of one of its values."""
     label: int | None = None
     """The class whose recall it follows."""
+    metric: Metric | None = None
+    """By default the run's."""
+    narrow: Callable[[Scored], Scored | None] = lambda scored: scored
+
+    def of_class(self, label: int, names: Sequence[str]) -> "Watched":
+        return replace(
+            self,
+            name=f"class={names[label]}",
+            family=CLASS,
+            label=label,
+            metric=RECALL,
+            narrow=partial(recalled, label),
+        )
 
 
 class Watchlist:
     def __init__(self, splits: Splits, inputs: Inputs) -> None:
         self.sets = {REAL: splits.real} | ({} if splits.seen is None else {SEEN: splits.seen})
         self.curves = [Watched("test", [(REAL, _ALL)], [(SEEN, _ALL)] if splits.seen else [])]
+        self.baselines = {REAL: splits.baseline.scores}
+        self.columns: dict[str, None] = {}
+        self.absent = set(inputs.options.by or ())
+        """The columns of --by that no data has shown yet."""
         for name, data in inputs.sources.evals.items():
-            self.curves.append(
-                Watched(
-                    f"eval:{name}",
-                    self._add(f"eval:{name}", read_eval(splits, inputs, data, f"--eval {name}")),
-                )
-            )
+            self._add_eval(splits, inputs, name, data)
         if isinstance(splits, CorpusSplits):
             self._add_documents(splits, inputs)
         elif isinstance(splits, LabelledSplits | RowSplits):
             self._add_groups(splits, inputs)
         self._add_roles(splits.real)
-        self.baselines = {
-            name: guess_for(splits, each).scores
-            for name, each in self.sets.items()
-            if name not in (REAL, SEEN)
-        }
-        self.baselines[REAL] = splits.baseline.scores
+        if self.absent:
+            remedy = f"Give --by one of: {', '.join(self.columns) or 'none'}."
+            raise InputError(f"there is no column {min(self.absent)!r} to follow.", remedy, splits.real.name)
+        for name in self.sets.keys() - {SEEN, *self.baselines}:
+            self.baselines[name] = guess_for(splits, self.sets[name]).scores
         self.rows = {name: _how_they_hang_together(each) for name, each in self.sets.items()}
+        self.measurements: dict[str, Measurement] = {}
+        """Beside the scores of the sets."""
+        if isinstance(splits, CorpusSplits | RowSplits) and splits.task.reads_corpus:
+            self._add_kinds(splits, inputs)
+
+    def _add_eval(self, splits: Splits, inputs: Inputs, name: str, data: Any) -> None:
+        role, name = f"--eval {name}", f"eval:{name}"
+        if (pairs := read_pairs(splits, inputs, data, role)) is None:
+            self.curves.append(Watched(name, self._add(name, read_eval(splits, inputs, data, role))))
+            return
+        whole = Watched(name, self._add(name, pairs), metric=PREFERENCE, narrow=preferred)
+        self.baselines[name] = {"loss": np.zeros(len(pairs))}
+        self.curves.append(whole)
+        for column, values in self._followed(pairs.other, inputs.options, pairs).items():
+            for value in values:
+                rows: Selection = [(name, np.flatnonzero(pairs.other[column] == value))]
+                self.curves.append(
+                    replace(whole, name=f"{column}={value}", held_out=rows, family=f"{name} {column}")
+                )
+
+    def _add_kinds(self, splits: CorpusSplits | RowSplits, inputs: Inputs) -> None:
+        kinds, sides = TokenKinds.of(splits, inputs), [name for name in (REAL, SEEN) if name in self.sets]
+        for name in sides:
+            self.measurements[f"kinds {name}"], self.baselines[f"kinds {name}"] = kinds.measurement(
+                self.sets[name]
+            )
+            self.rows[f"kinds {name}"] = self.rows[name]
+        held_out, *trained = ([(f"kinds {name}", _ALL)] for name in sides)
+        for place, kind in enumerate(KINDS):
+            self.curves.append(
+                Watched(
+                    f"tokens:{kind}",
+                    list(held_out),
+                    [*chain(*trained)],
+                    "tokens",
+                    narrow=partial(of_kind, place),
+                )
+            )
 
     def _add(self, name: str, examples: Examples | None) -> Selection:
         if examples is None:
@@ -86,7 +140,7 @@ class Watchlist:
         texts, columns = (
             corpus_documents(inputs, inputs.sources.test, "--test") if splits.has_test else ([], {})
         )
-        followed = _followed(columns, inputs.options, splits.real)
+        followed = self._followed(columns, inputs.options, splits.real)
         trained = corpus_documents(inputs, *inputs.sources.source) if followed and splits.seen else ([], {})
         for column, values in followed.items():
             for value in values:
@@ -107,7 +161,7 @@ class Watchlist:
             if records
             else with_classes(splits, getattr(splits, "pool", splits.real))
         )
-        wanted: dict[str, list[Any]] = _followed(everything, inputs.options, splits.real)
+        wanted: dict[str, list[Any]] = self._followed(everything, inputs.options, splits.real)
         if CLASS in everything:
             counts = np.bincount(everything[CLASS])
             wanted[CLASS] = sorted(
@@ -116,15 +170,15 @@ class Watchlist:
         for column, values in wanted.items():
             trained, held_out = (self._members(splits, inputs, side, column, values) for side in (0, 1))
             for value in filter(held_out.get, values):
-                label = int(value) if column == CLASS else None
-                name = f"{column}={value}" if label is None else f"class={splits.used.classes[label]}"
-                self.curves.append(Watched(name, held_out[value], trained[value], column, label))
-        for label, count in enumerate(
-            splits.baseline.scores.get("class_counts", np.zeros((0, 0))).sum(axis=0)[:MOST_CLASSES]
-        ):
+                watched = Watched(f"{column}={value}", held_out[value], trained[value], column)
+                self.curves.append(
+                    watched.of_class(int(value), splits.used.classes) if column == CLASS else watched
+                )
+        if (by_row := splits.baseline.scores.get("class_counts")) is not None:
+            commonest = np.argsort(-by_row.sum(axis=0), kind="stable")[:MOST_CLASSES]
             self.curves += [
-                replace(self.curves[0], name=f"class={splits.used.classes[label]}", family=CLASS, label=label)
-            ] * bool(count)
+                self.curves[0].of_class(label, splits.used.classes) for label in sorted(commonest.tolist())
+            ]
 
     def _members(
         self, splits: LabelledSplits | RowSplits, inputs: Inputs, side: int, column: str, values: list[Any]
@@ -148,6 +202,30 @@ class Watchlist:
                 if len(rows := np.flatnonzero(cells == value)):
                     members[value].append((each, rows))
         return members
+
+    def _followed(
+        self, columns: Mapping[str, np.ndarray], options: DataOptions, examples: Examples
+    ) -> dict[str, list[Any]]:
+        """The values of the columns in --by or, without it, of those that have a few."""
+        values = {name: sorted(set(cells) - {""}) for name, cells in columns.items() if name != CLASS}
+        self.columns |= dict.fromkeys(values)
+        if options.by is None:
+            apart = (options.time_column, examples.documents is not None and options.group_column)
+            most = {
+                name: min(MOST_CATEGORIES, len(columns[name]) / 2) for name in values if name not in apart
+            }
+            return {name: values[name] for name in most if 2 <= len(values[name]) <= most[name]}
+        wanted = {plain_name(name): name for name in options.by}
+        followed = {name: each for name, each in values.items() if plain_name(name) in wanted}
+        for name, each in followed.items():
+            self.absent.discard(wanted[plain_name(name)])
+            if len(each) > MOST_NAMED_VALUES:
+                raise InputError(
+                    f"{name!r} has more than {MOST_NAMED_VALUES} values.",
+                    "Give --by a coarser column.",
+                    examples.name,
+                )
+        return followed
 
     def _add_roles(self, real: Examples) -> None:
         """Where prompts are no targets, a sample of them is scored as well."""
@@ -173,43 +251,6 @@ def _how_they_hang_together(examples: Examples) -> Arrays:
         "weights": examples.structure.weights,
     }
     return {name: each for name, each in found.items() if each is not None}
-
-
-def _followed(
-    columns: Mapping[str, np.ndarray], options: DataOptions, real: Examples
-) -> dict[str, list[Any]]:
-    """The values of the columns in --by or, without it, of those that have a few."""
-    if options.by is None:
-        apart = (CLASS, options.time_column, real.documents is not None and options.group_column)
-        values = {name: sorted(set(cells) - {""}) for name, cells in columns.items() if name not in apart}
-        return {
-            name: each
-            for name, each in values.items()
-            if 2 <= len(each) <= min(MOST_CATEGORIES, len(columns[name]) / 2)
-        }
-    followed = {}
-    for wanted in options.by:
-        name = next(
-            (
-                name
-                for name in (wanted, *columns)
-                if name in columns and plain_name(name) == plain_name(wanted)
-            ),
-            None,
-        )
-        if name is None:
-            others = ", ".join(name for name in columns if name != CLASS) or "none"
-            raise InputError(
-                f"there is no column {wanted!r} to follow.", f"Give --by one of: {others}.", real.name
-            )
-        followed[name] = sorted(set(columns[name]) - {""})
-        if len(followed[name]) > MOST_NAMED_VALUES:
-            raise InputError(
-                f"{name!r} has more than {MOST_NAMED_VALUES} values.",
-                "Give --by a coarser column.",
-                real.name,
-            )
-    return followed
 
 
 def _lacking(

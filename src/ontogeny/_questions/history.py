@@ -9,7 +9,7 @@ import numpy as np
 
 from ontogeny._runtime.cache import Arrays
 from ontogeny._schema.base import Answer, Series
-from ontogeny._schema.profile import Diagnosed, Severity
+from ontogeny._schema.profile import Diagnosed, Event, Severity
 from ontogeny._stats.course import Course
 from ontogeny._stats.intervals import INDEPENDENT
 from ontogeny._stats.metrics import Metric
@@ -35,6 +35,8 @@ class History:
     checkpoints: "Sequence[Checkpoint]" = ()
     kept: int = -1
     """The place of the checkpoint to keep, once the questions that judge are answered."""
+    events: Sequence[Event] = ()
+    """On all of the run's curves, from then on too."""
 
     def __len__(self) -> int:
         return len(self.steps)

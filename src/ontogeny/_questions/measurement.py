@@ -11,6 +11,9 @@ from ontogeny._models.loader import weights_key
 from ontogeny._runtime.cache import Arrays, pack_text
 from ontogeny._tasks.base import Pass, Splits, Task
 
+FAILED = "failed"
+"""Arrays with this name hold the reason for a failure, and are not cached."""
+
 
 @dataclass(frozen=True, eq=False)
 class Measurement(ABC):

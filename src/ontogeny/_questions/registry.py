@@ -49,6 +49,8 @@ class Question:
 
 QUESTIONS = (
     Question("order"),
+    Question("timeline"),
+    Question("context"),
     Question("overfitting", judges=True),
     Question("features", judges=True),
     Question("trust"),

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from ontogeny._schema.base import Finding, Interval, Result, Series
+from ontogeny._schema.base import Estimate, Finding, Interval, Result, Series
 from ontogeny._schema.clones import GeneratorKind
 
 Severity = Literal["problem", "caution", "note"]
@@ -38,8 +38,20 @@ class Curve(Finding):
     value: Series
     interval: tuple[Interval | None, ...]
     train_value: Series = ()
-    baseline: float
+    baseline: float | None
+    """None for a probe."""
     documents: int
+
+
+class Event(Finding):
+    kind: Literal["learned", "sudden", "delayed", "forgotten", "overfitted", "spike"]
+    curve: str
+    step: float
+    span: Interval
+    size: Estimate
+    """How far the curve moved, in its own unit. It is above 0 for a gain and for a loss alike."""
+    also: tuple[str, ...] = ()
+    """The other curves on which the same cause shows."""
 
 
 class Diagnosed(Finding):

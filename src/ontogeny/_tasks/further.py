@@ -33,12 +33,17 @@ Choice = Callable[[Mapping[str, np.ndarray], np.ndarray], np.ndarray]
 """From the columns of all rows, and their places in the file, to those that are wanted."""
 
 
+def fitted_rows(splits: Splits) -> Examples:
+    """The part of the source from which baselines are taken."""
+    if isinstance(splits, CorpusSplits):
+        return Examples.of_tokens("", splits.corpus.fit)
+    assert isinstance(splits, LabelledSplits | RowSplits)
+    return splits.fit if isinstance(splits, LabelledSplits) else splits.train
+
+
 def guess_for(splits: Splits, examples: Examples) -> Guess:
     """The run's baseline, on other examples."""
-    if isinstance(splits, CorpusSplits):
-        return splits.task.baseline(Examples.of_tokens("", splits.corpus.fit), examples)
-    assert isinstance(splits, LabelledSplits | RowSplits)
-    return splits.task.baseline(splits.fit if isinstance(splits, LabelledSplits) else splits.train, examples)
+    return splits.task.baseline(fitted_rows(splits), examples)
 
 
 def read_eval(splits: Splits, inputs: Inputs, data: Any, role: str) -> Examples:

@@ -8,7 +8,8 @@ from typing import ClassVar, Self
 
 import numpy as np
 import torch
-from jaxtyping import Int
+from jaxtyping import Float, Int
+from torch import Tensor
 
 from ontogeny._data.encoded import ENCODED, IGNORED, TARGET_MASKS, attended
 from ontogeny._data.examples import Examples
@@ -195,14 +196,16 @@ class TokenTask(Task):
         )
         return scorer.run(forward, saved, advance)
 
-    def baseline(self, train: Examples, examples: Examples) -> Guess:
+    def frequencies(self, train: Examples) -> Float[np.ndarray, " vocabulary"]:
         """Smoothed as by Witten and Bell (1991), so that a token that was never seen keeps a chance."""
         tokens = train.y.ravel() if train.mask is None else train.y[train.mask]
         counts = np.bincount(tokens, minlength=self.vocabulary)[: self.vocabulary]
         chances = counts + (counts > 0).sum() / self.vocabulary
-        queries = self.queries_of(examples)
-        losses = -np.log(chances / chances.sum())[queries.targets]
-        parts = {"loss": losses, "error": queries.targets != counts.argmax()}
+        return chances / chances.sum()
+
+    def baseline(self, train: Examples, examples: Examples) -> Guess:
+        chances, queries = self.frequencies(train), self.queries_of(examples)
+        parts = {"loss": -np.log(chances)[queries.targets], "error": queries.targets != chances.argmax()}
         return Guess(
             "token frequencies", {name: (each * queries.weights).sum(axis=1) for name, each in parts.items()}
         )

@@ -53,7 +53,7 @@ class TokenScorer:
 
     def run(self, forward: Pass, saved: Arrays, advance: Advance) -> Arrays:
         """Beside what the pass asks for, `shares` are each target's part of its row's loss."""
-        self._find_layer(saved)
+        self.layer = output_layer_of(self.predictor, self.queries, saved)
         width = self.layer.linear.in_features if self.layer else self.vocabulary
         if "states" in saved:
             self.held, self.known[:] = saved["states"], True
@@ -84,15 +84,6 @@ class TokenScorer:
             }
         shares = -hits * weights
         return found | {"loss": shares.sum(axis=1), "error": (wrong * weights).sum(axis=1), "shares": shares}
-
-    def _find_layer(self, saved: Arrays) -> None:
-        predictor, first = self.predictor, self.queries[:2]
-        if "output_layer" not in predictor.found and "output_layer" not in saved:
-            layer = OutputLayer.of(predictor, first.inputs[:, : first.lengths.min()])
-            predictor.found["output_layer"] = pack_text(layer.name if layer else "")
-        saved["output_layer"] = predictor.found.setdefault("output_layer", saved.get("output_layer"))
-        if name := unpack_text(saved["output_layer"]):
-            self.layer = OutputLayer(predictor, cast(nn.Linear, predictor.model.get_submodule(name)))
 
     def _scale(self, allowed: np.ndarray) -> float:
         tokens, slopes = min(_TOKENS_FOR_SCALE, _LOGITS_FOR_SCALE // self.vocabulary), np.zeros(len(_SCALES))
@@ -146,6 +137,16 @@ class TokenScorer:
             self.known[new] = True
         dtype = self.layer.linear.weight.dtype if self.layer else None
         return torch.from_numpy(self.held[self.places[self._at(rows)]]).to(self.predictor.device, dtype)
+
+
+def output_layer_of(predictor: Predictor, queries: Queries, saved: Arrays) -> OutputLayer | None:
+    """It is looked for once for each checkpoint, and its name is kept in `saved`."""
+    if "output_layer" not in predictor.found and "output_layer" not in saved:
+        layer = OutputLayer.of(predictor, queries.inputs[:2, : queries.lengths[:2].min()])
+        predictor.found["output_layer"] = pack_text(layer.name if layer else "")
+    saved["output_layer"] = predictor.found.setdefault("output_layer", saved.get("output_layer"))
+    name = unpack_text(saved["output_layer"])
+    return OutputLayer(predictor, cast(nn.Linear, predictor.model.get_submodule(name))) if name else None
 
 
 def answer(

@@ -24,6 +24,7 @@ from ontogeny._models.run import Run
 from ontogeny._models.user_code import FunctionSource, load_function
 from ontogeny._profiler.against import compare
 from ontogeny._profiler.diagnosis import check_gate, failed_on, ranked
+from ontogeny._profiler.probes import probes_in
 from ontogeny._profiler.profiler import Outcome, Profiler
 from ontogeny._profiler.schema import ProfileResult
 from ontogeny._profiler.seeds import summarise
@@ -51,6 +52,7 @@ def profile(
     against: RunSource | Sequence[RunSource] | None = None,
     model: FunctionSource | None = None,
     forward: FunctionSource | None = None,
+    probes: Mapping[str, FunctionSource] | None = None,
     task: str | None = None,
     only: str | Sequence[str] | None = None,
     fail_on: str | Sequence[str] | None = None,
@@ -108,6 +110,7 @@ def profile(
         against: The runs of another experiment.
         model: Returns the module, for plain state dicts.
         forward: Takes the model and a batch, and returns the logits.
+        probes: Your own curves, by name. Each takes the model, and returns a number or one for each item.
         task: By default what the model and the data imply.
         only: The questions to answer. By default all.
         fail_on: "problem", or codes of the diagnosis. Those that it holds are listed in `failed_on`.
@@ -160,7 +163,7 @@ def profile(
         trust_remote_code=trust_remote_code,
     )
     with showing_progress(progress), using(workers, cluster):
-        profiler = Profiler(runs, loader, sources, data, asking, options.only)
+        profiler = Profiler(runs, loader, sources, data, asking, options.only, probes_in(probes))
         open_cache(out, cache)
         outcomes = profiler.profile()
     return delivered(_report(profiler, outcomes, len(own), [options, data, *asking.values()]), out)

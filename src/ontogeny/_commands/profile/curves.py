@@ -1,5 +1,6 @@
 """How a run's curves are shown."""
 
+import re
 from collections import defaultdict
 from functools import partial
 from itertools import zip_longest
@@ -10,9 +11,9 @@ from matplotlib.figure import Figure
 
 from ontogeny._schema.base import Estimate
 from ontogeny._schema.profile import Curve, Profile, RunResult
-from ontogeny._stats.metrics import METRICS
 from ontogeny._views.charts import GREY, INK, colour, legend_above, new_chart
 from ontogeny._views.checkpoints import curve, is_snapshot, last_index, timeline
+from ontogeny._views.curves import is_share, score_name
 from ontogeny._views.sections import Part, Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
 from ontogeny._views.words import figures, in_percent, percent, sentence, shortened, spanned, step
@@ -29,36 +30,24 @@ _METHOD = (
 
 def sections(result: Profile) -> list[Section]:
     run = result.runs[0]
-    evals = [each for each in run.curves if each.name.startswith("eval:")]
+    evals = [each for each in run.curves if each.name.startswith("eval:") and each.unit == run.curves[0].unit]
     families = defaultdict(list)
     for each in run.curves[1:]:
-        families["eval" if each in evals else each.name.partition("=")[0]].append(each)
+        families[each.name if each.unit == "probe" else re.split("[:=]", each.name)[0], each.unit].append(
+            each
+        )
     flagged = {each.subject for each in result.diagnosis if each.run == run.name}
     pictures = [
         _picture(run, number, family, curves, flagged)
-        for number, (family, curves) in enumerate(families.items(), start=1)
+        for number, ((family, _), curves) in enumerate(families.items(), start=1)
     ]
     parts: list[Part | None] = [_trade(run, evals), *pictures, _table(run)]
     return [Section("What was gained and lost, and where", parts, _METHOD)] if families else []
 
 
-def _is_share(curve: Curve) -> bool:
-    return curve.unit == "recall" or (curve.unit in METRICS and METRICS[curve.unit].is_share)
-
-
-def _title(curve: Curve) -> str:
-    return (
-        METRICS[curve.unit].title
-        if curve.unit in METRICS
-        else "recall"
-        if _is_share(curve)
-        else f"loss ({curve.unit})"
-    )
-
-
 def _badness(curve: Curve) -> np.ndarray:
     """At the checkpoints that were scored."""
-    return np.array([each for each in curve.value if each is not None]) * (-1 if _is_share(curve) else 1)
+    return np.array([each for each in curve.value if each is not None]) * (-1 if is_share(curve) else 1)
 
 
 def _picture(
@@ -76,15 +65,18 @@ def _picture(
         )
         for tint, each in enumerate((each for each in curves if each in drawn), start=1)
     ]
-    title = {"eval": "The other held-out sets", "class": "Each class", "role": "Prompts and completions"}.get(
-        family, f"Each value of {family}"
-    )
+    title = {
+        "eval": "The other held-out sets",
+        "class": "Each class",
+        "role": "Prompts and completions",
+        "tokens": "Kinds of token",
+    }.get(family, f"Your {family}" if family.startswith("probe:") else f"Each value of {family}")
     caption = (
         "Bands are intervals."
         + f" Of {len(curves)} curves, those in the diagnosis and those that end worst are drawn."
         * (len(drawn) < len(curves))
     )
-    return timeline(run, f"curves-{number}", title, caption, sentence(_title(curves[0]))[:-1], lines)
+    return timeline(run, f"curves-{number}", title, caption, sentence(score_name(curves[0]))[:-1], lines)
 
 
 def _trade(run: RunResult, evals: list[Curve]) -> Picture | None:
@@ -122,7 +114,10 @@ def _draw_trade(run: RunResult, evals: list[Curve]) -> Figure:
     axes.axhline(0, color=GREY, linewidth=0.7)
     axes.axvline(0, color=GREY, linewidth=0.7)
     axes.margins(0.08)
-    axes.set(xlabel=f"Lost elsewhere, in {_title(evals[0])}", ylabel=f"Gained on the task, in {_title(test)}")
+    axes.set(
+        xlabel=f"Lost elsewhere, in {score_name(evals[0])}",
+        ylabel=f"Gained on the task, in {score_name(test)}",
+    )
     legend_above(figure, axes, columns=4)
     return figure
 
@@ -154,20 +149,20 @@ def _table(run: RunResult) -> Grid:
     rows, last = [], last_index(run)
     for each in run.curves:
         shown, known = (
-            percent if _is_share(each) else figures,
+            percent if is_share(each) else figures,
             [value for value in each.value if value is not None],
         )
         value, interval = each.value[last], each.interval[last]
         end = (
             in_percent(Estimate(mean=value, interval=interval))
-            if _is_share(each) and interval
+            if is_share(each) and interval
             else spanned(value, interval)
         )
         best = known[int(_badness(each).argmin())]
         rows.append(
             [
                 each.name,
-                _title(each),
+                score_name(each),
                 shown(each.baseline),
                 shown(known[0]),
                 shown(best),

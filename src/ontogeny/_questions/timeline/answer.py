@@ -1,0 +1,16 @@
+"""What was learned and forgotten, and when."""
+
+from ontogeny._questions.history import Answered, History
+from ontogeny._questions.timeline.schema import TimelineAnswer
+
+_FEWEST_CHECKPOINTS = 3
+
+
+def answer(history: History, plan: object) -> Answered:
+    if history.events or len(history) >= _FEWEST_CHECKPOINTS:
+        return Answered(TimelineAnswer(status="answered", events=history.events))
+    reason, remedy = (
+        "So few checkpoints cannot date anything.",
+        "Record more, from step 0, with ontogeny.Recorder.",
+    )
+    return Answered(TimelineAnswer(status="undecided", reason=reason, remedy=remedy))

@@ -1,0 +1,7 @@
+"""The timeline needs nothing beyond the curves."""
+
+from ontogeny._questions.plan import Plan
+
+
+class TimelinePlan(Plan):
+    pass
