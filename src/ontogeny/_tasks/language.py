@@ -9,7 +9,6 @@ from typing import ClassVar, Self
 import numpy as np
 import torch
 from jaxtyping import Float, Int
-from torch import Tensor
 
 from ontogeny._data.encoded import ENCODED, IGNORED, TARGET_MASKS, attended
 from ontogeny._data.examples import Examples
