@@ -9,7 +9,7 @@ from ontogeny._commands.profile.headline import headline, score_picture
 from ontogeny._profiler.schema import ProfileResult
 from ontogeny._questions.registry import QUESTIONS, Question
 from ontogeny._schema.profile import RunResult
-from ontogeny._views.sections import Section
+from ontogeny._views.sections import Fragment, Section
 from ontogeny._views.tables import Column, Grid, Records
 from ontogeny._views.words import ABSENT, counted, figures, number, sentence, spanned, step
 
@@ -135,6 +135,9 @@ def sections(result: ProfileResult) -> list[Section]:
     glance = [score_picture(result), *(replace(grid, title="") for grid in _verdicts(result))]
     found = [Section("At a glance", glance)] * any(glance)
     found += [*filter(None, [against.section(result)]), *curves.sections(result)]
+    if result.data.examples:
+        lead = "Only the marked tokens count in the loss. They should be those that the model was trained on."
+        found.append(Section("What was scored", [lead, Fragment("_commands/profile/scored.html")]))
     for question in _in_order(result):
         # Only the order question draws all seeds. The others' verdicts on them are in the table.
         named = f" ({first.name})" * (len(result.runs) > 1 and question.name != "order")
