@@ -18,7 +18,7 @@ from ontogeny._runtime.encodings import as_parquet
 from ontogeny._runtime.out_folder import PAGE, RESULT, write_result
 from ontogeny._schema.base import FORMAT, Result
 from ontogeny._views.page import in_frame, render_page
-from ontogeny._views.terminal import print_summary
+from ontogeny._views.terminal import print_so_far, print_summary
 
 
 class Report:
@@ -87,6 +87,10 @@ def as_json(report: Report) -> str:
 
 def show(report: Report, page: Path) -> None:
     print_summary(report._result, view_of(report._result), page)
+
+
+def show_so_far(report: Report, page: Path | None) -> None:
+    print_so_far(report._result, view_of(report._result), page)
 
 
 def load(folder: str | os.PathLike[str]) -> Report:

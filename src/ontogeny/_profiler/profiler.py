@@ -36,6 +36,10 @@ from ontogeny._tasks.registry import choose_task
 Asking = dict[Question, Options]
 
 _NOT_ASKED = ("It is not among the questions in --only.",)
+_PUT_OFF = (
+    "This report was written before that question's long work was done.",
+    "If the profile was interrupted, run it again: it goes on where it stopped.",
+)
 _DIVERGED = {
     "status": "undecided",
     "reason": "No checkpoint gave finite scores.",
@@ -72,6 +76,8 @@ class Profiler:
         self.probes = probes
         self.loader, self.cache, self.codes = loader, sources.cache, dict[Run, str]()
         self.plans: dict[Question, Plan] = {}
+        self.later: dict[Question, Plan] = {}
+        self.scored: list[ScoredRun] = []
         self.skipped = dict.fromkeys(options, _NOT_ASKED)
         self.is_narrowed, self.seed = only is not None, data.seed
         for run in runs:
@@ -106,16 +112,31 @@ class Profiler:
             except NotApplicableError as error:
                 self.skipped[question] = error.args
 
+    def put_off_slow_questions(self) -> bool:
+        """Until `take_up_the_rest`, they count as skipped. Whether there are any."""
+        self.later = {each: plan for each, plan in self.plans.items() if plan.is_slow(self.cache)}
+        self.plans = {each: plan for each, plan in self.plans.items() if each not in self.later}
+        self.skipped |= dict.fromkeys(self.later, _PUT_OFF)
+        return bool(self.later)
+
+    def take_up_the_rest(self) -> None:
+        plans = self.plans | self.later
+        self.plans, self.later = {each: plans[each] for each in QUESTIONS if each in plans}, {}
+        self.skipped = {each: why for each, why in self.skipped.items() if each not in plans}
+
     def profile(self) -> list[Outcome]:
-        requests = list(self._first_round())
-        scored = [ScoredRun(run, Scorer(self.loader, self.cache, code)) for run, code in self.codes.items()]
-        for each in scored:
+        """Asked again, it measures only what is new."""
+        requests, is_first = list(self._first_round()), not self.scored
+        self.scored = self.scored or [
+            ScoredRun(run, Scorer(self.loader, self.cache, code)) for run, code in self.codes.items()
+        ]
+        for each in self.scored:
             each.measure(requests)
-        if history := next(filter(len, (each.history() for each in scored)), None):
+        if is_first and (history := next(filter(len, (each.history() for each in self.scored)), None)):
             self.splits = with_dependence(self.splits, history)
-            for plan in self.plans.values():
+            for plan in (self.plans | self.later).values():
                 plan.splits = self.splits
-        return list(map(self._outcome, scored))
+        return list(map(self._outcome, self.scored))
 
     def _first_round(self) -> Iterator[tuple[str, Request]]:
         task, saves = self.splits.task, self.is_narrowed and self.cache.folder is not None

@@ -36,6 +36,10 @@ class Plan:
         """The values that the defaults of its options come to."""
         return {}
 
+    def is_slow(self, cache: Cache) -> bool:
+        """Whether so much work lies ahead that the other questions should be answered first."""
+        return False
+
     def measurements(self, cache: Cache) -> dict[str, Measurement]:
         """For every checkpoint, beside the scores `real` and `seen` that all questions get."""
         return {}

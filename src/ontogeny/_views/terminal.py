@@ -17,6 +17,20 @@ _SEVERITIES = {"problem": "bold red", "caution": "yellow", "healthy": "green"}
 
 def print_summary(result: Result, view: View, page: Path) -> None:
     console = Console()
+    _print_answer(console, result, view)
+    _print_grids(console, result, view)
+    console.print(_text(f"\nReport: {page}"), soft_wrap=True)
+
+
+def print_so_far(result: Result, view: View, page: Path | None) -> None:
+    """On stderr, among the progress."""
+    console = Console(stderr=True)
+    _print_answer(console, result, view)
+    written = f"Report so far: {page}\n" if page else ""
+    console.print(_text(f"\n{written}The clones come next, and take longest.\n"), soft_wrap=True)
+
+
+def _print_answer(console: Console, result: Result, view: View) -> None:
     console.print()
     sentences, items = view.sentences(result), items_of(result)
     console.print(_text(" ".join(sentences[:1] if items else sentences), "bold"))
@@ -28,6 +42,9 @@ def print_summary(result: Result, view: View, page: Path) -> None:
                 _text(item.severity, _SEVERITIES.get(item.severity, "")), _text(item.message) + remedy
             )
         console.print("", listed, *["", _text(" ".join(sentences[1:]))] * (len(sentences) > 1), sep="\n")
+
+
+def _print_grids(console: Console, result: Result, view: View) -> None:
     for grid in view.grids(result):
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
         for column in grid.columns:
@@ -39,7 +56,6 @@ def print_summary(result: Result, view: View, page: Path) -> None:
         console.print(table)
         for note in grid.notes:
             console.print(_text(note, "dim"))
-    console.print(_text(f"\nReport: {page}"), soft_wrap=True)
 
 
 def print_aside(message: str) -> None:

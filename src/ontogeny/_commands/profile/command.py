@@ -13,7 +13,7 @@ import torch
 
 from ontogeny._commands.output import Folder, cache_in, delivered, open_cache, provenance_of
 from ontogeny._commands.profile.options import RunOptions
-from ontogeny._commands.report import Report
+from ontogeny._commands.report import Report, show_so_far
 from ontogeny._data.data_sets import has_held_out
 from ontogeny._data.labelled import Labelled
 from ontogeny._data.tokens import Data
@@ -33,6 +33,7 @@ from ontogeny._runtime.device import choose_device
 from ontogeny._runtime.encodings import as_npz, as_parquet
 from ontogeny._runtime.jobs import using
 from ontogeny._runtime.notes import taking_notes
+from ontogeny._runtime.out_folder import PAGE
 from ontogeny._runtime.progress import showing_progress
 from ontogeny._schema.options import Options
 from ontogeny._tasks.inputs import DataOptions, Sources
@@ -165,8 +166,14 @@ def profile(
     with showing_progress(progress), using(workers, cluster):
         profiler = Profiler(runs, loader, sources, data, asking, options.only, probes_in(probes))
         open_cache(out, cache)
-        outcomes = profiler.profile()
-    return delivered(_report(profiler, outcomes, len(own), [options, data, *asking.values()]), out)
+        answer = partial(_report, profiler, len(own), [options, data, *asking.values()])
+        if options.only is None and (progress or out is not None) and profiler.put_off_slow_questions():
+            early = delivered(answer(), out)
+            if progress:
+                show_so_far(early, None if out is None else Path(out, PAGE))
+            profiler.take_up_the_rest()
+        report = answer()
+    return delivered(report, out)
 
 
 def _listed(sources: Any) -> list[Any]:
@@ -215,8 +222,9 @@ def _find(
     return runs
 
 
-def _report(profiler: Profiler, outcomes: list[Outcome], own: int, options: list[Options]) -> Report:
+def _report(profiler: Profiler, own: int, options: list[Options]) -> Report:
     """The first `own` runs are the experiment, and the rest are what it is set against."""
+    outcomes = profiler.profile()
     splits, results = profiler.splits, [each.result for each in outcomes]
     sides = [
         [each.quantities for each in side if each.quantities] for side in (outcomes[:own], outcomes[own:])

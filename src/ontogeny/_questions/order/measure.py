@@ -28,6 +28,7 @@ from ontogeny._questions.order.measure_control import MOST_CONTROL_ROWS, Control
 from ontogeny._questions.order.schema import GalleryRow, OrderOptions, clone_name
 from ontogeny._questions.plan import NotApplicableError, Plan, Request
 from ontogeny._runtime.cache import Arrays, Cache
+from ontogeny._runtime.keys import key_of
 from ontogeny._tasks.base import Pass, Splits
 from ontogeny._tasks.causal import Causal
 from ontogeny._tasks.corpus import CorpusSplits, split_corpus
@@ -85,10 +86,19 @@ class OrderPlan(Plan):
             check_order(options.generator, order, length)
         return {"orders": sorted({1, *orders})}
 
+    def is_slow(self, cache: Cache) -> bool:
+        return isinstance(self.splits, CorpusSplits) and cache.get(*self._fitted) is None
+
+    @property
+    def _fitted(self) -> tuple[str, str]:
+        """The cache entry which says that these generators are in the cache."""
+        return "fitted", key_of(self.splits.hashes, self.splits.resolved, self.options.model_dump())
+
     def measurements(self, cache: Cache) -> dict[str, Measurement]:
         splits, tokens = self.packed or self.splits, None
         if isinstance(splits, CorpusSplits):
             passes, tokens = self._of_corpus(splits, cache), self.clones.probe.tokens
+            cache.put(*self._fitted, {})
         else:
             assert isinstance(splits, LabelledSplits)
             self.clones, passes, self.gallery, rows = make_clones(splits, self.options.seed, cache)
