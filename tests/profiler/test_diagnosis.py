@@ -75,6 +75,11 @@ COURSES = {
         [("instability", "problem", 20)],
         10,
     ),
+    "explodes, and then slides": (
+        [(0,), (1,), (90, 70), (90, 140), (90, 220), (90, 330), (90, 500)],
+        [("instability", "problem", 20)],
+        10,
+    ),
     "spike": ([*LEARNS[:4], (1, 5), *LEARNS[4:], (1.03,)], [("instability", "caution", 40)], 70),
     "unfinished": ([(0,), (1, 9), (1, 5), (1, 3), (1, 1)], [("still_improving", "note", 30)], 40),
 }

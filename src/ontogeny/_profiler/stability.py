@@ -17,6 +17,7 @@ _CALMER = (
 )
 _SPIKE, _BREAKDOWN = 0.1, 0.25
 """As parts of the run's gain over the baseline."""
+_EXPLOSION = 2
 
 
 def non_finite_findings(name: str, checkpoints: Sequence[CheckpointResult]) -> Iterator[Diagnosed]:
@@ -47,7 +48,8 @@ def instability_findings(history: History, splits: Splits) -> Iterator[Diagnosed
     if (index := _breakdown(history, splits, course, gains, size)) is not None:
         message = (
             f"Training broke down between steps {step(history.steps[index - 1])} and "
-            f"{step(history.steps[index])}, and never recovered: {change(metric, course, index - 1)}."
+            f"{step(history.steps[index])}, and never recovered: {change(metric, course, index - 1)} "
+            "by the end."
         )
         yield history.finding("instability", "problem", index, message, _CALMER)
     elif spikes := _spikes(history, splits, course, gains, size):
@@ -72,6 +74,13 @@ def _breakdown(
     if splits.seen is None:
         # Overfitting spares the training rows. Without them, only a sudden loss of all gain tells.
         return index if sudden and total else None
+    losses = history.course(SEEN, LOSS, splits.seen.structure).levels
+    ceiling = splits.structure.mean(splits.baseline.scores["loss"])
+    # The loss can explode at once while the choices only slide.
+    for at in range(best + 1, index + 1):
+        if losses[at] > _EXPLOSION * max(losses[at - 1], ceiling):
+            index, sudden = at, True
+            break
     # A run that has diverged wobbles wildly, so a loss of half the gain needs no such test.
     beyond_noise = gain - gains[-1] > min(gain / 2, WOBBLES * course.wobble(without=index))
     trained = history.course(SEEN, splits.metric, splits.seen.structure)
@@ -99,6 +108,8 @@ def improvement_findings(history: History, splits: Splits) -> Iterator[Diagnosed
         return
     for metric in (splits.metric, LOSS):
         course, start = history.course(REAL, metric, splits.structure), earlier[-1]
+        if course.levels[-1] > course.levels[start]:
+            return  # A falling loss is no gain while the metric gets worse.
         if course.rises(-1, start, max(0.2 * splits.size(metric, course.levels[-1]), course.wobble())):
             message = (
                 f"The run was still improving: since step {step(history.steps[start])} "

@@ -50,6 +50,7 @@ def sentences(result: Profile) -> list[str]:
         return ["Training lowered another objective, so a high or rising loss is no sign of overfitting."]
     last = [each.step for each in run.checkpoints if each.status == "ok"][-1]
     is_best = not (run.keep and run.keep.ties) or last in run.keep.ties
+    mends = f"{number(answer.temperature)} mends its held-out loss."
     return [
         {
             "none": "The model has not overfitted: training and held-out loss are close.",
@@ -57,11 +58,12 @@ def sentences(result: Profile) -> list[str]:
                 "Overfitting is harmless: training loss is clearly lower than held-out "
                 "loss, but no earlier checkpoint is better."
                 if is_best
-                else "Training loss is clearly lower than held-out loss, but that did no harm that is clear."
+                else "Training loss is clearly lower than held-out loss, but that gap did no clear harm."
             ),
             "overconfident": (
-                f"The model became overconfident{' but no worse' * is_best}: dividing its logits by "
-                f"{number(answer.temperature)} mends its held-out loss."
+                f"The model became overconfident but no worse: dividing its logits by {mends}"
+                if is_best
+                else f"The last checkpoint is overconfident: dividing its logits by {mends}"
             ),
         }[answer.verdict]
     ]
