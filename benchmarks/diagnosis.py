@@ -10,14 +10,38 @@ import json
 import tempfile
 import time
 import zlib
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 import ontogeny
-from benchmarks.ward.cases import ILLNESSES, TWINS
+from benchmarks.ward import cases, curves
 from ontogeny._questions.registry import QUESTIONS
 
+ILLNESSES = (
+    cases.no_better_than_baseline,
+    cases.overfitting,
+    cases.leakage,
+    cases.instability,
+    cases.still_improving,
+    curves.forgetful_fine_tune,
+    curves.dropped_domain,
+    curves.spike,
+    curves.grokking,
+)
+TWINS = (
+    cases.plain,
+    cases.imbalanced,
+    cases.weighted,
+    cases.noisy,
+    cases.short,
+    curves.careful_fine_tune,
+    curves.kept_domain,
+    curves.many_curves,
+)
 WITHOUT_CLONES = [each.name for each in QUESTIONS if each.name != "order"]
 
 
@@ -30,7 +54,10 @@ def profiled(case):
     for side, name in enumerate(("train", "test")):
         x, y = getattr(problem, name)
         more = {column: values[side] for column, values in problem.columns.items()}
-        data[name] = x if problem.metric == "loss" else {"x": x, "y": y, **more}
+        if problem.metric == "loss":
+            data[name] = pl.DataFrame({"input_ids": x.tolist(), **more}) if more else x
+        else:
+            data[name] = {"x": x, "y": y, **more}
     with tempfile.TemporaryDirectory() as folder:
         recorder, model = ontogeny.Recorder(folder), problem.build()
         for step, state in case.run.states.items():
@@ -43,29 +70,44 @@ def profiled(case):
 
 def examined(plant, seed):
     start, case = time.process_time(), admitted(plant, seed)
-    diagnosis = profiled(case).diagnosis if case.confirmed else ()
+    report = profiled(case) if case.confirmed else None
+    diagnosis, events = (report.diagnosis, report.runs[0].timeline.events) if report else ((), ())
+    on_time = partial(is_on_time, list(case.run.states), case.step)
+    named = [
+        each.severity
+        for each in diagnosis
+        if (each.code, each.subject) == (case.code or plant.__name__, case.subject) and on_time(each.step)
+    ]
+    dated = any(
+        (each.kind, each.curve) == (case.event, case.subject) and on_time(each.step) for each in events
+    )
+    severities = [each.severity for each in diagnosis]
     return {
         "name": plant.__name__,
         "seed": seed,
         "form": f"{case.run.problem.name}, {case.form}",
         "confirmed": bool(case.confirmed),
-        "expected": [plant.__name__, case.subject, case.severity],
-        "found": [[each.code, each.subject, each.severity] for each in diagnosis],
+        "named": bool(named) or dated,
+        "graded": case.severity in named if case.severity else dated and "problem" not in severities,
+        "severities": severities,
         "messages": [each.message for each in diagnosis],
         "seconds": time.process_time() - start,
     }
 
 
-def is_named(line):
-    return line["expected"][:2] in [each[:2] for each in line["found"]]
+def is_on_time(steps, truth, step):
+    """Whether `step` is no further from the truth than the next checkpoint on that side."""
+    if truth is None:
+        return True
+    place = steps.index(truth)
+    return step is not None and steps[max(place - 1, 0)] <= step <= steps[min(place + 1, len(steps) - 1)]
 
 
-def is_graded(line):
-    return line["expected"] in line["found"]
+is_named, is_graded = itemgetter("named"), itemgetter("graded")
 
 
 def has(severity):
-    return lambda line: any(each[2] == severity for each in line["found"])
+    return lambda line: severity in line["severities"]
 
 
 def print_table(title, groups, columns):

@@ -1,6 +1,6 @@
-"""Each illness and each healthy twin is a function of the seed, and an entry at the end of this file.
+"""Each illness and each healthy twin is a function of the seed.
 
-An illness is named after its code. The seed chooses its form and its task.
+The seed chooses its form and its task.
 """
 
 from dataclasses import dataclass, field, replace
@@ -18,28 +18,35 @@ class Case:
     run: Run
     confirmed: bool
     """Whether the illness is really there, or the twin really healthy."""
-    severity: str = "problem"
+    severity: str | None = "problem"
+    """None where it is no illness, and must get no `problem`."""
     subject: str = "test"
     options: dict = field(default_factory=dict)
     """What a user would have to tell `profile`."""
+    code: str | None = None
+    """By default the name of the function that made the case."""
+    step: int | None = None
+    """The true step, which must be named to within one checkpoint."""
+    event: str | None = None
+    """The kind of event that names it too."""
 
 
-def _kind(seed):
+def kind_of(seed):
     return KINDS[seed % len(KINDS)]
 
 
-def _form(seed, *forms):
+def form_of(seed, *forms):
     """Over the seeds, each form meets each kind of problem."""
     return forms[(seed + seed // len(KINDS) * (len(forms) % 2 == 0)) % len(forms)]
 
 
-def _decaying(steps, rate=0.02):
+def decaying(steps, rate=0.02):
     return lambda step: rate * (1 - step / (steps + 1))
 
 
 def no_better_than_baseline(seed, rng):
-    form = _form(seed, "shuffled targets", "wrong learning rate", "misread data")
-    problem, saves = _kind(seed)(rng), schedule(rng, 100)
+    form = form_of(seed, "shuffled targets", "wrong learning rate", "misread data")
+    problem, saves = kind_of(seed)(rng), schedule(rng, 100)
     classifies = problem.metric == "accuracy"
     if form == "shuffled targets":
         x, y = problem.train
@@ -56,9 +63,9 @@ def no_better_than_baseline(seed, rng):
 
 
 def overfitting(seed, rng):
-    form = _form(seed, "few rows", "noisy targets", "few epochs saved")
+    form = form_of(seed, "few rows", "noisy targets", "few epochs saved")
     train, noise = (300, 0.5) if form == "noisy targets" else (150, 0.35)
-    problem = _kind(seed)(rng, train=train, test=2000, noise=noise, width=128)
+    problem = kind_of(seed)(rng, train=train, test=2000, noise=noise, width=128)
     saves = [15, 60, 300] if form == "few epochs saved" else [0, 5, 10, 20, 40, 80, 150, 220, 300]
     run = trained(problem, rng, saves)
     kept_fitting = run.train_loss[-1] < run.train_loss[run.fresh.argmin()]
@@ -66,8 +73,8 @@ def overfitting(seed, rng):
 
 
 def leakage(seed, rng):
-    form = _form(seed, "copies", "near copies", "shared groups")
-    problem = _kind(seed)(rng, train=200, test=600, noise=0.3, width=128)
+    form = form_of(seed, "copies", "near copies", "shared groups")
+    problem = kind_of(seed)(rng, train=200, test=600, noise=0.3, width=128)
     (x, y), (new_x, new_y), options = problem.train, (each.copy() for each in problem.test), {}
     count = int(rng.uniform(0.2, 0.33) * len(new_x))
     places, sources = rng.permutation(len(new_x))[:count], rng.permutation(len(x))[:count]
@@ -86,14 +93,19 @@ def leakage(seed, rng):
     return Case(form, run, run.fresh[-1] - run.test_score() > 1.5 * run.size, options=options)
 
 
+def spiked(seed, rng):
+    at, saves = int(rng.choice([60, 80, 100])), evenly(160, 8, start=0)
+    run = trained(kind_of(seed)(rng), rng, saves, lambda step: 0.6 if at - 3 <= step < at else 0.03)
+    place = saves.index(at)
+    jump = run.fresh[place] - run.fresh[[place - 1, place + 1]].max()
+    confirmed = jump > max(2 * run.size, run.gain / 5) and run.lost < run.size
+    return Case("spike", run, confirmed, "caution", step=at)
+
+
 def instability(seed, rng):
-    form, at = _form(seed, "not finite", "to chance", "spike"), int(rng.choice([60, 80, 100]))
-    problem, saves = _kind(seed)(rng), evenly(160, 8, start=0)
-    if form == "spike":
-        run = trained(problem, rng, saves, lambda step: 0.6 if at - 3 <= step < at else 0.03)
-        place = saves.index(at)
-        jump = run.fresh[place] - run.fresh[[place - 1, place + 1]].max()
-        return Case(form, run, jump > max(2 * run.size, run.gain / 5) and run.lost < run.size, "caution")
+    if (form := form_of(seed, "not finite", "to chance", "spike")) == "spike":
+        return spiked(seed, rng)
+    at, problem, saves = int(rng.choice([60, 80, 100])), kind_of(seed)(rng), evenly(160, 8, start=0)
     saves = saves if rng.random() < 0.5 else [40, *evenly(160, int(rng.integers(2, 5)))[1:]]
     if form == "not finite":
         run = trained(problem, rng, saves, lambda step: 0.1 if step < at else 1e12, sgd=True)
@@ -104,54 +116,44 @@ def instability(seed, rng):
 
 
 def still_improving(seed, rng):
-    form = _form(seed, "stopped early", "long warm-up", "few epochs saved")
+    form = form_of(seed, "stopped early", "long warm-up", "few epochs saved")
     saves = evenly(40, int(rng.integers(2, 6))) if form == "few epochs saved" else evenly(40, 8, start=0)
     rate = (lambda step: 0.00015 * step) if form == "long warm-up" else 0.003
-    run = trained(_kind(seed)(rng), rng, saves, rate)
+    run = trained(kind_of(seed)(rng), rng, saves, rate)
     start = max(index for index, step in enumerate(saves) if step <= 30)
     return Case(form, run, run.learned and run.fresh[start] - run.fresh[-1] > run.size, "note")
 
 
-def _twin(form, run):
+def twin(form, run):
     return Case(form, run, run.learned and run.lost < run.size)
 
 
 def plain(seed, rng):
-    form = _form(seed, "decaying rate", "constant rate", "SGD")
-    rate = {"decaying rate": _decaying(150), "constant rate": 0.01, "SGD": 0.1}[form]
-    return _twin(form, trained(_kind(seed)(rng), rng, schedule(rng, 150), rate, sgd=form == "SGD"))
+    form = form_of(seed, "decaying rate", "constant rate", "SGD")
+    rate = {"decaying rate": decaying(150), "constant rate": 0.01, "SGD": 0.1}[form]
+    return twin(form, trained(kind_of(seed)(rng), rng, schedule(rng, 150), rate, sgd=form == "SGD"))
 
 
 def imbalanced(seed, rng):
-    shares = _form(seed, (0.9, 0.1), (0.97, 0.03), (0.7, 0.25, 0.05))
+    shares = form_of(seed, (0.9, 0.1), (0.97, 0.03), (0.7, 0.25, 0.05))
     run = trained(blobs(rng, test=int(rng.choice([300, 1500])), shares=shares), rng, schedule(rng, 150))
-    return _twin(f"{shares[-1]:.0%} in the rarest class", run)
+    return twin(f"{shares[-1]:.0%} in the rarest class", run)
 
 
 def weighted(seed, rng):
     problem, weight = blobs(rng, 4000, 2000, width=8, shares=(0.97, 0.03)), torch.tensor([1, 0.97 / 0.03])
-    run = trained(problem, rng, schedule(rng, 150), _decaying(150), batch=256, weight=weight)
-    return _twin("3% positives", run)
+    run = trained(problem, rng, schedule(rng, 150), decaying(150), batch=256, weight=weight)
+    return twin("3% positives", run)
 
 
 def noisy(seed, rng):
-    if _form(seed, "targets", "optimiser", "targets") == "targets":
-        problem = _kind(seed)(rng, noise=0.4, width=12)
-        return _twin("noisy targets", trained(problem, rng, schedule(rng, 100), _decaying(100, 0.01)))
-    return _twin("small batches", trained(_kind(seed)(rng), rng, evenly(200, 10), 0.015, batch=16))
+    if form_of(seed, "targets", "optimiser", "targets") == "targets":
+        problem = kind_of(seed)(rng, noise=0.4, width=12)
+        return twin("noisy targets", trained(problem, rng, schedule(rng, 100), decaying(100, 0.01)))
+    return twin("small batches", trained(kind_of(seed)(rng), rng, evenly(200, 10), 0.015, batch=16))
 
 
 def short(seed, rng):
-    problem = _kind(seed)(rng, test=int(rng.choice([60, 120, 400])))
-    steps = 40 if _kind(seed) is regression else 25
-    return _twin(f"{len(problem.test[0])} held-out rows", trained(problem, rng, schedule(rng, steps)))
-
-
-ILLNESSES = (
-    no_better_than_baseline,
-    overfitting,
-    leakage,
-    instability,
-    still_improving,
-)
-TWINS = (plain, imbalanced, weighted, noisy, short)
+    problem = kind_of(seed)(rng, test=int(rng.choice([60, 120, 400])))
+    steps = 40 if kind_of(seed) is regression else 25
+    return twin(f"{len(problem.test[0])} held-out rows", trained(problem, rng, schedule(rng, steps)))

@@ -83,13 +83,19 @@ def regression(rng, train=2000, test=1000, noise=0.0, width=16):
     return _split("regression", "rmse", partial(mlp, 12, width, 1), x.astype("f"), y.astype("f"), train, test)
 
 
+def chain(rng, count, symbols=VOCABULARY, noise=0.0):
+    """Rows of a random Markov chain."""
+    chances = (1 - noise) * rng.dirichlet(np.full(symbols, 0.3), symbols) + noise / symbols
+    ids = rng.integers(symbols, size=(count, LENGTH))
+    for place in range(1, LENGTH):
+        ids[:, place] = (chances.cumsum(1)[ids[:, place - 1], :-1] < rng.random((len(ids), 1))).sum(1)
+    return ids
+
+
 def language(rng, train=2000, test=1000, noise=0.0, width=16):
     """A Markov chain. A row counts as four examples, which keeps the costs alike."""
     train, test = train // 4, test // 4
-    chances = (1 - noise) * rng.dirichlet(np.full(VOCABULARY, 0.3), VOCABULARY) + noise / VOCABULARY
-    ids = rng.integers(VOCABULARY, size=(train + test + FRESH // 10, LENGTH))
-    for place in range(1, LENGTH):
-        ids[:, place] = (chances.cumsum(1)[ids[:, place - 1], :-1] < rng.random((len(ids), 1))).sum(1)
+    ids = chain(rng, train + test + FRESH // 10, noise=noise)
     return _split("language", "loss", partial(LanguageModel, min(2 * width, 64)), ids, ids, train, test)
 
 

@@ -61,11 +61,29 @@ def evenly(steps, count, start=1):
     return [round(steps * index / count) for index in range(start, count + 1)]
 
 
-def trained(problem, rng, saves, rate=0.01, *, sgd=False, batch=64, weight=None, spoil=None):
-    """`rate` may be a function of the step. `spoil` changes each batch on its way to the model."""
+def trained(
+    problem,
+    rng,
+    saves,
+    rate=0.01,
+    *,
+    sgd=False,
+    batch=64,
+    weight=None,
+    spoil=None,
+    start=None,
+    skipped=None,
+    decay=0.0,
+):
+    """`rate` may be a function of the step. `spoil` changes each batch on its way to the model.
+
+    `start` holds the first weights. `skipped` gives, for a step, how many of the first rows are left out.
+    """
     torch.manual_seed(int(rng.integers(2**31)))
     model, states, fresh, losses = problem.build(), {}, [], []
-    optimiser = (torch.optim.SGD if sgd else torch.optim.Adam)(model.parameters(), 0.0, fused=True)
+    model.load_state_dict(start or model.state_dict())
+    kind = torch.optim.SGD if sgd else torch.optim.AdamW
+    optimiser = kind(model.parameters(), 0.0, weight_decay=decay, fused=True)
     x, y = map(torch.as_tensor, problem.train)
     batch = batch // 4 if problem.metric == "loss" else batch
     for step, rows in enumerate(torch.randint(len(x), (saves[-1] + 1, batch))):
@@ -73,6 +91,8 @@ def trained(problem, rng, saves, rate=0.01, *, sgd=False, batch=64, weight=None,
             states[step] = deepcopy(model.state_dict())
             fresh.append(_score(problem.metric, model, problem.fresh))
             losses.append(_loss(model(x), y).item())
+        if skipped:
+            rows = torch.randint(skipped(step), len(x), (batch,))
         inputs, targets = spoil(x[rows], y[rows]) if spoil else (x[rows], y[rows])
         optimiser.param_groups[0]["lr"] = rate(step) if callable(rate) else rate
         optimiser.zero_grad()
