@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -79,7 +78,9 @@ def prepare_rows(kind: "type[TokenTask]", inputs: Inputs, given: list[tuple[Any,
             real_rows_from=inputs.sources.real_rows_from(bool(test)),
             real_sampled=not test or len(real) < len(pool) or len(records[-1] or ()) > most,
             samples=[task.show(real, index).text for index in range(3)],
-            examples=[_as_scored(task, real, index) for index in range(2)],
+            examples=[
+                ScoredExample(id=real.id_of(index), parts=task.as_scored(real, index)) for index in range(2)
+            ],
             seen_rows=len(seen or ()),
             training_rows=records[0].copies.total() if records[0] else None,
         ),
@@ -88,13 +89,6 @@ def prepare_rows(kind: "type[TokenTask]", inputs: Inputs, given: list[tuple[Any,
         train=train,
         records=records,
     )
-
-
-def _as_scored(task: "TokenTask", examples: Examples, index: int) -> ScoredExample:
-    name = (
-        f"{Path(examples.name).name}[{examples.rows[index]}]" if examples.ids is None else examples.ids[index]
-    )
-    return ScoredExample(id=str(name), parts=task.as_scored(examples, index))
 
 
 def affordable(examples: Examples, inputs: Inputs) -> int:
