@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +86,7 @@ def _held_out_in(splits: Mapping[str, Any]) -> str | None:
 
     def is_hidden(rows: Any) -> bool:
         is_class = is_a((rows.features or {}).get("label"), "ClassLabel")
-        return is_class and next(iter(rows), {}).get("label") == -1
+        return is_class and any(row["label"] == -1 for row in islice(rows, 1))
 
     return _split_named({name: rows for name, rows in splits.items() if not is_hidden(rows)}, _HELD_OUT)
 
@@ -94,19 +95,34 @@ def _rows_of(loader: Any) -> Any:
     """In the order of its data set, whether or not it shuffles."""
     if is_a(loader.dataset, "IterableDataset"):
         return loader.dataset
-    from torch.utils.data import Subset, default_collate
-
     rows, sampler = loader.dataset, getattr(loader.batch_sampler, "sampler", loader.sampler)
     places = sampler if isinstance(sampler, Sequence) else getattr(sampler, "indices", None)
-    rows = rows if places is None else Subset(rows, sorted(map(int, places)))
-    if loader.collate_fn is default_collate or loader.batch_sampler is None or not len(rows):
+    rows = rows if places is None else _Subset(rows, sorted(map(int, places)))
+    only_stacks = getattr(loader.collate_fn, "__name__", "") == "default_collate"
+    if only_stacks or loader.batch_sampler is None or not len(rows):
         return rows
     first = loader.collate_fn([rows[0]])
     return _Collated(rows, loader.collate_fn) if isinstance(first, Mapping) and "input_ids" in first else rows
 
 
+class Dataset:
+    """Its name makes a loader's rows a data set to `is_a`."""
+
+
 @dataclass(frozen=True)
-class _Collated:
+class _Subset(Dataset):
+    rows: Any
+    places: list[int]
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.rows[self.places[index]]
+
+
+@dataclass(frozen=True)
+class _Collated(Dataset):
     """A collator may tokenize, or say which tokens are targets."""
 
     rows: Any

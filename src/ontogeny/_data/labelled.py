@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ontogeny._data.arrays import as_numpy, open_archive, rows_in
-from ontogeny._data.chats import exchange_fields
 from ontogeny._data.columns import Table, plain_name
 from ontogeny._data.data_sets import is_a, opened
 from ontogeny._data.encoded import ENCODED, labelled_examples
@@ -40,7 +39,8 @@ def is_labelled(data: Any, role: str, label_column: str | None) -> bool:
     data = opened(data, role)
     if fields and not isinstance(data, str | os.PathLike) and not _is_archive(data):
         has_label = bool(label_column or set(map(plain_name, fields)) & set(map(plain_name, LABEL_NAMES)))
-        return has_label or (_is_data_set(data) and _has_arrays(data, role) and not exchange_fields(fields))
+        has_tensor = any(getattr(value, "ndim", 0) for value in first_record(data, role).values())
+        return has_label or (_is_data_set(data) and has_tensor)
     if isinstance(data, str | os.PathLike):
         path = existing_path(data, role)
         if path.is_dir():
@@ -137,7 +137,7 @@ def _as_table(data: Any, role: str) -> Table:
     """From records, whatever holds them."""
     records = read_records(data, role, (), stream(0, "records"), whole=True)
     items = records[np.argsort(records.rows)].items
-    cells = {name: [item.get(name) for item in items] for name in fields_of(data, role)}
+    cells: dict[str, list[Any]] = {name: [item.get(name) for item in items] for name in fields_of(data, role)}
     plain = {
         name: [each.tolist() if hasattr(each, "tolist") else each for each in column]
         for name, column in cells.items()
