@@ -9,7 +9,7 @@ from sklearn import metrics
 from torch import nn
 
 from benchmarks import diagnosis as ward
-from benchmarks.ward import cases
+from benchmarks.ward import cases, curves
 from ontogeny._views.diagnosis import items_of
 from tests import planted
 from tests.classifiers import planted_run, profiled, record, rows
@@ -248,9 +248,18 @@ def test_the_gate_closes_after_the_report_is_written(tmp_path, course, gate, fai
 
 def test_a_gate_that_could_never_close_is_refused(tmp_path):
     message = refusal(invoke("profile", tmp_path, fail_on="overfit", out=tmp_path / "out"))
-    assert "'overfit'" in message and all(each.__name__ in message for each in cases.ILLNESSES)
+    assert "'overfit'" in message and all(
+        each in message for each in ("overfitting", "leakage", "forgetting")
+    )
     unasked = invoke("profile", tmp_path, fail_on="leakage", only="overfitting", out=tmp_path / "out")
     assert "trust" in refusal(unasked)
+
+
+def test_a_language_model_whose_loss_fell_is_not_harmed_by_a_rise_in_its_error():
+    report = ward.profiled(ward.admitted(curves.careful_fine_tune, 1))
+    errors = [each.test_error for each in report.runs[0].checkpoints]
+    assert errors[-1] > min(errors) + 0.01
+    assert report.runs[0].overfitting.verdict != "harmful" and not report.diagnosis
 
 
 def test_the_ward_resumes_from_a_log_that_was_cut_off(tmp_path, monkeypatch, capsys):
@@ -263,5 +272,5 @@ def test_the_ward_resumes_from_a_log_that_was_cut_off(tmp_path, monkeypatch, cap
     log.write_text(f"{first}\n{second[:20]}")
     ward.main()
     kept, again = log.read_text().splitlines()
-    assert kept == first and json.loads(again)["found"] == json.loads(second)["found"]
+    assert kept == first and json.loads(again)["messages"] == json.loads(second)["messages"]
     assert capsys.readouterr().out.count("| still_improving | 1 | 0 | 1 (100%) | 1 (100%) |") == 2

@@ -17,6 +17,7 @@ from ontogeny._runtime.atomic import encoded
 from ontogeny._runtime.encodings import as_parquet
 from ontogeny._runtime.out_folder import PAGE, RESULT, write_result
 from ontogeny._schema.base import FORMAT, Result
+from ontogeny._views.diagnosis import items_of
 from ontogeny._views.page import in_frame, render_page
 from ontogeny._views.terminal import print_so_far, print_summary
 
@@ -44,7 +45,9 @@ class Report:
         return isinstance(other, Report) and self._result == other._result
 
     def __repr__(self) -> str:
-        return " ".join(view_of(self._result).sentences(self._result))
+        told = view_of(self._result).sentences(self._result)
+        problems = [each.message for each in items_of(self._result) if each.severity == "problem"]
+        return " ".join(dict.fromkeys([told[0], *problems, *told[1:]]))
 
     def _repr_html_(self) -> str:
         return in_frame(render_page(self._result, view_of(self._result))[0])

@@ -11,7 +11,7 @@ _FIRST = ("no_better_than_baseline", "instability", "forgetting")
 _LAST = ("still_improving",)
 CODES = (*_FIRST, *(code for question in QUESTIONS for code in question.codes), *_LAST)
 """Within a severity, in this order."""
-_MOOT = {"no_better_than_baseline": ("overfitting",), "instability": ("still_improving",)}
+_MOOT = {"no_better_than_baseline": ("overfitting", "forgetting"), "instability": ("still_improving",)}
 """What a problem makes pointless to say of its run."""
 
 

@@ -13,7 +13,7 @@ from ontogeny._questions.overfitting.schema import OverfittingAnswer
 from ontogeny._questions.overfitting.suspects import learning_curves, suspects_of
 from ontogeny._stats.course import Course
 from ontogeny._stats.intervals import Mean
-from ontogeny._stats.metrics import ACCURACY
+from ontogeny._stats.metrics import ACCURACY, LOSS
 
 if TYPE_CHECKING:
     from ontogeny._questions.overfitting.measure import OverfittingPlan
@@ -68,6 +68,8 @@ def answer(history: History, plan: "OverfittingPlan") -> Answered:
     judged = ["metric"] if "metric" in costs else ["error"]
     if not differs and not ("metric" in costs and _gained(history, splits, costs["tempered"].index)):
         judged.insert("metric" in costs, "tempered")
+        if splits.metric is LOSS and costs and _gained(history, splits, costs["error"].index):
+            judged.remove("error")  # Where two tokens are about as likely, the likelier one comes and goes.
     by = (
         Course(tempered_or_plain, splits.structure)
         if "tempered" in judged
