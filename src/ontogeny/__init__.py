@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ontogeny._commands.clone.command import clone as clone
+    from ontogeny._commands.diff.command import diff as diff
     from ontogeny._commands.head.command import head as head
     from ontogeny._commands.holdout.command import holdout as holdout
     from ontogeny._commands.profile.command import profile as profile
@@ -23,6 +24,7 @@ _HOMES = {
     "Recorder": "_models.recorder",
     "Report": "_commands.report",
     "clone": "_commands.clone.command",
+    "diff": "_commands.diff.command",
     "lab": "_lab.lab",
     "demo": "_lab.demo",
     "load": "_commands.report",

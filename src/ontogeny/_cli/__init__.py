@@ -9,6 +9,7 @@ import typer
 from ontogeny._cli.clone import clone
 from ontogeny._cli.common import Version
 from ontogeny._cli.demo import demo
+from ontogeny._cli.diff import diff
 from ontogeny._cli.head import head
 from ontogeny._cli.holdout import holdout
 from ontogeny._cli.lab import lab
@@ -33,7 +34,7 @@ def ontogeny(version: Version = False) -> None:
     """
 
 
-for command in (demo, profile, clone, holdout, retrain, head, skills, lab, report):
+for command in (demo, profile, diff, clone, holdout, retrain, head, skills, lab, report):
     app.command()(command)
 
 

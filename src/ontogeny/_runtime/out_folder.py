@@ -19,6 +19,7 @@ LIST_FILE = ".ontogeny-files.json"
 RESULT, PAGE = "report.json", "report.html"
 ALWAYS_WRITTEN = {
     "profile": ("checkpoints.parquet", "order.parquet", "suspects.parquet"),
+    "diff": ("changes.parquet", "layers.parquet"),
     "clone": ("agreement.parquet",),
     "lab": ("curves.parquet",),
     "holdout": ("models.parquet",),

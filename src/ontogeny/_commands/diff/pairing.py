@@ -1,0 +1,178 @@
+"""Two models, and the same examples for both."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ontogeny._commands.diff.passages import GROUP, as_passages, documents_in, text_field
+from ontogeny._data.examples import Examples
+from ontogeny._data.files import name_of
+from ontogeny._data.records import fields_of
+from ontogeny._data.text import Passage
+from ontogeny._data.tokenizer import Tokenizer
+from ontogeny._errors import InputError
+from ontogeny._models.forward import NonFiniteError
+from ontogeny._models.loader import Loader
+from ontogeny._models.pretrained import context_of
+from ontogeny._models.run import Run
+from ontogeny._models.survey import first_predictor
+from ontogeny._profiler.profiler import Profiler
+from ontogeny._runtime.device import private_randomness
+from ontogeny._runtime.notes import assume
+from ontogeny._schema.options import LONGEST_ROW
+from ontogeny._stats.sampling import pick, stream
+from ontogeny._tasks.base import Task
+from ontogeny._tasks.causal import Causal
+from ontogeny._tasks.inputs import DataOptions, Inputs, Sources
+from ontogeny._tasks.language import TokenTask
+from ontogeny._tasks.masked import Masked
+from ontogeny._tasks.registry import choose_task
+
+_DOCUMENTS_TRIED = 200
+ONE_TOKENIZER = "If they were trained with one tokenizer, name it with --tokenizer."
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """Each list has OLD and then NEW."""
+
+    runs: Sequence[Run]
+    profilers: Sequence[Profiler]
+    tokenizers: Sequence[Tokenizer | None]
+    documents: Examples | None
+    """Where the rows are cut across documents, other rows that each lie within one."""
+
+    @property
+    def shares_rows(self) -> bool:
+        """Whether both get the same inputs. If not, each has its own tokens for the same text."""
+        old, new = (each.splits.real for each in self.profilers)
+        return old.kind != "tokens" or old.key() == new.key()
+
+
+def pair_up(runs: Sequence[Run], loader: Loader, sources: Sources, data: DataOptions) -> Pairing:
+    both = [Inputs(sources, data, run, first_predictor(run, loader)) for run in runs]
+    old, new = (_task_of(each, loader) for each in both)
+    if old is not new:
+        raise InputError(
+            f"The task of OLD is {old.name}, and that of NEW is {new.name}.",
+            "Compare two models of one task.",
+        )
+    tokenizers = [each.tokenizer_for_ids() if issubclass(old, TokenTask) else None for each in both]
+    own, documents = [sources, sources], None
+    if issubclass(old, Causal | Masked) and (texts := documents_in(sources.test, "--test", data)):
+        if not _cut_alike([each.tokenizer for each in both], [text for text, _ in texts[:_DOCUMENTS_TRIED]]):
+            own, data = _in_passages(both, old is Masked)
+        elif old is Causal and text_field(sources.test, "--test", data):
+            documents = _within_documents(both)
+    contexts = {context_of(each.first.model) or LONGEST_ROW for each in both}
+    in_rows = issubclass(old, TokenTask) and old.takes(fields_of(sources.test, "--test"), data)
+    if in_rows and len(contexts) > 1 and data.length is None:
+        data = data.model_copy(update={"length": min(*contexts, LONGEST_ROW)})
+    del both
+    pairing = Pairing(runs, _profilers(runs, loader, own, data), tokenizers, documents)
+    _check(pairing)
+    return pairing
+
+
+def _task_of(inputs: Inputs, loader: Loader) -> type[Task]:
+    try:
+        with private_randomness(0):
+            return choose_task(loader.task, inputs)
+    except NonFiniteError:
+        remedy = "Check the weights, and the scale of the inputs."
+        raise InputError("its output is not finite.", remedy, inputs.first.where) from None
+
+
+def _cut_alike(tokenizers: Sequence[Tokenizer], texts: list[str]) -> bool:
+    old, new = tokenizers
+    passages = [Passage(text.encode(errors="replace").decode(), starts_document=True) for text in texts]
+    is_framed_alike = (old.prefix, old.suffix) == (new.prefix, new.suffix)
+    return is_framed_alike and np.array_equal(old.encode(passages), new.encode(passages))
+
+
+def _in_passages(both: Sequence[Inputs], is_masked: bool) -> tuple[list[Sources], DataOptions]:
+    """An --eval that is no corpus stays as it is."""
+    sources, data = both[0].sources, both[0].options
+    if is_masked:
+        raise _masks_differ()
+
+    def passages(given: object, role: str) -> Sequence[object]:
+        texts = documents_in(given, role, data)
+        return (
+            as_passages(texts, both, Path(name_of(given, role)).name.removeprefix("--"))
+            if texts
+            else [given] * 2
+        )
+
+    tests = passages(sources.test, "--test")
+    evals = {name: passages(given, f"--eval {name}") for name, given in sources.evals.items()}
+    own = [
+        replace(
+            sources,
+            train=None,
+            reference=test,
+            test=test,
+            evals={name: each[side] for name, each in evals.items()},
+        )
+        for side, test in enumerate(tests)
+    ]
+    assumed = "The two cut the text into different tokens, so both score the same passages, in bits per byte."
+    assume("the tokenizers", assumed, ONE_TOKENIZER)
+    return own, data.model_copy(update={"group_column": data.group_column or GROUP, "text_column": None})
+
+
+def _within_documents(both: Sequence[Inputs]) -> Examples:
+    inputs, name = both[0], name_of(both[0].sources.test, "--test")
+    records = as_passages(documents_in(inputs.sources.test, "--test", inputs.options), both, name)[0]
+    ids, labels, names = (
+        [np.array(each[field]) for each in records]
+        for field in ("input_ids", "labels", inputs.options.id_column or "id")
+    )
+    examples = Examples.of_rows(name, ids, labels, rows=np.arange(len(ids)), ids=np.array(names))
+    budget = inputs.options.sequences or round(inputs.scored_tokens / np.mean(list(map(len, ids))))
+    return examples[pick(len(examples), budget, stream(inputs.options.seed, "documents"))]
+
+
+def _profilers(
+    runs: Sequence[Run], loader: Loader, sources: list[Sources], data: DataOptions
+) -> list[Profiler]:
+    """The count and the length of the rows are those that both models can afford."""
+    profilers = [
+        Profiler([run], loader, own, data, {}, [], {}) for run, own in zip(runs, sources, strict=True)
+    ]
+    old, new = (each.resolved for each in profilers)
+    for name in ("length", "sequences"):
+        if getattr(data, name) is None and old.get(name) != new.get(name):
+            return _profilers(
+                runs, loader, sources, data.model_copy(update={name: min(old[name], new[name])})
+            )
+    return profilers
+
+
+def _check(pairing: Pairing) -> None:
+    (old, new), (first, second) = (each.splits for each in pairing.profilers), pairing.tokenizers
+    if sorted(old.used.classes) != sorted(new.used.classes):
+        own = [", ".join(each.used.classes)[:200] for each in (old, new)]
+        remedy = "If they are the same classes in the same order, name them with --labels."
+        raise InputError(f"The classes of OLD are {own[0]}, and those of NEW are {own[1]}.", remedy)
+    if pairing.shares_rows:
+        if first and second and any(first.decode(row) != second.decode(row) for row in old.real.x[:32]):
+            cause = "the same token ids spell different texts for the two models."
+            raise InputError(cause, f"Give the data as text. {ONE_TOKENIZER}", old.real.name)
+        return
+    if isinstance(old.task, Masked):
+        raise _masks_differ()
+    olds, news = (each.watchlist.sets for each in pairing.profilers)
+    for name, examples in olds.items():
+        if not (first and second and name in news and np.array_equal(examples.rows, news[name].rows)):
+            remedy = f"Pass --sequences, and a --length that suits both. {ONE_TOKENIZER}"
+            raise InputError("the two models do not get the same rows from it.", remedy, examples.name)
+
+
+def _masks_differ() -> InputError:
+    return InputError(
+        "The two masked models cut the data into different tokens, so their losses cannot be compared.",
+        ONE_TOKENIZER,
+    )

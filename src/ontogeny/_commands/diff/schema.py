@@ -1,0 +1,90 @@
+"""The result of `diff`. Every change is NEW minus OLD."""
+
+from typing import Literal
+
+from ontogeny._schema.base import Answer, Estimate, Example, Finding, Result
+from ontogeny._schema.profile import DataUsed
+
+Verdict = Literal["better", "worse", "unclear"]
+BITS_PER_BYTE = "bits per byte"
+WRONG_PAIRS = "share of pairs wrong"
+
+
+class ScoreChange(Finding):
+    metric: str
+    old: float
+    new: float
+    change: Estimate
+    verdict: Verdict
+
+
+class CurveChange(Finding):
+    name: str
+    unit: str
+    rows: int
+    old: float
+    new: float
+    change: Estimate
+    verdict: Verdict
+    score: ScoreChange | None = None
+    """Where the task has a metric other than the loss."""
+
+
+class RowChange(Example):
+    old: float
+    new: float
+    change: float
+    old_prediction: str | None = None
+    new_prediction: str | None = None
+
+
+class TokenChange(Finding):
+    """The mean losses of a token, wherever it is a target."""
+
+    id: int
+    text: str
+    count: int
+    old: float
+    new: float
+    change: float
+
+
+class ClassRows(Finding):
+    label: str
+    rows: int
+    examples: tuple[RowChange, ...]
+
+
+class LayerChange(Finding):
+    name: str
+    parameters: int
+    relative_change: float | None
+    effective_rank: float | None
+    full_rank: int | None
+    cka: float | None
+
+
+class DiffAnswer(Answer):
+    verdict: Verdict
+    change: Estimate
+    curves: tuple[CurveChange, ...]
+    """The first is `test`."""
+    identical: bool
+    """Whether every held-out row has the same loss under both."""
+    gained: tuple[RowChange, ...]
+    lost: tuple[RowChange, ...]
+    gained_tokens: tuple[TokenChange, ...] = ()
+    lost_tokens: tuple[TokenChange, ...] = ()
+    fixed: tuple[ClassRows, ...] = ()
+    broken: tuple[ClassRows, ...] = ()
+    layers: tuple[LayerChange, ...] = ()
+    layers_reason: str | None = None
+    """Why the layers, or their outputs, were not compared."""
+
+
+class DiffResult(Result):
+    source: str
+    old: str
+    new: str
+    data: DataUsed
+    diff: DiffAnswer

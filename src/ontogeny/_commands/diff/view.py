@@ -1,0 +1,296 @@
+"""How the result of `diff` is shown."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from matplotlib.figure import Figure
+
+from ontogeny._commands.diff.schema import (
+    WRONG_PAIRS,
+    CurveChange,
+    DiffAnswer,
+    DiffResult,
+    LayerChange,
+    RowChange,
+    ScoreChange,
+    TokenChange,
+)
+from ontogeny._stats.metrics import METRICS
+from ontogeny._views.charts import colour, new_chart
+from ontogeny._views.plots import draw_intervals
+from ontogeny._views.sections import Exhibit, Picture, Section
+from ontogeny._views.tables import Column, Grid, Records
+from ontogeny._views.words import (
+    ABSENT,
+    counted,
+    estimate,
+    figures,
+    in_percent,
+    number,
+    percent,
+    series,
+    shortened,
+)
+
+_NAMED, _PRINTED, _DRAWN, _EXHIBITED = 3, 12, 30, 6
+_TINTS = {"better": 2, "worse": 5, "unclear": -1}
+
+
+def sentences(result: DiffResult) -> list[str]:
+    answer, test = result.diff, result.diff.curves[0]
+    moved = f"the held-out loss went from {figures(test.old, 4)} to {figures(test.new, 4)}"
+    moved += f", a change of {estimate(test.change)}{_unit(result, ' {}')}."
+    if answer.identical:
+        told = ["NEW cannot be told apart from OLD: every held-out row has the same loss under both."]
+    elif answer.verdict == "unclear":
+        told = [f"NEW cannot be told apart from OLD: {moved}"]
+    else:
+        told = [f"NEW is clearly {answer.verdict} than OLD: {moved}"]
+    for verdict in ("worse", "better"):
+        if verdict != answer.verdict and (places := _where(answer, verdict)):
+            told[0] += f" {'It' if ' But it ' in told[0] else 'But it'} is {verdict} {places}."
+    if test.score and not answer.identical:
+        told.append(
+            f"Its {_title(test.score)} went from {_scores(test.score)}, a change of {_moved(test.score)}."
+        )
+    if answer.verdict == "unclear" and not answer.identical:
+        told.append(
+            "More held-out rows" + ", with --sequences," * result.data.real_sampled + " might settle it."
+        )
+    return told
+
+
+def _where(answer: DiffAnswer, verdict: str) -> str:
+    test, *others = answer.curves
+    curves = sorted(
+        (each for each in others if each.verdict == verdict), key=lambda each: -abs(each.change.mean)
+    )
+    names = [shortened(each.name, 40) for each in curves[:_NAMED]]
+    names += [counted(len(curves) - _NAMED, "more curve")] * (len(curves) > _NAMED)
+    scored = (
+        [f"in {_title(test.score)}"] if test.score and test.score.verdict == verdict != test.verdict else []
+    )
+    return ", and ".join(scored + [f"on {series(names)}"] * bool(names))
+
+
+def facts(result: DiffResult) -> str:
+    sample = ", a sample of --test" * result.data.real_sampled
+    return (
+        f"OLD is {result.old}, and NEW is {result.new}. Both scored the same "
+        f"{counted(result.data.real_rows, 'row')}{sample}. Every change is NEW minus OLD."
+    )
+
+
+def grids(result: DiffResult) -> list[Grid]:
+    return [_curve_grid(result, _leading(result.diff.curves, _PRINTED))]
+
+
+def sections(result: DiffResult) -> list[Section]:
+    answer, curves = result.diff, result.diff.curves
+    rows = [
+        (each.name, each.change.mean, each.change.interval, _TINTS[each.verdict])
+        for each in _leading([each for each in curves if each.unit == result.unit], _DRAWN)
+    ]
+    draw = partial(draw_intervals, rows, f"Change in loss{_unit(result, ' ({})')}", 0)
+    caption = "Blue is clearly better, orange clearly worse, and grey unclear."
+    method = (
+        "Each row's change is taken first, and the interval is that of their mean, allowing for groups and "
+        "order. The verdicts of the curves after test allow for their number and need 8 rows, so "
+        "one may be unclear though its interval excludes 0."
+    )
+    picture = Picture("changes", "The change on each curve", caption, draw)
+    found = [
+        Section("Where it changed", [picture, _curve_grid(result, curves, len(curves) > _DRAWN)], method)
+    ]
+    if answer.fixed or answer.broken:
+        found.append(_classes(answer))
+    if answer.gained or answer.lost:
+        lead = "They were picked as the extremes, so they show the kind of change and overstate its size."
+        parts = [
+            _exhibit("Rows that lost most", lead, answer.lost),
+            _exhibit("Rows that gained most", "Their loss fell most.", answer.gained),
+            _token_grid("Tokens that lost most, over all their places", answer.lost_tokens),
+            _token_grid("Tokens that gained most, over all their places", answer.gained_tokens),
+        ]
+        found.append(Section("What gained and what lost", parts))
+    return [*found, _layers(answer)]
+
+
+def records(result: DiffResult) -> dict[str, Records]:
+    curves: dict[str, type] = {"name": str, "unit": str, "rows": int, "verdict": str}
+    curves |= dict.fromkeys(("old", "new", "change", "low", "high"), float)
+    layers: dict[str, type] = {"name": str, "parameters": int, "full_rank": int}
+    layers |= dict.fromkeys(("relative_change", "effective_rank", "cka"), float)
+    rows = [
+        (
+            each.name,
+            each.unit,
+            each.rows,
+            each.verdict,
+            each.old,
+            each.new,
+            each.change.mean,
+            *each.change.interval,
+        )
+        for each in result.diff.curves
+    ]
+    return {
+        "changes": Records(curves, rows),
+        "layers": Records(
+            layers, [tuple(getattr(each, key) for key in layers) for each in result.diff.layers]
+        ),
+    }
+
+
+def _unit(result: DiffResult, form: str) -> str:
+    return "" if result.task == "regression" else form.format(result.unit)
+
+
+def _is_share(score: ScoreChange) -> bool:
+    return score.metric not in METRICS or METRICS[score.metric].is_share
+
+
+def _title(score: ScoreChange) -> str:
+    return METRICS[score.metric].title if score.metric in METRICS else score.metric
+
+
+def _scores(score: ScoreChange) -> str:
+    return " to ".join(
+        percent(each) if _is_share(score) else figures(each, 4) for each in (score.old, score.new)
+    )
+
+
+def _moved(score: ScoreChange) -> str:
+    return in_percent(score.change, " points") if _is_share(score) else estimate(score.change)
+
+
+def _leading(curves: Sequence[CurveChange], most: int) -> list[CurveChange]:
+    """The test and the clear changes first, and in their own order."""
+    ranked = sorted(curves[1:], key=lambda each: (each.verdict == "unclear", -abs(each.change.mean)))
+    return [each for each in curves if each is curves[0] or each in ranked[: most - 1]]
+
+
+def _curve_grid(result: DiffResult, curves: Sequence[CurveChange], folded: bool = False) -> Grid:
+    columns = [Column("Curve"), *(Column(title, "diagnostic") for title in ("Rows", "OLD", "NEW"))]
+    columns += [Column("Change", "estimate"), Column("Verdict")]
+    rows = [
+        [
+            shortened(each.name, 60),
+            f"{each.rows:,}",
+            figures(each.old, 4),
+            figures(each.new, 4),
+            estimate(each.change),
+            each.verdict,
+        ]
+        for each in curves
+    ]
+    if any(each.score for each in curves):
+        columns.append(Column("Score", "diagnostic"))
+        for row, each in zip(rows, curves, strict=True):
+            row.append(f"{_title(each.score)} {_scores(each.score)}" if each.score else ABSENT)
+    notes = ["For pairs, the loss is the share that a model gets wrong."] * any(
+        each.unit == WRONG_PAIRS for each in curves
+    )
+    if rest := len(result.diff.curves) - len(curves):
+        notes.append(f"The report has {counted(rest, 'more curve')}.")
+    return Grid(f"Loss{_unit(result, ' ({})')}", columns, rows, notes, folded)
+
+
+def _exhibit(title: str, lead: str, rows: Sequence[RowChange]) -> Exhibit:
+    def about(row: RowChange) -> str:
+        calls = dict.fromkeys(filter(None, (row.old_prediction, row.new_prediction)))
+        parts = [f"label {row.label}"] * bool(row.label) + [f"predicted {' → '.join(calls)}"] * bool(calls)
+        return ", ".join([*parts, f"loss {figures(row.old)} → {figures(row.new)}"])
+
+    return Exhibit(title, lead, [(row, about(row)) for row in rows[:_EXHIBITED]])
+
+
+def _token_grid(title: str, tokens: Sequence[TokenChange]) -> Grid | None:
+    columns = [
+        Column("Token"),
+        *(Column(name, "diagnostic") for name in ("Id", "Count", "OLD", "NEW", "Change")),
+    ]
+    rows = [
+        [repr(each.text), str(each.id), f"{each.count:,}", *map(number, (each.old, each.new, each.change))]
+        for each in tokens
+    ]
+    return Grid(title, columns, rows, []) if rows else None
+
+
+def _classes(answer: DiffAnswer) -> Section:
+    fixed, broken = ({each.label: each.rows for each in side} for side in (answer.fixed, answer.broken))
+    labels = sorted(fixed | broken, key=lambda label: fixed.get(label, 0) - broken.get(label, 0))
+    rows = [
+        [shortened(label, 60), f"{fixed.get(label, 0):,}", f"{broken.get(label, 0):,}"] for label in labels
+    ]
+    columns = [Column("Class"), Column("Fixed", "diagnostic"), Column("Broken", "diagnostic")]
+    exhibits = [
+        _exhibit(
+            title,
+            lead,
+            [each.examples[place] for place in range(3) for each in side if place < len(each.examples)],
+        )
+        for title, lead, side in (
+            ("Broken", "OLD had them right.", answer.broken),
+            ("Fixed", "OLD had them wrong.", answer.fixed),
+        )
+    ]
+    totals = [sum(each.values()) for each in (fixed, broken)]
+    told = f"Over all classes NEW fixes {counted(totals[0], 'row')} and breaks {totals[1]:,}."
+    return Section(
+        "Rows fixed and broken", [told, Grid("By class", columns, rows, [], len(rows) > _DRAWN), *exhibits]
+    )
+
+
+def _layers(answer: DiffAnswer) -> Section:
+    if not (layers := answer.layers):
+        return Section("Layers", [f"Not compared. {answer.layers_reason or 'The models have no weights.'}"])
+    most = max(layers, key=lambda each: each.relative_change or 0)
+    same = sum(each.relative_change == 0 for each in layers)
+    told = f"The layer “{most.name}” moved most, by {_part(most)} of its weights' size. " * bool(
+        most.relative_change
+    )
+    told += f"Unchanged: {same:,} of {counted(len(layers), 'layer')}. " * bool(same) + (
+        answer.layers_reason or ""
+    )
+    titles = ("Parameters", "Weight change", "Its effective rank", "CKA of outputs")
+    rows = [
+        [
+            str(place),
+            each.name,
+            f"{each.parameters:,}",
+            _part(each),
+            f"{number(each.effective_rank, 1)} of {each.full_rank:,}" if each.effective_rank else ABSENT,
+            number(each.cka, 3),
+        ]
+        for place, each in enumerate(layers, start=1)
+    ]
+    columns = [Column("Layer"), Column("Name"), *(Column(title, "diagnostic") for title in titles)]
+    caption = "A CKA of 1 means the same outputs, up to a rotation and a scale."
+    picture = Picture("layers", "Layer by layer", caption, partial(_draw_layers, layers))
+    method = (
+        "The weight change is ‖NEW − OLD‖ / ‖OLD‖. Its effective rank is the exponential of the entropy of "
+        "its singular values. Linear CKA (Kornblith et al. 2019) is taken on held-out rows, so it also falls "
+        "where only an earlier layer changed."
+    )
+    grid = Grid("Each layer", columns, rows, [], len(rows) > _DRAWN)
+    return Section("Layers", [told, picture if len(layers) > 2 else None, grid], method)
+
+
+def _part(layer: LayerChange) -> str:
+    return ABSENT if layer.relative_change is None else f"{figures(100 * layer.relative_change)}%"
+
+
+def _draw_layers(layers: Sequence[LayerChange]) -> Figure:
+    figure, axes = new_chart(3.0)
+    sizes = [100 * (each.relative_change or 0) for each in layers]
+    axes.bar(range(1, len(layers) + 1), sizes, color=colour(1), label="Weight change")
+    axes.set(xlabel="Layer", ylabel="Weight change (%)", ylim=(0, None))
+    axes.locator_params(axis="x", integer=True)
+    if alike := [(place, each.cka) for place, each in enumerate(layers, start=1) if each.cka is not None]:
+        other = axes.twinx()
+        other.plot(*zip(*alike, strict=True), "o-", color=colour(0), linewidth=1, label="CKA of outputs")
+        other.set(ylabel="CKA", ylim=(0, 1.05))
+        other.grid(visible=False)
+    figure.legend(loc="outside upper center", ncols=2)
+    return figure
