@@ -141,7 +141,9 @@ def diff(
         data=splits.used.model_copy(update={"seen_rows": 0}),
         diff=answer,
         provenance=provenance_of(
-            data, settings | {"task": splits.task.name, "device": loader.device.type}, splits.hashes | weights
+            pairing.options,
+            settings | {"task": splits.task.name, "device": loader.device.type},
+            splits.hashes | weights,
         ),
     )
     return delivered(Report(result), out)
@@ -182,6 +184,6 @@ def _answer(pairing: Pairing, history: History, watchlist: Watchlist) -> DiffAns
         verdict=curves[0].verdict,
         change=curves[0].change,
         curves=curves,
-        identical=np.array_equal(*history[REAL, "loss"]),
+        identical=np.array_equal(old[REAL]["loss"], new[REAL]["loss"]),
         **found,
     )

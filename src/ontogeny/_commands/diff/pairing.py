@@ -41,6 +41,7 @@ class Pairing:
     runs: Sequence[Run]
     profilers: Sequence[Profiler]
     tokenizers: Sequence[Tokenizer | None]
+    options: DataOptions
     documents: Examples | None
     """Where the rows are cut across documents, other rows that each lie within one."""
 
@@ -71,7 +72,7 @@ def pair_up(runs: Sequence[Run], loader: Loader, sources: Sources, data: DataOpt
     if in_rows and len(contexts) > 1 and data.length is None:
         data = data.model_copy(update={"length": min(*contexts, LONGEST_ROW)})
     del both
-    pairing = Pairing(runs, _profilers(runs, loader, own, data), tokenizers, documents)
+    pairing = Pairing(runs, _profilers(runs, loader, own, data), tokenizers, data, documents)
     _check(pairing)
     return pairing
 
