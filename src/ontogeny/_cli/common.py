@@ -51,6 +51,9 @@ Sampler = Annotated[
     str | None, option("gibbs|metropolis", "For masked clones. [default: gibbs; metropolis for squared]")
 ]
 Sweeps = Annotated[int | None, option("N", "Sweeps of each Markov chain, for masked clones.")]
+LossOn = Annotated[
+    str | None, option("completion|all", "Which tokens of a chat or a pair count. [default: completion]")
+]
 TextColumn = Annotated[str | None, option("NAME", "The text's column or field. [default: text]")]
 LabelColumn = Annotated[
     str | None, option("NAME", "The labels' column. [default: label, class, target or y]")

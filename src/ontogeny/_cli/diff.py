@@ -38,6 +38,7 @@ def diff(
     ] = "float32",
     tokenizer: Annotated[str | None, option("PATH", "One for both. [default: each model's own]")] = None,
     mask_id: Annotated[int | None, option("ID", "A masked model's mask. [default: the tokenizer's]")] = None,
+    loss_on: common.LossOn = None,
     gaps: Annotated[str | None, option("keep|strip", "Whether the model gets an alignment's gaps.")] = None,
     labels: Annotated[
         str | None, option("A,B,..|FILE", "The classes, in the order of the model's outputs.")

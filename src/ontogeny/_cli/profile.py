@@ -74,9 +74,7 @@ def profile(
         str | None, option("PATH", "A folder, file or name. [default: the run's own]")
     ] = None,
     mask_id: Annotated[int | None, option("ID", "A masked model's mask. [default: the tokenizer's]")] = None,
-    loss_on: Annotated[
-        str | None, option("completion|all", "Which tokens of a chat or a pair count. [default: completion]")
-    ] = None,
+    loss_on: common.LossOn = None,
     gaps: Annotated[str | None, option("keep|strip", "Whether the model gets an alignment's gaps.")] = None,
     labels: Annotated[
         str | None, option("A,B,..|FILE", "The classes, in the order of the model's outputs.")

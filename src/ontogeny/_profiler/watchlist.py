@@ -39,7 +39,7 @@ from ontogeny._tasks.rows import RowSplits
 
 MOST_NAMED_VALUES = 500
 MOST_CLASSES = 100
-_PROMPT_ROWS = 48
+_PROMPT_ROWS = 32
 
 Selection = list[tuple[str, np.ndarray | slice]]
 """Rows of sets that are scored, by the set's name."""

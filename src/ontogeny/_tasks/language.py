@@ -32,6 +32,8 @@ from ontogeny._tasks.queries import Queries, Row, Rows
 from ontogeny._tasks.rows import prepare_rows
 from ontogeny._tasks.token_scores import TokenScorer
 
+_TRIAL_TOKENS = 32
+
 
 @dataclass(frozen=True, kw_only=True)
 class TokenTask(Task):
@@ -164,12 +166,13 @@ class TokenTask(Task):
         return len(self.prefix) + len(self.suffix)
 
     def check(self, predictor: Predictor, examples: Examples) -> bool:
-        if (own := predictor.call(self.first_batch(examples)).shape[-1]) != self.vocabulary:
+        batch = self.trial_batch(examples)
+        if (own := predictor.call(batch).shape[-1]) != self.vocabulary:
             cause = (
                 f"its vocabulary has {own:,} tokens, where the first checkpoint's has {self.vocabulary:,}."
             )
             raise InputError(cause, "Profile together only models that share a tokenizer.", predictor.where)
-        if mixes_rows(predictor, self.first_batch(examples)):
+        if mixes_rows(predictor, batch):
             raise InputError(
                 "its predictions for a row change with the other rows of the batch. It may take (length, "
                 "rows), as torch's LSTM and Transformer layers do without batch_first=True.",
@@ -177,6 +180,13 @@ class TokenTask(Task):
                 predictor.where,
             )
         return False
+
+    def trial_batch(self, examples: Examples) -> Batch:
+        """A model that takes rows of any length is tried on short ones, since trials make all logits."""
+        batch = self.first_batch(examples)
+        if examples.lengths is None or isinstance(batch, dict) or not np.ptp(examples.lengths):
+            return batch
+        return batch[:, -_TRIAL_TOKENS:]
 
     def first_batch(self, examples: Examples) -> Batch:
         queries = self.queries_of(examples[:2])

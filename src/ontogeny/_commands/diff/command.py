@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from ontogeny._commands.arguments import named_evals
 from ontogeny._commands.diff.changes import PairedRows, curve_changes, token_changes
 from ontogeny._commands.diff.layers import compare_layers
 from ontogeny._commands.diff.pairing import Pairing, pair_up
 from ontogeny._commands.diff.schema import BITS_PER_BYTE, DiffAnswer, DiffResult
 from ontogeny._commands.diff.scoring import DOCUMENTS, SHARES, is_in_bytes, score
 from ontogeny._commands.output import Folder, cache_in, delivered, open_cache, provenance_of
-from ontogeny._commands.profile.command import _named
 from ontogeny._commands.profile.options import RunOptions
 from ontogeny._commands.report import Report
 from ontogeny._data.tokens import Data
@@ -52,6 +52,7 @@ def diff(
     dtype: str | torch.dtype = "float32",
     tokenizer: Any = None,
     mask_id: int | None = None,
+    loss_on: str | None = None,
     gaps: str | None = None,
     labels: str | Sequence[str] | None = None,
     transform: FunctionSource | None = None,
@@ -87,6 +88,7 @@ def diff(
         sequences, length: How many rows to score of each set, and the tokens in a row.
         batch_size, dtype, device: The rows in one forward pass, its precision, and where it runs.
         tokenizer, mask_id: One for both. By default each has its own.
+        loss_on: Which tokens of a chat or a prompt with its completion count: "completion" or "all".
         gaps: Whether the models get an alignment's gaps: "keep" or "strip".
         labels: The classes, in the order of the models' outputs.
         transform: Takes one image or row, and returns the model's input.
@@ -109,7 +111,9 @@ def diff(
         raise InputError("--test is needed.", "Give data that neither model was trained on.")
     prepare = None if transform is None else load_function(transform, "--transform")
     reference, store = test if train is None else None, cache_in(out, cache)
-    sources = Sources(train, reference, test, data.columns, tokenizer, labels, prepare, store, _named(evals))
+    sources = Sources(
+        train, reference, test, data.columns, tokenizer, labels, prepare, store, named_evals(evals)
+    )
     runs = [_last(*each, allow_pickle) for each in ((old, "OLD"), (new, "NEW"))]
     # A model without a tokenizer of its own gets the other's.
     runs = [replace(run, homes=run.homes + other.homes) for run, other in (runs, runs[::-1])]

@@ -1,6 +1,5 @@
 """`ontogeny.profile`."""
 
-import os
 from collections import ChainMap, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,6 +10,7 @@ from typing import Any
 import polars as pl
 import torch
 
+from ontogeny._commands.arguments import listed, named_evals
 from ontogeny._commands.output import Folder, cache_in, delivered, open_cache, provenance_of
 from ontogeny._commands.profile.options import RunOptions
 from ontogeny._commands.report import Report, show_so_far
@@ -149,10 +149,18 @@ def profile(
     if train is None and reference is None and not data.for_clones:
         reference = test  # Without clones it only gives the baseline.
     sources = Sources(
-        train, reference, test, data.columns, tokenizer, labels, prepare, cache_in(out, cache), _named(evals)
+        train,
+        reference,
+        test,
+        data.columns,
+        tokenizer,
+        labels,
+        prepare,
+        cache_in(out, cache),
+        named_evals(evals),
     )
-    own = [*_listed(run), *more_runs]
-    runs = _find(own, _listed(against), base, options, builds=model is not None)
+    own = [*listed(run), *more_runs]
+    runs = _find(own, listed(against), base, options, builds=model is not None)
     loader = Loader(
         choose_device(device),
         getattr(torch, options.dtype),
@@ -174,29 +182,6 @@ def profile(
             profiler.take_up_the_rest()
         report = answer()
     return delivered(report, out)
-
-
-def _listed(sources: Any) -> list[Any]:
-    return [] if sources is None else list(sources) if isinstance(sources, list | tuple) else [sources]
-
-
-def _named(evals: Mapping[str, Data] | Sequence[str] | None) -> dict[str, Data]:
-    """The command line gives NAME=FILE. A bare file is named by its stem."""
-    if isinstance(evals, Mapping):
-        return {str(name): data for name, data in evals.items()}
-    named: dict[str, Data] = {}
-    for each in _listed(evals):
-        if not isinstance(each, str | os.PathLike):
-            raise InputError("Each of `evals` needs a name.", "Give a dictionary from names to data.")
-        name, _, file = (
-            str(each).partition("=") if "=" in str(each) and not Path(each).exists() else ("", "", str(each))
-        )
-        if (name := name or Path(file).name.partition(".")[0]) in named:
-            raise InputError(
-                f"Two sets of --eval are called {name!r}.", "Name each, as in --eval wiki=valid.txt."
-            )
-        named[name] = file
-    return named
 
 
 def _find(
