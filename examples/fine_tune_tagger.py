@@ -11,7 +11,7 @@ from pathlib import Path
 
 import transformers
 
-from ontogeny._models.trainer_recorder import TrainerRecorder
+from ontogeny.callbacks import TrainerRecorder
 
 IGNORED = -100
 

@@ -78,7 +78,7 @@ class Profiler:
         self.plans: dict[Question, Plan] = {}
         self.later: dict[Question, Plan] = {}
         self.scored: list[ScoredRun] = []
-        self.skipped = dict.fromkeys(options, _NOT_ASKED)
+        self.skipped: dict[Question, tuple[str, ...]] = dict.fromkeys(options, _NOT_ASKED)
         self.is_narrowed, self.seed = only is not None, data.seed
         for run in runs:
             inputs = Inputs(sources, data, run, first := first_predictor(run, loader))

@@ -25,9 +25,10 @@ _METHOD = (
 
 
 def sentences(result: Profile) -> list[str]:
-    """The diagnosis has the losses, and a gradual gain is no news."""
+    """The diagnosis has the losses, and a gradual gain is no news. Nor is one class's jump in recall."""
     how = {"sudden": "was learned suddenly", "delayed": "was learned long after its training rows"}
-    news = [each for each in result.runs[0].timeline.events if each.kind in how][:2]
+    events = result.runs[0].timeline.events
+    news = [each for each in events if each.kind in how and not each.curve.startswith("class=")][:2]
     return [
         f"{'The held-out data' if each.curve == 'test' else f'The curve {each.curve}'} {how[each.kind]}, "
         f"around step {step(each.step)}."
