@@ -56,6 +56,8 @@ EXPERIMENTS = {
         ("model", "train", "label_column"),
     ),
     "skills": Experiment("A low failure rate limits how many skills can fail often."),
+    "grokking": Experiment("Modular addition is memorised first, and learned much later."),
+    "induction": Experiment("Two layers of attention learn to copy, suddenly, and one does not."),
 }
 
 
