@@ -23,8 +23,8 @@ from ontogeny._tasks.further import CLASS
 LOSSES = ("forgotten", "overfitted")
 
 _FEWEST_ROWS = 16
-_SUDDEN, _DELAYED = 3.0, 3.0
-"""As factors in steps: the most that a sudden gain takes, and the least by which a delayed one is late."""
+_SUDDEN, _DELAYED = 2.0, 3.0
+"""As factors in steps: the most that a sudden gain's middle takes, and the least lag of a delayed one."""
 _SAME_TIME = 2.0
 _SPIKE = 0.1
 """As a part of the curve's gain."""
@@ -94,7 +94,9 @@ class _Reading:
             return None
         start, half, end = (reached(self.steps, parts, level) for level in (0.1, 0.5, 0.9))
         had_plateau = ((self.steps > 0) & (self.steps <= start)).sum() >= 2
-        kind = "sudden" if had_plateau and end <= _SUDDEN * start else "learned"
+        # Slow progress after a jump would stretch the whole span, the more so the longer the run.
+        low, high = (reached(self.steps, parts, level) for level in (0.2, 0.8))
+        kind = "sudden" if had_plateau and high <= _SUDDEN * low else "learned"
         return self._event("delayed" if self._is_late(start, half) else kind, half, (start, end), gain)
 
     def _is_late(self, start: float, half: float) -> bool:

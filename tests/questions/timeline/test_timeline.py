@@ -56,6 +56,7 @@ def events_of(report):
     [
         (ramp(50, 1.5), None, "learned", 50),
         (ramp(200, 8), None, "sudden", 200),
+        (lambda step: 0.85 * ramp(200, 8)(step) + 0.15 * ramp(1000, 2)(step), None, "sudden", 208),
         (ramp(800, 6), ramp(20, 3), "delayed", 800),
     ],
 )

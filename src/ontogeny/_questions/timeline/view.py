@@ -16,8 +16,8 @@ _LOOKS = {"learned": 3, "sudden": 2, "delayed": 7, "forgotten": 5, "overfitted":
 _METHOD = (
     "A curve is learned where it has made half of its gain over the baseline for good, and its span runs "
     "from a tenth "
-    "to nine tenths. That is sudden if it follows a plateau and takes less than a factor of 3 in steps, and "
-    "delayed if "
+    "to nine tenths. That is sudden if it follows a plateau and goes from a fifth to four fifths within a "
+    "doubling of the step, and delayed if "
     "the training rows got there 3 times earlier. A spike is one checkpoint that is clearly worse than both "
     "neighbours. "
     "An event that several curves share is listed once."
