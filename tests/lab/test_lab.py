@@ -2,9 +2,10 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 import ontogeny
-from ontogeny._lab import four_body, gradient_flow, many_body
+from ontogeny._lab import four_body, gradient_flow, grokking, induction, many_body
 from ontogeny._lab.many_body_training import History
 from tests.cli.run import invoke, refusal
 
@@ -50,3 +51,23 @@ def test_a_smooth_descent_has_no_plateaus():
     smooth = History(np.geomspace(10, 100, 200).tolist(), np.linspace(floors[1], floors[4], 200).tolist())
     claims = many_body._plateau_claims(dict.fromkeys(["1 layer", "2 layers", "3 layers"], smooth), floors)
     assert [claim.holds for claim in claims] == [False, False, False, False, True]
+
+
+def test_the_pairs_are_split_and_labelled_with_their_sums(tmp_path):
+    train, test = grokking.record_addition(tmp_path, seed=0, steps=1)
+    x, y = map(np.concatenate, zip(train, test, strict=True))
+    pairs = x.reshape(-1, 2, 31).argmax(axis=2)
+    assert (len(train[1]), len(y), len(np.unique(pairs, axis=0))) == (384, 961, 961)
+    assert (pairs.sum(axis=1) % 31 == y).all()
+
+
+def test_every_row_repeats_but_no_one_distance_copies():
+    rows = induction.repeating_rows(2000, np.random.default_rng(0))
+    same = [rows[:, distance:] == rows[:, :-distance] for distance in range(1, 21)]
+    assert np.any([each.all(axis=1) for each in same], axis=0).all()
+    assert max(each.mean() for each in same) < 0.3
+
+
+def test_the_attention_only_model_does_not_look_ahead():
+    model, rows = induction.attention_only(2), torch.arange(32)[None]
+    torch.testing.assert_close(model(rows)[:, :9], model(rows[:, :9]))

@@ -105,7 +105,7 @@ def _claims(few: Report, most: Report) -> Iterator[Claim]:
         "Both runs end with the rule (held-out accuracy)", [curve.value[-1], control.value[-1]], low=0.95
     )
     yield verdict_is(
-        f"On {FEW:.0%} of the pairs, the gain on test is delayed", event and event.kind, "delayed"
+        f"On {FEW:.0%} of the pairs, the gain on test is delayed", event.kind if event else None, "delayed"
     )
     yield Claim(
         claim=f"On {MOST:.0%}, there is a gain and it is not delayed",

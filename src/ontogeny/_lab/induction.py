@@ -65,9 +65,9 @@ def run(setup: Setup) -> LabAnswer:
     rows, test = repeating_rows(steps * _BATCH_ROWS, rng), repeating_rows(256, rng)
     runs = {"Two layers": _profiled(setup, 2, rows, test), "One layer": _profiled(setup, 1, rows, test)}
     setting = (
-        f"Rows of {_LENGTH} tokens out of {_VOCABULARY}, in which a random run of {_SHORTEST} to {_LONGEST} "
-        f"repeats. Attention-only models of width {_WIDTH}, with one head in a layer and a learned bias for "
-        f"each distance, see each row once in {steps:,} steps."
+        f"Rows of {_LENGTH} tokens from a vocabulary of {_VOCABULARY}, in which a random run of {_SHORTEST} "
+        f"to {_LONGEST} tokens repeats. Attention-only models of width {_WIDTH}, with one head in a layer "
+        f"and a learned bias for each distance, see each row once in {steps:,} steps."
     )
     return setup.answer(setting, list(_claims(*runs.values())), _charts(runs), (events_sheet(runs),))
 
@@ -116,9 +116,14 @@ def _claims(two: RunResult, one: RunResult) -> Iterator[Claim]:
     yield between(
         "Copying goes from a quarter to three quarters at once (factor in steps)", after / before, 1, 2.1
     )
-    yield verdict_is("With two layers, the gain on copyable tokens is sudden", event and event.kind, "sudden")
+    yield verdict_is(
+        "With two layers, the gain on copyable tokens is sudden", event.kind if event else None, "sudden"
+    )
     yield between(
-        "The timeline dates it within the rise of copying (step)", event and event.step, before, after
+        "The timeline dates it within the rise of copying (step)",
+        event.step if event else None,
+        before,
+        after,
     )
     yield verdict_is(
         "With one layer, it is not sudden", shallow.kind if shallow else "no gain", "sudden", wanted=False
