@@ -51,7 +51,10 @@ def profile(
     ] = None,
     only: Annotated[
         str | None,
-        option("Q,Q,..", "Of order, timeline, context, overfitting, features and trust. [default: all]"),
+        option(
+            "Q,Q,..",
+            "Of order, timeline, context, memorisation, overfitting, features and trust. [default: all]",
+        ),
     ] = None,
     fail_on: Annotated[
         str | None, option("problem|CODE,..", "Exit with status 3 if the diagnosis holds one.")

@@ -150,6 +150,15 @@ def every_record(data: Any, role: str) -> Iterator[tuple[int, Any]]:
     return _numbered(data, role, whole=True)
 
 
+def located_records(data: Any, role: str) -> Iterator[tuple[int, int, str, Record]]:
+    """Those that `read_records` visits, each after its entries in `rows`, `numbers` and `files`."""
+    shards = shards_in(data, role)
+    found = ((name_of(part, role), *each) for part in shards or [data] for each in _numbered(part, role))
+    in_turn = shards or kind_of(Path(name_of(data, ""))) in JSON | {".csv", ".tsv"}
+    for row, (file, number, record) in enumerate(found):
+        yield row if in_turn else number, number, file, record
+
+
 def shards_in(data: Any, role: str) -> list[Path]:
     """The files of a folder of records. Beside any others, a .json is taken for settings."""
     if not isinstance(data, str | os.PathLike) or is_saved(data):

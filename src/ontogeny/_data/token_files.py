@@ -48,6 +48,11 @@ def stored_ids(path: Path, wanted: int, rng: np.random.Generator) -> tuple[np.nd
     return np.concatenate([pieces[index] for index in kept]), len(kept) < len(pieces)
 
 
+def shards_of(folder: Path) -> list[np.ndarray]:
+    """All that `stored_ids` takes its sample from."""
+    return [map_ids(file) for file in files_in(folder) if kind_of(file) in _KINDS]
+
+
 def map_ids(path: Path) -> np.ndarray:
     try:
         if not COMPRESSED.search(path.name):

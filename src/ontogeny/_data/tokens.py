@@ -54,7 +54,6 @@ def read_tokens(
 
     `tokenizer` is called, with the text, only if there is text.
     """
-    passages: Iterable[Passage]
     name, data = name_of(data, role), opened(data, role)
     if isinstance(data, str | os.PathLike):
         path = existing_path(data, role)
@@ -63,20 +62,26 @@ def read_tokens(
         if is_alignment(path):
             found = read_alignment(path)
             return Tokens(name, found.codes, letters=found.letters, unknown_share=found.unknown_share)
-        passages = read_passages(path, column)
-    elif isinstance(data, Sequence) and all(isinstance(text, str) for text in data):
-        passages = passages_of(data)
-    elif isinstance(next(every_record(data, role), (0, None))[1], str | Mapping):
-        passages = passages_of(
-            text_in(record, column or "text", f"{name}, row {row}")
-            for row, record in every_record(data, role)
-        )
-    else:
+    if (passages := all_passages(data, role, column, name)) is None:
         return Tokens(role, _checked(_as_array(data, role), role))
     kept, sampled = sample_passages(passages, max(wanted * _CHARACTERS_PER_TOKEN, _FEWEST_CHARACTERS), rng)
     if not any(passage.text.strip() for passage in kept):
         raise InputError("it is empty.", f"Give {role} some text.", name)
     return Tokens(name, tokenizer(kept).encode(kept, cache), from_text=True, sampled=sampled)
+
+
+def all_passages(data: Any, role: str, column: str | None, name: str) -> Iterable[Passage] | None:
+    """Of data that has been `opened`. None if it is not text."""
+    if isinstance(data, str | os.PathLike):
+        return read_passages(existing_path(data, role), column)
+    if isinstance(data, Sequence) and all(isinstance(text, str) for text in data):
+        return passages_of(data)
+    if isinstance(next(every_record(data, role), (0, None))[1], str | Mapping):
+        return passages_of(
+            text_in(record, column or "text", f"{name}, row {row}")
+            for row, record in every_record(data, role)
+        )
+    return None
 
 
 def _as_array(data: Any, role: str) -> np.ndarray:

@@ -51,6 +51,7 @@ QUESTIONS = (
     Question("order"),
     Question("timeline"),
     Question("context"),
+    Question("memorisation"),
     Question("overfitting", judges=True),
     Question("features", judges=True),
     Question("trust"),

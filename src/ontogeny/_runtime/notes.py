@@ -1,7 +1,8 @@
 """What a command doubts or assumes on its way. The code that finds it says so, however deep it lies."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import wraps
@@ -45,6 +46,16 @@ def taking_notes(command: Callable[Arguments, Value]) -> Callable[Arguments, Val
             _notes.reset(token)
 
     return noting
+
+
+@contextmanager
+def unheard() -> Iterator[None]:
+    """For a second reading of what has been read with notes."""
+    token = _notes.set({})
+    try:
+        yield
+    finally:
+        _notes.reset(token)
 
 
 def warn(code: str, message: str) -> None:

@@ -34,6 +34,7 @@ class CorpusSplits(Splits):
     corpus: Corpus
     source: Tokens
     """What the corpus was taken from."""
+    test: Tokens | None = None
 
 
 def prepare_corpus(kind: "type[TokenTask]", inputs: Inputs, sources: list[tuple[Any, str]]) -> CorpusSplits:
@@ -124,6 +125,7 @@ def split_corpus(kind: "type[TokenTask]", inputs: Inputs, given: list[Tokens]) -
         hashes={"fit_rows": key_of(corpus.fit), "real_rows": key_of(corpus.held_out)},
         corpus=corpus,
         source=given[0],
+        test=given[1] if inputs.sources.test is not None else None,
     )
 
 

@@ -52,7 +52,7 @@ class TokenScorer:
         self.known = np.zeros(len(queries), bool)
 
     def run(self, forward: Pass, saved: Arrays, advance: Advance) -> Arrays:
-        """Beside what the pass asks for, `shares` are each target's part of its row's loss."""
+        """Beside what the pass asks for, each target's `shares` of its row's loss, and if it is `right`."""
         self.layer = output_layer_of(self.predictor, self.queries, saved)
         width = self.layer.linear.in_features if self.layer else self.vocabulary
         if "states" in saved:
@@ -82,7 +82,7 @@ class TokenScorer:
                 "scale": np.array(scale),
                 "tempered": ((log_totals - scale * hits) * weights).sum(axis=1),
             }
-        shares = -hits * weights
+        shares, found["right"] = -hits * weights, self.counted & (wrong == 0)
         return found | {"loss": shares.sum(axis=1), "error": (wrong * weights).sum(axis=1), "shares": shares}
 
     def _scale(self, allowed: np.ndarray) -> float:

@@ -1,0 +1,99 @@
+"""Which training passages the model recites, and since when."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ontogeny._questions.history import Answered, History
+from ontogeny._questions.memorisation.schema import MemorisationAnswer, Recited
+from ontogeny._questions.memorisation.score import Run, Text, distinct, heaviest_runs
+from ontogeny._schema.profile import Diagnosed
+from ontogeny._views.words import counted, shortened, step
+
+if TYPE_CHECKING:
+    from ontogeny._questions.memorisation.measure import MemorisationPlan
+
+HELD_OUT, SEARCHED, DECODED, FOUND = "held out", "searched", "decoded", "found"
+LEAST_NATS = 20.0
+MOST_LISTED = 20
+_MOST_COMPARED, _MOST_DIAGNOSED, _PREFIX_TOKENS = 400, 3, 12
+
+
+def answer(history: History, plan: "MemorisationPlan") -> Answered:
+    bar, runs, recited, findings = threshold(history, plan, -1), finds(history, plan), [], []
+    followed = history.measured[-1][DECODED]["followed"].tolist() if runs else []
+    confirmed = map(plan.confirmed, runs, followed)
+    kept = sorted(((run, row) for row, run in enumerate(confirmed) if run.score > bar), reverse=True)
+    bars = [threshold(history, plan, at) for at in range(len(history)) if kept]
+    for (run, row), copies in zip(kept, plan.copies([run for run, _ in kept]), strict=True):
+        since, text = _since(history, plan, run, row, bars), plan.text
+        before = run.start - min(text.columns[run.start], _PREFIX_TOKENS)
+        recited.append(
+            Recited(
+                id=plan.examples.id_of(text.rows[run.start]),
+                copies=copies,
+                tokens=run.end - run.start,
+                score=run.score,
+                since_step=history.steps[since],
+                prefix=plan.task.spell(text.ids[before : run.start]),
+                text=plan.task.spell(text.ids[run.start : run.end]),
+            )
+        )
+        findings.append(_finding(history, recited[-1], since))
+    return Answered(
+        MemorisationAnswer(
+            status="answered",
+            verdict="recites" if recited else "none",
+            step=history.steps[-1],
+            threshold=bar,
+            searched_rows=len(plan.examples),
+            searched_share=plan.share,
+            recited=recited,
+        ),
+        findings=findings[:_MOST_DIAGNOSED],
+    )
+
+
+def threshold(history: History, plan: "MemorisationPlan", at: int) -> float:
+    """Twice the best that the checkpoint does on text that it has not seen."""
+    right = plan.held_out.marks(plan.real, history.measured[at][HELD_OUT]["right"])
+    best = heaviest_runs(plan.held_out, plan.held_out_weights, right, 1)
+    return max([LEAST_NATS, *(2 * run.score for run in best)])
+
+
+def finds(history: History, plan: "MemorisationPlan") -> list[Run]:
+    """At the last checkpoint, yet to be confirmed."""
+    right = plan.text.marks(plan.queries, history.measured[-1][SEARCHED]["right"])
+    bar, runs = threshold(history, plan, -1), heaviest_runs(plan.text, plan.weights, right, _MOST_COMPARED)
+    runs = [run for run in runs if run.score > bar]
+    return distinct(plan.text, plan.weights, runs, plan.width)[:MOST_LISTED] if runs else []
+
+
+def _since(history: History, plan: "MemorisationPlan", run: Run, row: int, bars: list[float]) -> int:
+    """From where on every checkpoint passes its threshold with a stretch of half the passage or more."""
+    source = plan.text.rows[run.start]
+    queries = plan.queries[source : source + 1]
+    text, start = Text.of(queries.inputs, queries.lengths), plan.text.columns[run.start]
+    weights = np.zeros(len(text.ids))
+    weights[start : start + run.end - run.start] = plan.weights[run.start : run.end]
+    for at in reversed(range(len(history) - 1)):
+        right = text.marks(queries, history.measured[at][FOUND]["right"][row : row + 1])
+        if not any(
+            each.score > max(bars[at], run.score / 2) for each in heaviest_runs(text, weights, right, 1)
+        ):
+            return at + 1
+    return 0
+
+
+def _finding(history: History, passage: Recited, since: int) -> Diagnosed:
+    when = "" if passage.since_step is None else f", since step {step(passage.since_step)}"
+    when += " or earlier" * bool(when and since == 0)
+    times = "once" if passage.copies == 1 else f"{passage.copies:,} times"
+    message = (
+        f"The model recites {counted(passage.tokens, 'token')} of {passage.id}{when}: "
+        f"“{shortened(passage.text.strip(), 80)}”. The training data has the passage {times}."
+    )
+    remedy = (
+        "Remove the passage or its copies and train again. Until then, take it that the weights give it away."
+    )
+    return history.finding("recitation", "problem", since, message, remedy, passage.id)
