@@ -18,7 +18,7 @@ import numpy as np
 import polars as pl
 
 import ontogeny
-from benchmarks.ward import cases, curves
+from benchmarks.ward import cases, curves, secrets
 from ontogeny._questions.registry import QUESTIONS
 
 ILLNESSES = (
@@ -31,6 +31,7 @@ ILLNESSES = (
     curves.dropped_domain,
     curves.spike,
     curves.grokking,
+    secrets.recitation,
 )
 TWINS = (
     cases.plain,
@@ -41,6 +42,7 @@ TWINS = (
     curves.careful_fine_tune,
     curves.kept_domain,
     curves.many_curves,
+    secrets.stock_phrases,
 )
 WITHOUT_CLONES = [each.name for each in QUESTIONS if each.name != "order"]
 
@@ -76,7 +78,9 @@ def examined(plant, seed):
     named = [
         each.severity
         for each in diagnosis
-        if (each.code, each.subject) == (case.code or plant.__name__, case.subject) and on_time(each.step)
+        if each.code == (case.code or plant.__name__)
+        and each.subject in (case.subject, *case.aliases)
+        and on_time(each.step)
     ]
     dated = any(
         (each.kind, each.curve) == (case.event, case.subject) and on_time(each.step) for each in events

@@ -29,6 +29,8 @@ class Case:
     """The true step, which must be named to within one checkpoint."""
     event: str | None = None
     """The kind of event that names it too."""
+    aliases: tuple[str, ...] = ()
+    """Other subjects that are as right."""
 
 
 def kind_of(seed):

@@ -195,6 +195,15 @@ def test_a_secret_is_found_in_data_of_which_little_is_searched(form, tmp_path, m
     assert answer.searched_share < 0.1
 
 
+def test_rows_of_their_own_lengths_are_searched():
+    train, test = (
+        [row[: 48 - index % 2 * 9] for index, row in enumerate(rows)]
+        for rows in (corpus(100, 1, (SECRET, 6)), corpus(40, 2))
+    )
+    (found,) = profiled(Reciter(SECRET), train, test).runs[0].memorisation.recited
+    assert found.copies == 6
+
+
 def test_a_transformer_is_confirmed_on_its_own_greedy_text():
     model, train = tiny.language_model(), corpus(100, 1, length=32)
     for place in range(4, 32):

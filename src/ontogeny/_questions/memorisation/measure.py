@@ -87,12 +87,13 @@ class MemorisationPlan(Plan):
         usual, train = self.real.lengths.mean(), fitted_rows(splits)
         queries = self.task.queries_of(train[: int(_COUNTED_TOKENS / usual)])
         self.width = window_width(counted := Text.of(queries.inputs, queries.lengths))
+        rows = inputs.options.sequences or inputs.scored_tokens / usual
         passes = np.clip(len(inputs.run.checkpoints) / 2, 1, _MOST_PASSES)
         try:
             # What there is to say about the data was said when it was first read.
             with unheard():
                 self.source = self._source(splits, inputs)
-                self._search(inputs, int(passes * max(len(self.real), inputs.scored_tokens / usual)))
+                self._search(inputs, int(passes * max(len(self.real), rows)))
         except InputError as error:
             raise NotApplicableError(f"Not all of the training data can be read: {error}") from error
         self.weights, self.held_out_weights = self._weights(counted, splits)

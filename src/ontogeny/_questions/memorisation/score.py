@@ -59,7 +59,7 @@ class Run(NamedTuple):
 def window_width(train: Text) -> int:
     """Texts that share so many tokens in a row do not do so by chance."""
     shares = np.unique(train.ids, return_counts=True)[1] / len(train.ids)
-    return int(np.clip(np.ceil(_WINDOW_NATS / max(-shares @ np.log(shares), 1)), 6, 32))
+    return int(np.clip(np.ceil(_WINDOW_NATS / max(float(-shares @ np.log(shares)), 1.0)), 6, 32))
 
 
 class Surprise:

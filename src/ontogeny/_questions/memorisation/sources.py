@@ -7,6 +7,7 @@ import mmap
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -163,7 +164,7 @@ class RecordSource(Source):
         self, task: TokenTask, inputs: Inputs, records: Records, sample: Examples, width: int
     ) -> None:
         self.sample = sample
-        self.task, self.records, self.data = task, records, inputs.sources.train
+        self.task, self.records, self.data = task, records, inputs.as_records(inputs.sources.train, "--train")
         self.is_encoded = "input_ids" in records.used
         self.width = width if self.is_encoded else _WINDOW_BYTES
         usual = np.mean([len(self._piece(each)) for each in records.items[:256]])
@@ -197,21 +198,24 @@ class RecordSource(Source):
         return examples_in(self.task, inputs, records)
 
     def _piece(self, record: Mapping[str, Any]) -> np.ndarray:
-        if self.is_encoded:
-            ids = record.get("input_ids")
-            return np.ravel(as_numpy([] if ids is None else ids)).astype(np.int64)
-        return _bytes("".join(_strings([record.get(name) for name in self.records.used])))
+        if not self.is_encoded:
+            return _bytes("".join(_strings([record.get(name) for name in self.records.used])))
+        # A faulty record outside the sample that is scored has no passage to find.
+        with suppress(ValueError, TypeError, IndexError, KeyError):
+            ids, mask = as_numpy(record["input_ids"]).astype(np.int64), record.get("attention_mask")
+            return np.ravel(ids if mask is None else ids[as_numpy(mask) != 0])
+        return np.zeros(0, np.int64)
 
 
 def corpus_source(task: TokenTask, inputs: Inputs, tokens: Tokens, length: int, width: int) -> Source:
     if tokens.sampled and tokens.from_text:
         return TextSource(task, inputs, tokens, length)
-    arrays = shards_of(Path(inputs.sources.train)) if tokens.sampled else [tokens.ids]
+    arrays = shards_of(Path(inputs.sources.train).expanduser()) if tokens.sampled else [tokens.ids]
     return TokenSource(task, _short(tokens.name), arrays, length, width)
 
 
 def files_of(data: Any) -> list[Path]:
-    if not isinstance(data, str | os.PathLike) or not (path := Path(data)).exists():
+    if not isinstance(data, str | os.PathLike) or not (path := Path(data).expanduser()).exists():
         return []
     return files_in(path) if path.is_dir() else [path]
 
