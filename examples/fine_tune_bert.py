@@ -11,7 +11,7 @@ from pathlib import Path
 
 import transformers
 
-from ontogeny.callbacks import TrainerRecorder
+from ontogeny._models.trainer_recorder import TrainerRecorder
 
 
 def main():

@@ -10,6 +10,7 @@ import ontogeny
 from ontogeny._models import base_model
 from ontogeny._models.find import find_run
 from ontogeny._models.loader import Loader, content_key
+from ontogeny._tasks.registry import TASKS
 from tests import tiny
 from tests.models.cases import assert_same_weights, load, with_notes
 
@@ -128,7 +129,7 @@ def test_tied_layers_and_added_tokens_score_as_they_were_trained(tmp_path, kind,
     torch.testing.assert_close(
         loaded(ids).logits[..., known], live(ids).logits[..., known], atol=1e-4, rtol=0
     )
-    start = Loader(torch.device("cpu")).load(find_run(tmp_path / "adapter").base)
+    start = Loader(torch.device("cpu"), tasks=TASKS).load(find_run(tmp_path / "adapter").base)
     assert start(ids).logits.shape == live(ids).logits.shape
     torch.testing.assert_close(start(IDS).logits[..., :32], fresh(tmp_path / "base")(IDS).logits)
 
@@ -167,7 +168,7 @@ def test_the_base_is_read_once_and_stays_as_it_was(base, tmp_path, monkeypatch):
     monkeypatch.setattr(base_model, "load_pretrained", lambda *a, **k: reads.append(a) or read(*a, **k))
     for step in (1, 2):
         adapted(base, step).save_pretrained(tmp_path / f"run/checkpoint-{step}")
-    run, loader = find_run(tmp_path / "run"), Loader(torch.device("cpu"))
+    run, loader = find_run(tmp_path / "run"), Loader(torch.device("cpu"), tasks=TASKS)
     models = [loader.load(checkpoint) for checkpoint in (*run.checkpoints, run.base)]
     assert len(reads) == 1 and run.base.step == 0
     assert_same_weights(models[-1], fresh(base))

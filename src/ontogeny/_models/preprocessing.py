@@ -68,9 +68,10 @@ def find_preprocessing(
         return Preprocessing(convert, digest, f"{description}.", hints.batch_size)
     if examples.columns:
         used = f"{', '.join(examples.columns[:12])}{', ...' * (len(examples.columns) > 12)}"
-        raise InputError(
-            failures[0].cause, f"The inputs were the columns {used}. {failures[0].remedy}", failures[0].where
-        )
+        words = [name for name, cells in examples.other.items() if not cells[0][-1:].isdigit()]
+        left_out = "".join(f" The column {name!r} holds no numbers, and was left out." for name in words[:1])
+        remedy = f"The inputs were the columns {used}.{left_out} {failures[0].remedy}"
+        raise InputError(failures[0].cause, remedy, failures[0].where)
     raise failures[0]
 
 

@@ -57,7 +57,8 @@ def _ranking(scores: RowScores, structure: Structure) -> Mean | None:
     """The AUC above one half. A few rows can all rank well by luck, so its error is at least chance's."""
     if "ranking" not in scores:
         return None
-    rows, counts = len(scores["ranking"]), np.unique(scores["target"], axis=0, return_counts=True)[1]
+    rows, several = len(scores["ranking"]), "class_counts" in scores
+    counts = scores["class_counts"].sum(axis=0) if several else np.bincount(scores["target"].astype(int))
     if not len(counts := counts[(counts >= 2) & (counts <= rows - 2)]):
         return None
     by_chance = np.sqrt(np.mean((rows + 1) / (12 * counts * (rows - counts))) / max(len(counts) - 1, 1))

@@ -71,10 +71,10 @@ def _picture(
         "role": "Prompts and completions",
         "tokens": "Kinds of token",
     }.get(family, f"Your {family}" if family.startswith("probe:") else f"Each value of {family}")
-    caption = (
-        "Bands are intervals."
-        + f" Of {len(curves)} curves, those in the diagnosis and those that end worst are drawn."
-        * (len(drawn) < len(curves))
+    caption = "Bands are intervals." * any(
+        len(drawn) <= 3 or each.name in flagged for each in drawn
+    ) + f" Of {len(curves)} curves, those in the diagnosis and those that end worst are drawn." * (
+        len(drawn) < len(curves)
     )
     return timeline(run, f"curves-{number}", title, caption, sentence(score_name(curves[0]))[:-1], lines)
 
