@@ -11,6 +11,7 @@ def test_no_held_out_paragraph_is_trained_on():
 
 
 @pytest.mark.usefixtures("hasty")
+@pytest.mark.long
 def test_a_short_demo_learns_token_frequencies_and_can_be_run_again(tmp_path, monkeypatch):
     monkeypatch.setattr(demo, "STEPS", 60)
     monkeypatch.setattr(

@@ -32,6 +32,7 @@ for fatal in (0, 1, 1, 2, 3, 4):
 """
 
 
+@pytest.mark.long
 def test_after_kills_in_mid_write_the_rerun_gives_the_undisturbed_report(plain_run, tmp_path):
     options = plain_run | {"out": str(tmp_path / "out")}
     subprocess.run(

@@ -48,6 +48,7 @@ def cluster(tmp_path):
             yield client.scheduler.address
 
 
+@pytest.mark.long
 def test_every_place_gives_the_same_findings_and_a_killed_worker_loses_nothing(plain_run, cluster, tmp_path):
     serial = ontogeny.profile(**plain_run, progress=False).to_dict()
     assert ontogeny.profile(**plain_run, workers=2, progress=False).to_dict() == serial

@@ -67,7 +67,9 @@ def step_axis(axes: Axes, steps: Sequence[float]) -> None:
     ticks = [0, *(multiple * 10**power for power in range(13) for multiple in multiples)]
     shown = [tick for tick in ticks if min(steps) <= tick <= max(steps)]
     axes.xaxis.set_major_locator(FixedLocator(shown if len(shown) > 1 else sorted(set(steps))))
-    axes.xaxis.set_minor_locator(FixedLocator([n * 10**power for power in range(13) for n in range(2, 10)]))
+    minor = [multiple * 10**power for power in range(13) for multiple in range(2, 10)]
+    # Matplotlib builds every tick that it is given, also those out of sight, and each is slow.
+    axes.xaxis.set_minor_locator(FixedLocator([tick for tick in minor if min(steps) <= tick <= max(steps)]))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.set_xlabel("Training step")
 
