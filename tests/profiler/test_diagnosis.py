@@ -274,3 +274,10 @@ def test_the_ward_resumes_from_a_log_that_was_cut_off(tmp_path, monkeypatch, cap
     kept, again = log.read_text().splitlines()
     assert kept == first and json.loads(again)["messages"] == json.loads(second)["messages"]
     assert capsys.readouterr().out.count("| still_improving | 1 | 0 | 1 (100%) | 1 (100%) |") == 2
+
+
+def test_rows_that_repeat_by_chance_are_no_problem(plain_run):
+    (leak,) = (
+        each for each in ontogeny.profile(**plain_run, only="trust").diagnosis if each.code == "leakage"
+    )
+    assert leak.severity == "caution" and "by chance" in leak.message

@@ -22,7 +22,7 @@ def test_only_what_changed_is_measured_again(plain_run, tmp_path, monkeypatch):
 
     def profile():
         measured.clear()
-        report = ontogeny.profile(**plain_run, cache=tmp_path / "cache")
+        report = ontogeny.profile(**plain_run, only="order,overfitting,trust", cache=tmp_path / "cache")
         assert measured.pop(0) == "step-00000000", "the first is looked at before any is scored"
         return report
 

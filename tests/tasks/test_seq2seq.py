@@ -71,7 +71,7 @@ def test_the_loss_is_transformers_own_and_comes_from_tiles(build, tmp_path, monk
     suspect = run.overfitting.suspects[0]
     assert suspect.text == "<s> {source} </s> → <s> {target} </s>".format(**train[suspect.row])
     shown = result.data.examples[0]
-    target = test[int(re.findall(r"\d+", shown.id)[-1])]["target"]
+    target = test[int(re.findall(r"\d+", shown.id)[-1]) - 1]["target"]
     assert [part.text for part in shown.parts if part.target] == [f"<s> {target} </s>"]
     assert run.trust.interval and run.features.target == "transfer" and run.order.status == "skipped"
 

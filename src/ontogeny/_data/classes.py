@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -68,10 +69,10 @@ class Classes:
         return cls(tuple(names))
 
     def knows(self, examples: Examples) -> bool:
-        return set(_spelled(examples)[0]) <= self._places().keys()
+        return set(_spelled(examples)[0]) <= self._places.keys()
 
     def encode(self, examples: Examples) -> Int[np.ndarray, " rows"]:
-        (spelled, which), places = _spelled(examples), self._places()
+        (spelled, which), places = _spelled(examples), self._places
         if unknown := [index for index, name in enumerate(spelled) if name not in places]:
             known = ", ".join(list(places)[:12]) + (", ..." if len(places) > 12 else "")
             where = f"{examples.name}, row {examples.rows[np.argmax(which == unknown[0])]}"
@@ -79,6 +80,7 @@ class Classes:
             raise InputError(cause, "Mend the label, or name a model's classes with --labels.", where)
         return np.array([places[name] for name in spelled])[which]
 
+    @cached_property
     def _places(self) -> dict[str, int]:
         return {
             str(place) if self.by_number else canonical(name): place for place, name in enumerate(self.names)

@@ -47,7 +47,7 @@ def load_weights(model: nn.Module, content: Any, where: str) -> None:
 def _check(model: nn.Module, saved: Mapping[str, Any], where: str) -> None:
     own, buffers = model.state_dict(), dict(model.named_buffers())
     loaded: dict[tuple[int, torch.Size], str] = {}
-    for key, tensor in saved.items():
+    for key, tensor in sorted(saved.items(), key=lambda item: str(item[0])):
         if key not in own:
             if key in buffers:
                 continue

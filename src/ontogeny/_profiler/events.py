@@ -26,8 +26,10 @@ _FEWEST_ROWS = 16
 _SUDDEN, _DELAYED = 2.0, 3.0
 """As factors in steps: the most that a sudden gain's middle takes, and the least lag of a delayed one."""
 _SAME_TIME = 2.0
-_SPIKE = 0.1
-"""As a part of the curve's gain."""
+_MINOR = 0.2
+"""A group that loses less than this part of what another does is only named beside it."""
+_SPIKE, _NEVER_NOISE = 0.1, 0.2
+"""As parts of the curve's gain."""
 _FOLLOWERS = ("role", "tokens")
 """Families whose targets are those of the other curves again."""
 
@@ -117,18 +119,24 @@ class _Reading:
             "eval:"
         ):
             return None
-        found = self.judged.worsening(
-            halves(len(self.guessed), self.judged.structure, seed), self.size, self.tries
-        )
+        chooses = halves(len(self.guessed), self.judged.structure, seed)
+        never_noise = _NEVER_NOISE * self.gains.max() if self.followed.watched.label is None else np.inf
+        found = self.judged.worsening(chooses, self.size, self.tries, never_noise)
         if (
             found is None
             or not is_clear(self._over_baseline(best := found[0]))
             or not self.course.rises(best, -1, self.size)
         ):
             return None
-        trained = self.followed.trained and self.followed.trained.course(LOSS)
-        kind = "overfitted" if trained and not trained.rises(best, -1) else "forgotten"
+        kind = "overfitted" if self._kept_fitting(best) else "forgotten"
         return self._event(kind, self.steps[best], self.steps[[best, -1]], self.course.rise(best, -1))
+
+    def _kept_fitting(self, since: int) -> bool:
+        """Few training rows may hide a rise, so it must also be small beside that of the held-out rows."""
+        if self.followed.trained is None or (trained := self.followed.trained.course(LOSS)).rises(since, -1):
+            return False
+        held_out = self.followed.held_out.course(LOSS)
+        return trained.rise(since, -1).value <= max(held_out.rise(since, -1).value / 2, 0)
 
     def _spikes(self) -> Iterator[Event]:
         """Once the curve has made a part of its gain: before that, a model's choices come and go."""
@@ -202,6 +210,15 @@ def _folded(cause: list[Event], families: Mapping[str, str]) -> list[Event]:
         if (family := families[each.curve]) not in ("", *_FOLLOWERS)
         and each not in apart
         and not (whole and (family == CLASS or hit[family] > sizes[family] / 2))
+    ]
+    groups = [
+        each
+        for each in groups
+        if all(
+            each.size.mean >= _MINOR * other.size.mean
+            for other in groups
+            if families[other.curve] == families[each.curve]
+        )
     ]
     rest = [each for each in cause if each not in apart]
     leads = sorted(groups, key=lambda each: -each.size.mean) or whole or rest[:1]

@@ -50,12 +50,18 @@ def occurring(
     return found[places].reshape(len(rows), -1)
 
 
+def span_beyond_chance(rows: Int[np.ndarray, "rows length"]) -> int:
+    """How many tokens two stretches must share, so that chance does not explain it."""
+    shares = np.unique(rows, return_counts=True)[1] / rows.size
+    return int(np.ceil(_BITS_BEYOND_CHANCE / max(-float(shares @ np.log2(shares)), 1)))
+
+
 def copied_rows(
     rows: Int[np.ndarray, "rows length"], source: np.ndarray
 ) -> tuple[Bool[np.ndarray, " rows"], Bool[np.ndarray, " rows"]]:
     """Which rows stand whole in `source`, and which for the most part, in stretches too long for chance."""
-    length, shares = rows.shape[1], np.unique(rows, return_counts=True)[1] / rows.size
-    span = min(length, int(np.ceil(_BITS_BEYOND_CHANCE / max(-float(shares @ np.log2(shares)), 1))))
+    length = rows.shape[1]
+    span = min(length, span_beyond_chance(rows))
     starts = np.pad(occurring(rows, source, span), ((0, 0), (span, span - 1))).cumsum(axis=1)
     covered = starts[:, span:] > starts[:, :-span]
     return occurring(rows, source, length)[:, 0], covered.mean(axis=1) >= _MOSTLY

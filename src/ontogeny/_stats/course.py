@@ -11,6 +11,7 @@ from ontogeny._schema.base import CONFIDENCE
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.structure import Structure
 
+_ENOUGH_FOR_WOBBLE = 9
 WOBBLES = 3 * 2**0.5
 """Three deviations of the difference between two checkpoints."""
 
@@ -53,12 +54,16 @@ class Course:
         return 0.0 if len(bends) < 2 else 1.48 * float(np.median(bends) if len(bends) >= 5 else bends.min())
 
     def worsening(
-        self, chooses: Bool[np.ndarray, " rows"], size: float, tries: int = 1
+        self, chooses: Bool[np.ndarray, " rows"], size: float, tries: int = 1, never_noise: float = np.inf
     ) -> tuple[int, Mean] | None:
-        """The best checkpoint on the rows that choose and, if it is clear on the others, the rise since."""
-        best = self.best(chooses)
+        """The best checkpoint on the rows that choose and, if it is clear on the others, the rise since.
+
+        A few checkpoints cannot tell the wobble from the rise's own bends, so there `never_noise` caps it.
+        """
+        best, noise = self.best(chooses), WOBBLES * self.wobble()
         rise = self.rise(best, -1, ~chooses)
-        return (best, rise) if is_clear(rise, max(size, WOBBLES * self.wobble()), tries) else None
+        least = max(size, min(noise, never_noise) if len(self.values) < _ENOUGH_FOR_WOBBLE else noise)
+        return (best, rise) if is_clear(rise, least, tries) else None
 
     def jumps(self, size: float) -> list[int]:
         """The checkpoints that are clearly worse than the one before."""

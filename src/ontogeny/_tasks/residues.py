@@ -61,4 +61,6 @@ class Residues:
         return replace(tokens, ids=self.ids[tokens.ids])
 
     def show(self, row: Int[np.ndarray, " length"]) -> str:
-        return "".join(map(dict(zip(self.ids.tolist(), self.letters, strict=True)).__getitem__, row.tolist()))
+        """A token that is no residue, such as a mask, is a dot."""
+        letters = dict(zip(self.ids.tolist(), self.letters, strict=True))
+        return "".join(letters.get(token, "·") for token in row.tolist())

@@ -34,6 +34,8 @@ class Overlap:
     """The share of training rows that repeat other training rows, where nearly all held-out rows do."""
     stock: float = 0.0
     """The share of the copied held-out rows that recur among the held-out rows, as boilerplate does."""
+    by_chance: bool = False
+    """Whether rows are so short that new ones repeat old ones too."""
 
 
 def leakage(history: History, splits: "Splits", overlap: Overlap) -> Iterator[Diagnosed]:
@@ -55,6 +57,9 @@ def leakage(history: History, splits: "Splits", overlap: Overlap) -> Iterator[Di
             if leaked is overlap.near and overlap.stock > 0.5:
                 flattered = False
                 effect += " Most recur among the held-out rows too, as boilerplate would in new data."
+            elif leaked is overlap.near and overlap.by_chance:
+                flattered = False
+                effect += " Rows this short repeat by chance."
         elif leaked is overlap.near and overlap.natural > 0.5:
             flattered = False
             effect = "Training rows repeat each other too, so the inputs may just take few values."

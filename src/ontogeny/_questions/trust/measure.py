@@ -19,7 +19,7 @@ from ontogeny._runtime.cache import Arrays, Cache
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.progress import stage
 from ontogeny._schema.options import Options
-from ontogeny._stats.copies import CONTEXT_LENGTHS, copied_rows, seen_contexts
+from ontogeny._stats.copies import CONTEXT_LENGTHS, copied_rows, seen_contexts, span_beyond_chance
 from ontogeny._tasks.base import Pass, Splits
 from ontogeny._tasks.corpus import CorpusSplits
 from ontogeny._tasks.inputs import Inputs
@@ -98,7 +98,12 @@ def _token_overlap(splits: CorpusSplits, cache: Cache) -> tuple[Overlap, Int[np.
     found = cache.fetch("overlaps", key_of(rows, np.asarray(source)), compute)
     whole = not splits.source.sampled and ids.size <= MOST_SEARCHED_TOKENS
     overlap = Overlap(
-        ids.size // rows.shape[1], found["exact"], found["near"], whole, stock=float(found["stock"])
+        ids.size // rows.shape[1],
+        found["exact"],
+        found["near"],
+        whole,
+        stock=float(found["stock"]),
+        by_chance=span_beyond_chance(rows) > 4 * rows.shape[1],
     )
     return overlap, found["contexts"]
 
