@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import ontogeny
 from tests.cli.run import invoke, refusal
 
