@@ -44,11 +44,17 @@ TWINS = (
     curves.many_curves,
     secrets.stock_phrases,
 )
+DRAWS = 4
 WITHOUT_CLONES = [each.name for each in QUESTIONS if each.name != "order"]
 
 
 def admitted(plant, seed):
-    return plant(seed, np.random.default_rng([seed, zlib.crc32(plant.__name__.encode())]))
+    """The first of a few draws that is confirmed, or else the last."""
+    rng = np.random.default_rng([seed, zlib.crc32(plant.__name__.encode())])
+    for _ in range(DRAWS):
+        if (case := plant(seed, rng)).confirmed:
+            break
+    return case
 
 
 def profiled(case):

@@ -87,6 +87,7 @@ def grokking(seed, rng):
     problem = Problem("sums", "accuracy", partial(mlp, 2 * modulus, 128, modulus), train, test, test)
     saves = [0, *np.geomspace(10, 2500, 14).round().astype(int).tolist()]
     run = trained(problem, rng, saves, 0.02, batch=256, decay=1.0)
-    fitted, general = np.argmax(run.train_loss < 0.5), np.argmax(run.fresh < 0.5)
+    halfway = (run.fresh[0] + run.fresh[-1]) / 2
+    fitted, general = np.argmax(run.train_loss < 0.5), np.argmax(run.fresh < halfway)
     confirmed = run.fresh[-1] < 0.2 and run.fresh[fitted] > 0.8 and saves[general] > 4 * saves[fitted]
     return Case(f"modulo {modulus}", run, confirmed, None, step=saves[general], event="delayed")
