@@ -1,9 +1,12 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import special
 from sklearn import metrics
 
-from ontogeny._stats.metrics import METRICS, average_precision, macro_f1, ranking, root_mean
+from ontogeny._stats.metrics import METRICS, average_precision, macro_f1, part, ranking, root_mean
+from ontogeny._stats.structure import Structure
 
 
 def two_classes(rng, count, digits):
@@ -80,3 +83,98 @@ def test_macro_f1_counts_a_class_that_is_only_predicted_and_not_one_that_is_abse
     assert macro_f1(targets, predicted).mean() == pytest.approx(
         metrics.f1_score(targets, predicted, average="macro")
     )
+
+
+def judged(kind, rng, count):
+    """The scores of a model, and what scikit-learn takes: the truth, the choices and the probabilities."""
+    if kind == "values":
+        truth = rng.normal(size=(count, 1)) + 5
+        residual = rng.normal(size=(count, 1)) / 2
+        rows = {"truth": truth, "residual": residual, "loss": residual[:, 0] ** 2}
+        return rows | {"error": np.abs(residual[:, 0])}, (truth, truth + residual, None)
+    if kind == "two":
+        positive, margin = two_classes(rng, count, 1)
+        targets, chances = positive.astype(int), special.expit(np.stack([1 - margin, margin - 1], axis=1))
+        rows, given = {"positive": positive, "margin": margin}, chances[:, 1]
+    else:
+        targets, scores = several(rng, count, 8)
+        given = chances = special.softmax(scores, axis=1)
+        rows = {"probabilities": chances}
+    predicted = chances.argmax(axis=1)
+    rows |= {"target": targets, "predicted": predicted, "error": predicted != targets}
+    return rows | {"loss": -np.log(chances[np.arange(count), targets])}, (targets, predicted, given)
+
+
+OF_CHOICES = {
+    "error": metrics.zero_one_loss,
+    "accuracy": metrics.accuracy_score,
+    "balanced_accuracy": metrics.balanced_accuracy_score,
+    "f1": metrics.f1_score,
+    "macro_f1": partial(metrics.f1_score, average="macro"),
+    "mae": metrics.mean_absolute_error,
+    "mse": metrics.mean_squared_error,
+    "rmse": metrics.root_mean_squared_error,
+    "r2": metrics.r2_score,
+}
+OF_PROBABILITIES = {
+    "loss": metrics.log_loss,
+    "log_loss": metrics.log_loss,
+    "auc": partial(metrics.roc_auc_score, multi_class="ovr"),
+    "average_precision": metrics.average_precision_score,
+}
+NAMED = [
+    (name, kind)
+    for name, metric in METRICS.items()
+    for kind in (["values"] if metric.judges == "values" else ["two", "several"])
+    if (name, kind) != ("f1", "several")
+]
+
+
+@pytest.mark.parametrize(("name", "kind"), NAMED)
+def test_a_named_metric_is_that_of_scikit_learn_under_any_weights(name, kind):
+    rng, metric = np.random.default_rng(2), METRICS[name]
+    rows, (truth, choices, chances) = judged(kind, rng, 200)
+    theirs, given = (OF_CHOICES[name], choices) if name in OF_CHOICES else (OF_PROBABILITIES[name], chances)
+    assert metric.can_score(rows)
+    for weights in (None, rng.random(200), rng.poisson(1, 200)):
+        expected = theirs(truth, given, sample_weight=weights)
+        assert metric.value(rows, weights=weights) == pytest.approx(expected, rel=1e-10)
+    assert metric.mean(rows, Structure(np.arange(200) // 5)).value == pytest.approx(theirs(truth, given))
+    assert metric.from_badness(metric.badness(rows).mean()) == pytest.approx(theirs(truth, given))
+
+
+@pytest.mark.parametrize(("name", "kind"), NAMED)
+def test_a_row_s_value_is_the_slope_of_the_metric_in_its_weight(name, kind):
+    metric, (rows, _) = METRICS[name], judged(kind, np.random.default_rng(3), 60)
+    value, nudged = metric.value(rows), 1 + 1e-6 * np.eye(60)
+    slopes = [(metric.value(rows, weights=weights) - value) * 60 / 1e-6 for weights in nudged]
+    assert metric.values(rows) - value == pytest.approx(slopes, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["balanced_accuracy", "macro_f1"])
+def test_counts_of_classes_score_as_the_classes_do(name):
+    rng = np.random.default_rng(4)
+    rows, weights = judged("several", rng, 80)[0], rng.poisson(1, 80)
+    counts, called = np.eye(4, dtype=int)[rows["target"]], np.eye(4, dtype=int)[rows["predicted"]]
+    counted = {"class_counts": counts, "class_hits": counts * called, "class_called": called}
+    metric = METRICS[name]
+    assert metric.values(counted) == pytest.approx(metric.values(rows))
+    assert metric.value(counted, weights=weights) == pytest.approx(
+        metric.value(part(rows, np.repeat(np.arange(80), weights)))
+    )
+
+
+def test_r2_averages_its_outputs_and_knows_constant_ones():
+    truth, residual = np.random.default_rng(5).normal(size=(2, 50, 4)) * [1, 9, 1, 1]
+    truth[:, 2:], residual[:, 3] = 0.1, 0
+    expected = (2 * metrics.r2_score(truth[:, :2], (truth + residual)[:, :2]) + 0 + 1) / 4
+    assert METRICS["r2"].value({"truth": truth, "residual": residual}) == pytest.approx(expected)
+
+
+def test_a_difference_is_the_first_minus_the_second():
+    rows, _ = judged("two", np.random.default_rng(6), 300)
+    blurred = rows | {"margin": rows["margin"] + np.random.default_rng(7).normal(size=300)}
+    auc = METRICS["auc"]
+    difference = auc.difference(rows, blurred, Structure())
+    assert difference.value == pytest.approx(auc.value(rows) - auc.value(blurred))
+    assert difference.interval()[0] > 0

@@ -5,15 +5,27 @@ from jaxtyping import Bool, Float
 
 
 def auc_values(
-    positive: Bool[np.ndarray, " rows"], scores: Float[np.ndarray, " rows"]
+    positive: Bool[np.ndarray, " rows"],
+    scores: Float[np.ndarray, " rows"],
+    weights: Float[np.ndarray, " rows"] | None = None,
 ) -> Float[np.ndarray, " rows"]:
-    """The AUC plus each row's influence on it (DeLong, DeLong and Clarke-Pearson 1988). Ties count half."""
+    """The AUC plus each row's influence on it (DeLong, DeLong and Clarke-Pearson 1988). Ties count half.
+
+    With one class only, it is that of chance.
+    """
+    order = np.argsort(scores)
+    sides, ordered = positive[order], scores[order]
+    shares = np.full(len(scores), 1 / len(scores)) if weights is None else weights[order] / weights.sum()
+    level = np.concatenate([[0], np.cumsum(ordered[1:] != ordered[:-1])])
+    ups, downs = (np.bincount(level, shares * side) for side in (sides, ~sides))
+    if not (ups.any() and downs.any()):
+        return np.full(len(scores), 0.5)
+    above, below = ups[::-1].cumsum()[::-1], downs.cumsum()
+    beats, beaten = (below - downs / 2) / below[-1], (above - ups / 2) / above[0]
+    area = np.average(beats, weights=ups)
     values = np.empty(len(scores))
-    for side, sign in ((positive, 1), (~positive, -1)):
-        own, others = sign * scores[side], np.sort(sign * scores[~side])
-        order = np.argsort(own)
-        beaten = np.empty(len(own))
-        beaten[order] = sum(np.searchsorted(others, own[order], side=end) for end in ("left", "right"))
-        beaten /= 2 * len(others)
-        values[side] = beaten.mean() + (beaten - beaten.mean()) * len(scores) / len(own)
-    return values
+    values[order] = area + np.where(
+        sides, (beats[level] - area) / above[0], (beaten[level] - area) / below[-1]
+    )
+    # A perfect ranking, or a perfectly wrong one, has no spread at all.
+    return np.full(len(scores), np.round(area)) if min(area, 1 - area) < 1e-14 else values

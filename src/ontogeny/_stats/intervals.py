@@ -11,7 +11,7 @@ from ontogeny._schema.base import CONFIDENCE, Estimate, Interval
 from ontogeny._stats.series import long_run, pooled_in_time
 from ontogeny._stats.structure import Structure, all_equal, linearised
 
-Shape = Literal["signed", "positive", "binary", "share"]
+Shape = Literal["signed", "positive", "binary", "share", "below_one"]
 Doubt = Literal[
     "few_rows", "few_groups", "short_series", "drift", "long_memory", "few_errors", "outliers", "constant"
 ]
@@ -94,6 +94,9 @@ class Mean:
             return clopper_pearson(mean * size, size, confidence)
         if self.shape == "positive" and mean > 0:
             return mean * float(np.exp(-half / mean)), mean * float(np.exp(half / mean))
+        if self.shape == "below_one" and mean < 1:
+            low, high = replace(self, value=1 - mean, shape="positive").interval(confidence)
+            return 1 - high, 1 - low
         return mean - half, mean + half
 
     def estimate(self) -> Estimate:
