@@ -1,8 +1,9 @@
-"""How often a nominal 95% interval covers the true mean loss, in 2,000 runs a cell.
+"""How often a nominal 95% interval covers the true mean loss, and each metric, in 2,000 runs a cell.
 
-python -m benchmarks.coverage
+python -m benchmarks.coverage [losses] [metrics]
 """
 
+import sys
 from functools import partial
 
 import numpy as np
@@ -10,7 +11,7 @@ import statsmodels.api as sm
 
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.structure import looks_dependent
-from tests import series
+from tests import predictions, series
 
 RUNS = 2000
 
@@ -48,7 +49,7 @@ def one_run(losses, structure, truth):
     return *covered, bool(ours.doubts), covered[-1] or bool(ours.doubts)
 
 
-def main():
+def of_losses():
     rng = np.random.default_rng(0)
     print(
         "| Losses | Naive | HAC | Ontogeny | Says `reliable: false` | Covers or warns "
@@ -62,5 +63,24 @@ def main():
     print(f"Rows sorted by label raise an alarm in {alarms:.1%} of runs.")
 
 
+def of_metrics():
+    """Each cell is the score's coverage, and after the slash that of a paired difference."""
+    for names in (predictions.OF_CLASSES, predictions.OF_VALUES):
+        print(f"| Rows | {' | '.join(f'`{name}`' for name in names)} | Warns, at most |")
+        print("|---" * (len(names) + 2) + "|")
+        for title, setting in predictions.SETTINGS.items():
+            if setting.metrics[0].name not in names:
+                continue
+            found = predictions.coverage(setting, RUNS, np.random.default_rng(0))
+            cells = [
+                f"{100 * found[name][0]:.1f} / {100 * found[name][3]:.1f}" if name in found else ""
+                for name in names
+            ]
+            warns = 100 * max(shares[1] for shares in found.values())
+            print(f"| {title} | {' | '.join(cells)} | {warns:.1f} |", flush=True)
+
+
 if __name__ == "__main__":
-    main()
+    for name, part in {"losses": of_losses, "metrics": of_metrics}.items():
+        if name in sys.argv[1:] or not sys.argv[1:]:
+            part()

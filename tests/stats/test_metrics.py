@@ -7,6 +7,7 @@ from sklearn import metrics
 
 from ontogeny._stats.metrics import METRICS, average_precision, macro_f1, part, ranking, root_mean
 from ontogeny._stats.structure import Structure
+from tests.predictions import SETTINGS, coverage
 
 
 def two_classes(rng, count, digits):
@@ -178,3 +179,13 @@ def test_a_difference_is_the_first_minus_the_second():
     difference = auc.difference(rows, blurred, Structure())
     assert difference.value == pytest.approx(auc.value(rows) - auc.value(blurred))
     assert difference.interval()[0] > 0
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "setting", ["Even, 50", "3% positive, 500", "20% positive, 12 groups", "Normal, 40", "Normal, 12 groups"]
+)
+def test_each_metric_s_interval_covers_and_so_does_that_of_a_difference(setting):
+    """At 95%, a cell of 600 runs falls below 92.5% once in 300."""
+    found = coverage(SETTINGS[setting], 600, np.random.default_rng(0), population=300_000)
+    assert all(min(shares[0], shares[3]) >= 0.925 for shares in found.values()), found

@@ -11,7 +11,7 @@ from ontogeny._stats import bounds
 from ontogeny._stats.intervals import FEWEST_EFFECTIVE_ROWS, FEWEST_EVENTS, FEWEST_GROUPS, FEWEST_ROWS, Mean
 from ontogeny._stats.structure import Structure
 
-_DOUBTS = {
+DOUBTS = {
     "few_rows": (f"There are fewer than {FEWEST_ROWS} rows.", "Hold out more."),
     "few_groups": (
         f"The rows amount to fewer than {FEWEST_GROUPS} groups of equal size.",
@@ -32,6 +32,10 @@ _DOUBTS = {
     "few_errors": (
         f"Fewer than {FEWEST_EVENTS} independent errors, or successes, were seen.",
         "Hold out more data.",
+    ),
+    "rare_class": (
+        f"A class has fewer than {FEWEST_EVENTS} independent rows.",
+        "Hold out more rows of the rarest class.",
     ),
     "outliers": ("A few extreme rows carry most of the spread.", "Look at those rows, or hold out more."),
     "constant": ("Every row has the same value, so there is no spread to measure.", "Check the column."),
@@ -59,7 +63,7 @@ def is_blind(mean: Mean, structure: Structure) -> bool:
 def described(mean: Mean, values: np.ndarray, structure: Structure, *more_doubts: str) -> dict[str, Any]:
     """The fields of a HeldOutScore."""
     doubts = [*more_doubts, *mean.doubts]
-    reason, remedy = _DOUBTS[doubts[0]] if doubts else (None, None)
+    reason, remedy = DOUBTS[doubts[0]] if doubts else (None, None)
     units = structure.kind != "independent"
     blind = "constant" in doubts or is_blind(mean, structure)
     if blind and "constant" not in doubts and mean.rows > 1:

@@ -13,7 +13,15 @@ from ontogeny._stats.structure import Structure, all_equal, linearised
 
 Shape = Literal["signed", "positive", "binary", "share", "below_one"]
 Doubt = Literal[
-    "few_rows", "few_groups", "short_series", "drift", "long_memory", "few_errors", "outliers", "constant"
+    "few_rows",
+    "few_groups",
+    "short_series",
+    "drift",
+    "long_memory",
+    "few_errors",
+    "outliers",
+    "constant",
+    "rare_class",
 ]
 
 INDEPENDENT = Structure()

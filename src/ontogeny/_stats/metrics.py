@@ -5,15 +5,27 @@ some rows are not a part of the values of all: take the part of the scores first
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from ontogeny._stats.auc import auc_values
+from ontogeny._stats.influence import (
+    Weights,
+    average_precision,
+    balanced_accuracy,
+    counted_macro_f1,
+    f1,
+    macro_f1,
+    mean_ratio,
+    r2,
+    root_mean,
+)
 from ontogeny._stats.intervals import INDEPENDENT, Mean
-from ontogeny._stats.structure import ROUNDING, Structure, ranks
+from ontogeny._stats.rare import class_sizes, with_another_extreme, with_rare_classes, with_unseen
+from ontogeny._stats.structure import ROUNDING, Structure
 
 RowScores = Mapping[str, np.ndarray]
 """Each row's `loss` and `error`, and for a classifier its `target` and `predicted` class.
@@ -26,7 +38,6 @@ With a `sample_weight`, the metric is the mean of the values under it.
 """
 CLASS_SCORES = ("class_counts", "class_hits", "class_called")
 """For each row and class: its true targets, those of them that were predicted, and all its predictions."""
-Weights = Float[np.ndarray, " rows"] | None
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,11 @@ class Metric:
     judges: Literal["anything", "classes", "values"] = "anything"
     reads: tuple[str, ...] = ()
     """It needs one of these scores."""
+
+    @property
+    def by_class(self) -> bool:
+        """Whether a rare class counts as much as a common one."""
+        return self.judges == "classes" and bool(self.reads)
 
     @property
     def higher_is_better(self) -> bool:
@@ -65,14 +81,60 @@ class Metric:
     def mean(self, scores: RowScores, structure: Structure) -> Mean:
         values = self.values(scores)
         if self.is_share:
-            return Mean.of(values, structure, "binary" if np.isin(values, (0, 1)).all() else "share")
-        if self.is_gain:
-            return Mean.of(values, structure, "below_one" if self is R2 else "signed")
-        return Mean.of_losses(values, structure)
+            is_binary = not self.by_class and np.isin(values, (0, 1)).all()
+            mean = Mean.of(values, structure, "binary" if is_binary else "share")
+        elif self.is_gain:
+            mean = Mean.of(values, structure, "below_one" if self is R2 else "signed")
+        else:
+            mean = Mean.of_losses(values, structure)
+        return self.widened(mean, values, scores, structure)
 
     def difference(self, first: RowScores, second: RowScores, structure: Structure) -> Mean:
         """The first model's metric minus the second's, paired on the same rows."""
-        return Mean.of(gaps(self.values(first), self.values(second)), structure)
+        values = gaps(self.values(first), self.values(second))
+        return self.widened(Mean.of(values, structure), values, first, structure)
+
+    def widened(self, mean: Mean, values: np.ndarray, scores: RowScores, structure: Structure) -> Mean:
+        """Allow for what few rows cannot show, in a score or a difference. With ample rows it stays."""
+        if self in (ACCURACY, ERROR):
+            if mean.shape != "signed":
+                return mean
+            # Classifiers that agree on every row may differ on the next.
+            return with_unseen(_without(mean, "outliers", "constant"), 1 / mean.effective_rows)
+        if not self.by_class:
+            is_skewed = self in (LOG_LOSS, MSE, RMSE, R2)
+            return with_another_extreme(mean, values, structure) if is_skewed else mean
+        sizes, reach = self._classes(mean, scores, structure)
+        if mean.shape == "share" and not 0 < mean.value < 1:
+            # A perfect score shows no spread. The rarest class's rows then count as that many successes.
+            mean = replace(mean, effective_rows=float(sizes.min()))
+        elif structure.groups is not None or self is AVERAGE_PRECISION:
+            mean = with_another_extreme(mean, values, structure)
+        return with_rare_classes(_without(mean, "outliers", "constant"), sizes, reach)
+
+    def _classes(self, mean: Mean, scores: RowScores, structure: Structure) -> tuple[np.ndarray, float]:
+        """The effective rows of each class that is judged, and how far one class can move the metric."""
+        if "class_counts" in scores:
+            sizes = np.count_nonzero(scores["class_counts"], axis=0)
+            return (sizes[sizes > 0], 1 / np.count_nonzero(sizes)) if sizes.any() else (np.ones(1), 1)
+        of_positives = self is F1 or (self is AVERAGE_PRECISION and "margin" in scores)
+        targets = scores["positive" if of_positives or "target" not in scores else "target"].astype(np.int64)
+        sizes, reach = class_sizes(targets, mean, structure)[-1 if of_positives else 0 :], 1.0
+        if self is AUC:
+            # A row seldom falls from the top of a ranking to its bottom, and hardly ever for one model alone.
+            reach = 0.15 if mean.shape == "signed" else 0.5
+        elif self in (F1, MACRO_F1) and mean.shape == "share":
+            # A hit counts up to twice where a class is seldom predicted.
+            counts = np.bincount(targets)
+            rarest = 1 if self is F1 else np.where(counts, counts, np.inf).argmin()
+            own = targets == rarest
+            called = own != (scores["error"] > 0) if self is F1 else scores["predicted"] == rarest
+            reach = max(1, 2 * own.sum() / max(1, own.sum() + called.sum()))
+        return sizes, reach * (0.6 if of_positives else 1 / len(sizes))
+
+
+def _without(mean: Mean, *doubts: str) -> Mean:
+    return replace(mean, doubts=tuple(doubt for doubt in mean.doubts if doubt not in doubts))
 
 
 def part(scores: RowScores, rows: np.ndarray | slice) -> RowScores:
@@ -83,87 +145,6 @@ def gaps(first: Float[np.ndarray, " rows"], second: Float[np.ndarray, " rows"]) 
     """Rounding is no difference."""
     gap = first.astype(float) - second
     return np.where(np.abs(gap) > ROUNDING * np.abs(first), gap, 0)
-
-
-def _shares(weights: Weights, rows: int) -> Float[np.ndarray, " rows"]:
-    return np.full(rows, 1 / rows) if weights is None else weights / weights.sum()
-
-
-def _inverse(sizes: np.ndarray) -> np.ndarray:
-    """0 for 0."""
-    return np.divide(1, sizes, out=np.zeros(np.shape(sizes)), where=sizes > 0)
-
-
-def average_precision(
-    positive: Bool[np.ndarray, " rows"], scores: Float[np.ndarray, " rows"], weights: Weights = None
-) -> np.ndarray:
-    weights = np.ones(len(scores)) if weights is None else weights
-    level = ranks(-scores)
-    hits, thinned = np.bincount(level, weights * positive), _inverse(np.bincount(level, weights).cumsum())
-    if not hits.any():
-        return np.zeros(len(scores))
-    precision = hits.cumsum() * thinned
-    # A row is among those called at its own threshold and at every lower one.
-    gained, diluted = (np.cumsum((hits * each * thinned)[::-1])[::-1][level] for each in (1, precision))
-    value = hits @ precision / hits.sum()
-    return value + (positive * (precision[level] + gained - value) - diluted) * weights.sum() / hits.sum()
-
-
-def f1(
-    positive: Bool[np.ndarray, " rows"], called: Bool[np.ndarray, " rows"], weights: Weights = None
-) -> np.ndarray:
-    shares, hits, parts = _shares(weights, len(called)), 2.0 * (positive & called), 1.0 * positive + called
-    inverse = _inverse(shares @ parts)
-    value = shares @ hits * inverse
-    return value + (hits - value * parts) * inverse
-
-
-def macro_f1(
-    targets: Int[np.ndarray, " rows"], predicted: Int[np.ndarray, " rows"], weights: Weights = None
-) -> np.ndarray:
-    """Over the classes that occur or are predicted."""
-    count, right = 1 + max(targets.max(), predicted.max()), targets == predicted
-    shares = _shares(weights, len(targets))
-    inverse = _inverse(np.bincount(targets, shares, count) + np.bincount(predicted, shares, count))
-    each = 2 * np.bincount(targets, shares * right, count) * inverse
-    influence = (2 * right - each[targets]) * inverse[targets] - (each * inverse)[predicted]
-    return (each.sum() + influence) / np.count_nonzero(inverse)
-
-
-def balanced_accuracy(
-    targets: Int[np.ndarray, " rows"], predicted: Int[np.ndarray, " rows"], weights: Weights = None
-) -> np.ndarray:
-    """The mean recall of the classes that occur."""
-    shares, right = _shares(weights, len(targets)), targets == predicted
-    sizes = np.bincount(targets, shares)
-    inverse = _inverse(sizes)
-    recall = np.bincount(targets, shares * right) / np.where(sizes > 0, sizes, 1)
-    return (recall.sum() + (right - recall[targets]) * inverse[targets]) / np.count_nonzero(sizes)
-
-
-def _mean_ratio(
-    hits: Float[np.ndarray, "rows classes"],
-    parts: Float[np.ndarray, "rows classes"],
-    weights: Weights,
-    sample_weight: Weights,
-) -> np.ndarray:
-    drawn = np.ones(len(hits)) if sample_weight is None else sample_weight
-    inverse = _inverse(drawn @ parts)
-    each = drawn @ hits * inverse
-    leverage = drawn.sum() if weights is None else drawn @ weights / weights
-    influence = hits @ inverse - parts @ (each * inverse)
-    return (each.sum() + leverage * influence) / max(1, np.count_nonzero(inverse))
-
-
-def counted_macro_f1(
-    counts: Int[np.ndarray, "rows classes"],
-    hits: Int[np.ndarray, "rows classes"],
-    called: Int[np.ndarray, "rows classes"],
-    weights: Weights = None,
-    sample_weight: Weights = None,
-) -> np.ndarray:
-    """The same for rows with any number of targets. With `weights`, it is the values' weighted mean."""
-    return _mean_ratio(2.0 * hits, counts.astype(float) + called, weights, sample_weight)
 
 
 def ranking(
@@ -178,22 +159,6 @@ def ranking(
     )
 
 
-def root_mean(squares: Float[np.ndarray, " rows"], weights: Weights = None) -> np.ndarray:
-    root = np.sqrt(np.average(squares, weights=weights))
-    return (root + squares / root) / 2 if root else squares
-
-
-def r2(truth: np.ndarray, residuals: np.ndarray, weights: Weights = None) -> np.ndarray:
-    """Averaged over the outputs. One that is constant counts 1 if it is hit, and else 0."""
-    shares = _shares(weights, len(truth))
-    truth, squares = (each.reshape(len(truth), -1).astype(float) for each in (truth, residuals))
-    truth, squares = truth - truth[shares.argmax()], squares**2
-    spread, missed = (truth - shares @ truth) ** 2, shares @ squares
-    inverse = _inverse(shares @ spread)
-    left = np.where(inverse > 0, missed * inverse, missed > 0)
-    return 1 - (left + (squares - left * spread) * inverse).mean(axis=1)
-
-
 def _macro_f1_of(rows: RowScores) -> np.ndarray:
     if "predicted" in rows:
         return macro_f1(rows["target"], rows["predicted"], rows.get("sample_weight"))
@@ -205,7 +170,7 @@ def _balanced_accuracy_of(rows: RowScores) -> np.ndarray:
     if "predicted" in rows:
         return balanced_accuracy(rows["target"], rows["predicted"], rows.get("sample_weight"))
     counts, hits, _ = (rows[name].astype(float) for name in CLASS_SCORES)
-    return _mean_ratio(hits, counts, rows.get("weights"), rows.get("sample_weight"))
+    return mean_ratio(hits, counts, rows.get("weights"), rows.get("sample_weight"))
 
 
 def _f1_of(rows: RowScores) -> np.ndarray:
