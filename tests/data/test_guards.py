@@ -6,7 +6,7 @@ from ontogeny import InputError
 from ontogeny._data.classes import Classes
 from ontogeny._data.labelled import read_whole
 from ontogeny._data.labelled_tables import Columns
-from ontogeny._data.predictions import likely_metric, read_losses, read_truth
+from ontogeny._data.predictions import read_predictions, resolved
 from ontogeny._data.tables import read_table
 from tests.data.notes import with_notes
 
@@ -15,8 +15,8 @@ X = np.random.default_rng(0).normal(size=(4, 2))
 
 def scored(truth, predicted, metric=None):
     table = read_table({"y": truth, "p": predicted}, "TABLE")
-    metric = metric or likely_metric(table, "y", "p")
-    return metric, read_losses(table, "y", read_truth(table, "y", metric), "p", metric).tolist()
+    metric = resolved(table, "y", "p", metric)
+    return metric, metric.values(read_predictions(table, "y", ["p"], metric).models["p"]).tolist()
 
 
 @pytest.mark.parametrize("predicted", [[0.2, 0.9, 0.6], [0, 1, 1], [-1, 1, 1]])

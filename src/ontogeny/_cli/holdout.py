@@ -10,11 +10,32 @@ def holdout(
     table: Annotated[
         str, argument("TABLE", "A row for each held-out example: CSV, TSV, Parquet or JSON Lines.")
     ],
-    loss_column: Annotated[str | None, option("A[,B]", "Each row's loss, of one model or two.")] = None,
+    loss_column: Annotated[str | None, option("A,B,..", "Each row's loss: a column for each model.")] = None,
     truth_column: Annotated[str | None, option("NAME", "Each row's target.")] = None,
-    prediction_column: Annotated[str | None, option("A[,B]", "The predictions, of one model or two.")] = None,
+    prediction_column: Annotated[
+        str | None, option("A,B,..", "Each model's predictions: a column A, or A_CLASS for each class.")
+    ] = None,
     metric: Annotated[
-        str | None, option("NAME", "mae, mse, error, log_loss or auc. [default: inferred]")
+        str | None,
+        option(
+            "NAME",
+            "accuracy, error, balanced_accuracy, f1, macro_f1, auc, average_precision, log_loss, mae, mse, "
+            "rmse, r2 or loss. [default: inferred]",
+        ),
+    ] = None,
+    positive_label: Annotated[
+        str | None,
+        option("LABEL", "The class that a lone probability, or an F1, is for. [default: inferred]"),
+    ] = None,
+    by: Annotated[
+        list[str] | None, option("COLUMN", "Rank the models for each value of this column too. Repeatable.")
+    ] = None,
+    fail_if_worse: Annotated[
+        float | None,
+        option(
+            "MARGIN",
+            "Exit with 3 unless the first model is shown to be at most this much worse than each other.",
+        ),
     ] = None,
     group_column: common.GroupColumn = None,
     time_column: common.TimeColumn = None,
@@ -32,11 +53,12 @@ def holdout(
     seed: common.Seed = 0,
     as_json: common.Json = False,
 ) -> None:
-    """Give a held-out score an interval that survives ordered or grouped rows.
+    """Score and rank models on held-out rows, with intervals that survive order and groups.
 
     \b
     Examples:
       ontogeny holdout losses.csv --loss-column loss --ordered
       ontogeny holdout test.csv --truth-column y --prediction-column new,old --group-column patient
+      ontogeny holdout test.csv --truth-column y --prediction-column a,b,c --metric f1 --fail-if-worse 0.01
     """
     run_command("holdout", "table", locals())

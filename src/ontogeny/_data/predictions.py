@@ -1,14 +1,21 @@
-"""Columns of targets and predictions to each row's loss."""
+"""Columns of targets and predictions to each row's scores."""
+
+import re
+from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 from jaxtyping import Float, Int
 
-from ontogeny._data.columns import Table, canonical, codes_of
+from ontogeny._data.class_probabilities import ClassProbabilities, holds_lists, read_probabilities
+from ontogeny._data.columns import Table, canonical, codes_of, plain_name
 from ontogeny._data.guards import doubt_unlabelled
 from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume
+from ontogeny._stats.auc import auc_values
+from ontogeny._stats.metrics import AUC, AVERAGE_PRECISION, F1, LOG_LOSS, MAE, METRICS, R2, Metric, RowScores
+from ontogeny._stats.structure import all_equal
 
+_RANKING = (AUC, AVERAGE_PRECISION)
 _LEAST_PROBABILITY = 1e-15
 _NEGATIVE = {"0", "-1", "no", "n", "neg", "negative", "fail", "failed", "wrong", "incorrect", "f"}
 _POSITIVE = {"1", "yes", "y", "pos", "positive", "pass", "passed", "right", "correct", "t"}
@@ -39,10 +46,12 @@ def truths_of(table: Table, column: str, option: str) -> np.ndarray:
 
 def likely_metric(table: Table, truth: str, prediction: str) -> str:
     """Whole numbers may be classes or counts, so they decide only when there are two."""
+    if prediction not in table.columns or holds_lists(table, prediction):
+        return "log_loss"
     if not table.is_numeric(truth):
         return "log_loss" if table.is_numeric(prediction) else "error"
     targets, predictions = table.numbers(truth), table.numbers(prediction)
-    is_whole = (predictions == predictions.round()).all()
+    is_whole = _is_whole(predictions)
     if np.isin(targets, (-1, 0, 1)).all() and 0 <= predictions.min() <= predictions.max() <= 1:
         truths_of(table, truth, "--truth-column")
         return "error" if is_whole else "log_loss"
@@ -62,52 +71,208 @@ def likely_metric(table: Table, truth: str, prediction: str) -> str:
     return "mae"
 
 
-def read_truth(table: Table, column: str, metric: str) -> np.ndarray:
-    if metric in ("mae", "mse"):
-        return table.numbers(column)
-    if metric == "error":
-        return labels_of(table, column)[0]
-    positive = truths_of(table, column, "--truth-column")
-    if metric == "auc" and min(positive.sum(), (~positive).sum()) < 2:
-        raise InputError("an AUC needs two rows of each class at least.", "Hold out more rows.", table.name)
-    return positive
+def resolved(table: Table, truth: str, prediction: str, name: str | None) -> Metric:
+    """As in `profile`, the loss of a classifier is its log loss, and of a regressor its squared error."""
+    if name not in (None, "loss"):
+        return METRICS[str(name)]
+    likely = likely_metric(table, truth, prediction)
+    return METRICS[likely if name is None else "mse" if likely == "mae" else "log_loss"]
 
 
-def read_losses(
-    table: Table, truth: str, targets: np.ndarray, column: str, metric: str
-) -> Float[np.ndarray, " rows"]:
-    """For an AUC, the scores."""
-    if metric == "error":
-        return _errors(table, truth, column)
-    predictions = table.numbers(column)
-    if metric == "auc":
-        return predictions
-    if metric == "log_loss":
-        _check_probabilities(table, column, predictions)
-        return -np.log(np.where(targets, predictions, 1 - predictions).clip(min=_LEAST_PROBABILITY))
-    return np.abs(predictions - targets) ** (2 if metric == "mse" else 1)
+@dataclass(frozen=True)
+class Read:
+    truth: np.ndarray
+    """Measurements, or classes by their number."""
+    models: dict[str, RowScores]
+    columns: list[str]
+    """All that were read."""
+    positive: str | None = None
+    """Of two classes, if it matters and is no plain yes."""
 
 
-def _errors(table: Table, truth: str, column: str) -> np.ndarray:
-    if table.is_numeric(column) and ((predictions := table.numbers(column)) != predictions.round()).any():
-        _check_probabilities(table, column, predictions)
-        return ((predictions > 0.5) != truths_of(table, truth, "--truth-column")).astype(float)
-    (targets, classes), (named, names) = labels_of(table, truth), labels_of(table, column)
-    if any(set(a) <= {"-1", "1"} and set(b) <= {"0", "1"} for a, b in ((classes, names), (names, classes))):
-        return ((np.array(names) == "1")[named] != (np.array(classes) == "1")[targets]).astype(float)
-    if not any(name.startswith("-") for name in names):
-        doubt_unlabelled(classes, f"{truth!r} of {table.name}")
-    places = pl.Series(names).replace_strict(classes, range(len(classes)), default=-1).to_numpy()
-    by_case = {name.casefold() for name in classes} & {name.casefold() for name in set(names) - set(classes)}
-    if by_case or (places < 0).all():
-        odd = next(
-            name for name in names if name not in classes and (name.casefold() in by_case or not by_case)
-        )
-        cause = (
-            f"{column!r} holds {odd[:40]!r}, where {truth!r} has {', '.join(map(repr, classes[:5]))[:200]}."
-        )
-        raise InputError(cause, "Spell the labels the same in both columns.", table.name)
-    return (places[named] != targets).astype(float)
+def read_predictions(
+    table: Table, truth: str, models: list[str], metric: Metric, positive: str | None = None
+) -> Read:
+    if metric.judges == "classes":
+        return _Classes(table, truth, metric, *labels_of(table, truth)).read(models, positive)
+    targets = table.numbers(truth)
+    if metric is R2 and all_equal(targets):
+        raise InputError(f"R² needs a {truth!r} that varies.", "Use --metric rmse.", table.name)
+
+    def scores(residual: np.ndarray) -> RowScores:
+        if metric is R2:
+            return {"truth": targets, "residual": residual}
+        return {"error": np.abs(residual)} if metric is MAE else {"loss": residual**2}
+
+    columns = [table.find(name, "--prediction-column") for name in models]
+    return Read(targets, {name: scores(table.numbers(name) - targets) for name in columns}, [truth, *columns])
+
+
+@dataclass(frozen=True)
+class _Classes:
+    table: Table
+    truth: str
+    metric: Metric
+    targets: Int[np.ndarray, " rows"]
+    names: list[str]
+
+    def read(self, models: list[str], named: str | None) -> Read:
+        table, metric = self.table, self.metric
+        whole = {name: found for name in models if (found := self._probabilities(name))}
+        lone = {name: table.numbers(name) for name in models if name not in whole and self._is_score(name)}
+        if lone and len(self.names) > 2 and {name.lower() for name in self.names} <= _NEGATIVE | _POSITIVE:
+            says_yes = truths_of(table, self.truth, "--truth-column").astype(np.int64)
+            return replace(self, targets=says_yes, names=["0", "1"]).read(models, named)
+        if metric in _RANKING and (len(self.names) < 2 or np.sort(np.bincount(self.targets))[-2] < 2):
+            cause = f"an {metric.title} needs two rows of each class at least."
+            raise InputError(cause, "Hold out more rows.", table.name)
+        asks = bool(lone) or metric is F1 or (metric in _RANKING and len(self.names) == 2)
+        positive, label = self._positive(named, lone) if asks or named else (None, None)
+        scores: dict[str, RowScores] = {}
+        for name in models:
+            if name in lone:
+                assert positive is not None
+                found = self._from_score(name, lone[name], positive)
+            elif name in whole:
+                found = self._from_probabilities(whole[name].values, positive)
+            else:
+                found = {"predicted": self._from_labels(name)}
+            found["target"] = self.targets
+            if "predicted" in found:
+                found["error"] = found["predicted"] != self.targets
+            if positive is not None:
+                found["positive"] = positive
+            if metric is F1:
+                found["error"] = found["positive"] != (
+                    found["predicted"] == self.targets[found["positive"]][0]
+                )
+            scores[name] = found
+        columns = [self.truth, *models, *(column for each in whole.values() for column in each.columns)]
+        return Read(self.targets, scores, columns, label if asks else None)
+
+    @property
+    def _needs_scores(self) -> bool:
+        return self.metric in (LOG_LOSS, *_RANKING)
+
+    def _probabilities(self, model: str) -> ClassProbabilities | None:
+        """A column of the model's own name comes first, if it serves the metric."""
+        table = self.table
+        if model in table.columns and not holds_lists(table, model):
+            is_score = (
+                table.is_numeric(model) and len(self.names) <= 2 and not _is_whole(table.numbers(model))
+            )
+            if is_score or not self._needs_scores:
+                return None
+        return read_probabilities(table, model, self.names)
+
+    def _is_score(self, column: str) -> bool:
+        if self.table.is_numeric(column):
+            return self._needs_scores or not _is_whole(self.table.numbers(column))
+        if self._needs_scores:
+            cause = f"the {self.metric.title} needs probabilities, and {column!r} holds labels."
+            raise InputError(cause, f"{self._per_class(column)} Or use --metric accuracy.", self.table.name)
+        return False
+
+    def _per_class(self, model: str) -> str:
+        return f"Give a column of probabilities for each class, such as {f'{model}_{self.names[0][:40]}'!r}."
+
+    def _positive(self, named: str | None, lone: dict[str, np.ndarray]) -> tuple[np.ndarray, str | None]:
+        """Which rows are of the positive class, and its label unless that is a plain yes."""
+        table, names = self.table, self.names
+        words = {name.lower() for name in names}
+        if words <= _NEGATIVE | _POSITIVE:
+            says_yes = truths_of(table, self.truth, "--truth-column")
+        if named is not None and canonical(named.strip()) not in names:
+            remedy = f"Give --positive-label one of: {', '.join(map(repr, names[:20]))[:400]}."
+            raise InputError(f"{self.truth!r} never holds {named[:40]!r}.", remedy, table.name)
+        if len(names) > 2 and (lone or self.metric is not F1 or named is None):
+            remedy = "Use --metric macro_f1, or name one class with --positive-label."
+            if lone or self.metric is not F1:
+                remedy = self._per_class(next(iter(lone))) if lone else "Leave --positive-label out."
+            cause = f"{self.truth!r} holds {len(names):,} classes, so a row is neither a yes nor a no."
+            raise InputError(cause, remedy, table.name)
+        if named is not None:
+            place = names.index(canonical(named.strip()))
+        elif words <= _NEGATIVE | _POSITIVE:
+            if self.metric is F1 and not says_yes.any():
+                raise InputError("an F1 needs a positive row.", "Hold out more rows.", table.name)
+            return says_yes, None
+        elif len(names) == 1:
+            cause = f"{self.truth!r} holds only {names[0][:40]!r}, which is neither a yes nor a no."
+            raise InputError(cause, "Hold out rows of both classes.", table.name)
+        else:
+            place = self._guess_positive(lone)
+        return self.targets == place, names[place]
+
+    def _guess_positive(self, lone: dict[str, np.ndarray]) -> int:
+        spelled = " ".join(f" {plain_name(re.sub(r'[][().:=]', ' ', column))} " for column in lone)
+        mentioned = [place for place, name in enumerate(self.names) if f" {plain_name(name)} " in spelled]
+        if len(mentioned) == 2 and not self.names[0].isdecimal():
+            cause = f"the columns name both {self.names[0][:40]!r} and {self.names[1][:40]!r}."
+            remedy = "Give each model's probability of one class, and name that with --positive-label."
+            raise InputError(cause, remedy, self.table.name)
+        if (
+            len(mentioned) == 1
+            and not self.names[mentioned[0]].isdecimal()
+            and len(self.names[mentioned[0]]) > 1
+        ):
+            place, why = mentioned[0], "a column is named after it"
+        elif lone:
+            area = np.mean([auc_values(self.targets == 1, each).mean() for each in lone.values()])
+            place, why = int(area >= 0.5), "its rows have the higher scores"
+        else:
+            place, why = int(self.targets.mean() <= 0.5), "it is not the commoner one"
+        assumed = f"{self.names[place]!r} is taken for the positive class, since {why}."
+        assume("the positive class", assumed, "Name it with --positive-label.")
+        return place
+
+    def _from_score(self, column: str, values: np.ndarray, positive: np.ndarray) -> dict[str, np.ndarray]:
+        if self.metric in _RANKING:
+            return {"margin": values}
+        _check_probabilities(self.table, column, values)
+        if self.metric is LOG_LOSS:
+            return {"margin": values, "loss": _surprise(np.where(positive, values, 1 - values))}
+        right = (values > 0.5) == positive
+        return {"margin": values, "predicted": np.where(right, self.targets, 1 - self.targets)}
+
+    def _from_probabilities(self, values: np.ndarray, positive: np.ndarray | None) -> dict[str, np.ndarray]:
+        found = {"predicted": values.argmax(axis=1)}
+        if self.metric is LOG_LOSS:
+            found["loss"] = _surprise(values[np.arange(len(values)), self.targets])
+        if positive is not None and len(self.names) == 2:
+            return found | {"margin": values[:, self.targets[positive.argmax()]]}
+        return found | {"probabilities": values}
+
+    def _from_labels(self, column: str) -> Int[np.ndarray, " rows"]:
+        """A label that the truth never holds is a class of its own."""
+        table, classes, (named, names) = self.table, self.names, labels_of(self.table, column)
+        if set(classes) <= {"-1", "1"} and set(names) <= {"0", "1"}:
+            names = [name.replace("0", "-1") for name in names]
+        elif set(names) <= {"-1", "1"} and set(classes) <= {"0", "1"}:
+            names = [name.replace("-1", "0") for name in names]
+        else:
+            self._check_spelling(column, names)
+            if not any(name.startswith("-") for name in names):
+                doubt_unlabelled(classes, f"{self.truth!r} of {table.name}")
+        places = {name: place for place, name in enumerate(dict.fromkeys([*classes, *names]))}
+        return np.array([places[name] for name in names])[named]
+
+    def _check_spelling(self, column: str, names: list[str]) -> None:
+        strange = sorted(set(names) - set(self.names))
+        known = {name.casefold() for name in self.names}
+        by_case = [name for name in strange if name.casefold() in known]
+        if by_case or len(strange) == len(names):
+            classes = ", ".join(map(repr, self.names[:5]))[:200]
+            cause = f"{column!r} holds {(by_case or strange)[0][:40]!r}, where {self.truth!r} has {classes}."
+            raise InputError(cause, "Spell the labels the same in both columns.", self.table.name)
+
+
+def _is_whole(values: np.ndarray) -> bool:
+    return bool((values == values.round()).all())
+
+
+def _surprise(chances: Float[np.ndarray, " rows"]) -> np.ndarray:
+    return -np.log(chances.clip(min=_LEAST_PROBABILITY))
 
 
 def _check_probabilities(table: Table, column: str, values: np.ndarray) -> None:

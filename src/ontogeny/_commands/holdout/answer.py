@@ -1,173 +1,82 @@
-"""From each row's loss to the answer of `ontogeny holdout`."""
-
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+"""From each row's scores to the answer of `ontogeny holdout`."""
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 
-from ontogeny._commands.baseline import (
-    Baseline,
-    Guess,
-    guess_classes,
-    guess_values,
-    recalls_well,
-)
+from ontogeny._commands.holdout.baselines import baselines_of
+from ontogeny._commands.holdout.ranks import broken_down, gate, ranked
 from ontogeny._commands.holdout.schema import (
     HoldoutAnswer,
     HoldoutOptions,
     MixingDiagnostic,
-    ModelScore,
     PairedDifference,
     RowsNeeded,
 )
+from ontogeny._commands.holdout.scoring import Predictions
 from ontogeny._schema.held_out import Leak
 from ontogeny._stats import bounds
-from ontogeny._stats.auc import auc_values
-from ontogeny._stats.held_out import described, held_out_bounds, is_blind
+from ontogeny._stats.held_out import described, held_out_bounds
 from ontogeny._stats.intervals import FEWEST_ROWS, Mean
+from ontogeny._stats.metrics import ERROR, LOSS
 from ontogeny._stats.sampling import pick, stream
 from ontogeny._stats.series import mixing_coefficients
-from ontogeny._stats.structure import ROUNDING, Structure, looks_dependent
-
-Scored = dict[str, tuple[np.ndarray, Mean]]
+from ontogeny._stats.structure import Structure
 
 _TRACE_POINTS = 60
 _MOST_GROUPS_SHOWN = 500
 _MOST_ROWS_FOR_MIXING = 1 << 19
 
 
-@dataclass(frozen=True)
-class Predictions:
-    metric: str
-    columns: dict[str, Float[np.ndarray, " rows"]]
-    """Each model's losses or, for an AUC, its scores."""
-    labels: np.ndarray | None
-    """What the rows may be sorted by. For an AUC, whether each is positive."""
-    structure: Structure
-    leaked: Bool[np.ndarray, " rows"] | None = None
-    ranked: Collection[str] = ()
-    """The models whose probabilities rank two classes clearly better than chance."""
-
-
-def answer_holdout(given: Predictions, options: HoldoutOptions) -> HoldoutAnswer:
-    structure = given.structure
-    scored = {name: _scored(given, column, options, slice(None)) for name, column in given.columns.items()}
-    values, mean = next(iter(scored.values()))
-    dependent = structure.kind == "independent" and looks_dependent(values, given.labels)
-    fields = described(mean, values, structure, *["dependent"] * dependent)
+def answer_holdout(
+    given: Predictions,
+    options: HoldoutOptions,
+    parts: dict[str, np.ndarray],
+    leaked: Bool[np.ndarray, " rows"] | None,
+    positive_label: str | None,
+) -> HoldoutAnswer:
+    """`parts` are the rows of each value of --by. What is not said of every model is said of the first."""
+    structure, values, mean = given.structure, given.values[given.first], given.means[given.first]
+    fields = described(mean, values, structure, *["dependent"] * given.looks_dependent(values))
     # A model with one loss on every row has no interval, but it can still be compared.
-    spread = bool(fields["interval"]) or (
-        len(scored) == 2 and "constant" in mean.doubts and not is_blind(mean, structure)
-    )
-    baselines = _baselines(given, scored, options)
+    spread = bool(fields["interval"]) or (len(given.models) > 1 and not given.is_blind)
+    baselines = baselines_of(given, options.loss_cap)
     cap = options.loss_cap or (
-        1.0 if given.metric in ("error", "loss") and 0 <= values.min() <= values.max() <= 1 else None
+        1.0 if given.metric in (ERROR, LOSS) and 0 <= values.min() <= values.max() <= 1 else None
     )
     guarantees = held_out_bounds(values, structure, cap=cap, mixing_time=options.mixing_time) if cap else []
     return HoldoutAnswer(
         **fields,
-        metric=given.metric,
+        metric=options.metric or given.metric.name,
         models=[
-            ModelScore(
-                column=name,
-                beats_baseline=baselines[name].beaten if baselines else None,
-                **dict(each.estimate()),
-            )
-            for name, (_, each) in scored.items()
-            if spread
+            each.model_copy(update={"beats_baseline": baselines[each.column].beaten if baselines else None})
+            for each in (ranked(given)[0] if spread else ())
         ],
-        difference=_difference(given, scored, options) if spread and len(scored) == 2 else None,
+        difference=_difference(given) if spread and len(given.models) == 2 else None,
         baseline=max(baselines.values(), key=lambda each: (each.beaten, not each.by_ranking), default=None),
         weighs=options.weigh,
         bounds=guarantees,
-        leaks=() if given.leaked is None else (_leak(given, given.leaked, options),),
+        leaks=() if leaked is None else (_leak(given, leaked),),
         mixing=None if structure.kind == "grouped" else _mixing(values, structure, options.seed),
         rows_needed=_rows_needed(mean, structure, cap, options) if fields["interval"] else None,
         trace=_trace(values, structure, options.seed),
+        positive_label=positive_label,
+        by=broken_down(given, parts),
+        gate=None if options.fail_if_worse is None else gate(given, options.fail_if_worse),
     )
 
 
-def _difference(given: Predictions, scored: Scored, options: HoldoutOptions) -> PairedDifference:
-    (first, _), (second, _) = scored.values()
-    gaps = np.where(np.abs(first - second) > ROUNDING * np.abs(first), first - second, 0)
-    paired = _mean(gaps, given.structure, options, Mean.of)
-    dependent = given.structure.kind == "independent" and looks_dependent(gaps, given.labels)
-    return PairedDifference(
-        **dict(paired.estimate()), reliable=not (set(paired.doubts) - {"constant"} or dependent)
-    )
+def _difference(given: Predictions) -> PairedDifference:
+    paired, dependent = given.difference(*given.models), given.looks_dependent(given.gaps(*given.models))
+    return PairedDifference(**dict(paired.estimate()), reliable=not (paired.doubts or dependent))
 
 
-def _baselines(given: Predictions, scored: Scored, options: HoldoutOptions) -> dict[str, Baseline]:
-    """The training rows are unknown, so the baseline is fitted to the held-out ones."""
-    truth, structure = given.labels, given.structure
-    if truth is None or given.metric == "loss":
-        return {}
-    if given.metric == "auc":
-        return {
-            name: Baseline(name="chance", score=0.5, beaten=mean.interval()[0] > 0.5)
-            for name, (_, mean) in scored.items()
-        }
-    ranked = set(given.ranked)
-    if given.metric in ("mae", "mse"):
-        guess = guess_values(truth, truth, structure, given.metric, options.loss_cap)
-    else:
-        guess = guess_classes(truth.astype(int), truth.astype(int), given.metric)
-    if given.metric == "error":
-        ranked |= {
-            name for name, errors in given.columns.items() if recalls_well(truth, errors > 0, structure)
-        }
-    weights = np.ones(1)
-    if options.weigh == "groups" and structure.groups is not None:
-        weights = 1 / np.bincount(structure.groups)[structure.groups]
-        weights /= weights.mean()
-    guess = Guess(guess.name, weights * guess.losses.clip(max=options.loss_cap or np.inf))
-    return {
-        name: guess.against(weights * losses, structure, ranks=name in ranked)
-        for name, losses in given.columns.items()
-    }
-
-
-def _scored(
-    given: Predictions, column: np.ndarray, options: HoldoutOptions, rows: np.ndarray | slice
-) -> tuple[np.ndarray, Mean]:
-    structure = given.structure if isinstance(rows, slice) else given.structure[rows]
-    if given.metric != "auc":
-        return column[rows], _mean(column[rows], structure, options, Mean.of_losses)
-    assert given.labels is not None
-    positive = given.labels[rows]
-    values = auc_values(positive, column[rows])
-    if values.min() == values.max() and values[0] in (0, 1):
-        # Perfect ranking shows no spread. The rarer class's rows then count as that many successes.
-        units = np.unique(structure.units(len(values))[positive if positive.mean() < 0.5 else ~positive])
-        return values, Mean(float(values[0]), 0, 1, len(values), len(units), "share")
-    return values, Mean.of(values, structure, "share")
-
-
-def _mean(
-    values: np.ndarray,
-    structure: Structure,
-    options: HoldoutOptions,
-    of: Callable[[np.ndarray, Structure], Mean],
-) -> Mean:
-    if options.weigh == "rows" or structure.groups is None:
-        return of(values, structure)
-    means = np.bincount(structure.groups, values) / np.bincount(structure.groups)
-    mean = of(means, Structure(np.arange(len(means))))
-    doubts = tuple(doubt for doubt in mean.doubts if doubt != "few_rows")
-    effective: float = len(means)
-    if mean.standard_error and mean.shape != "binary":
-        effective = values.var() / mean.standard_error**2
-    return replace(mean, rows=len(values), effective_rows=min(effective, len(values)), doubts=doubts)
-
-
-def _leak(given: Predictions, leaked: np.ndarray, options: HoldoutOptions) -> Leak:
-    groups, rest = given.structure.groups, None
+def _leak(given: Predictions, leaked: np.ndarray) -> Leak:
+    groups, without = given.structure.groups, None
     assert groups is not None
-    both_classes = given.metric != "auc" or len(np.unique(np.asarray(given.labels)[~leaked])) == 2
-    if leaked.any() and (~leaked).sum() >= FEWEST_ROWS and np.ptp(groups[~leaked]) and both_classes:
-        rest = _scored(given, next(iter(given.columns.values())), options, ~leaked)[1].estimate()
-    return Leak(kind="groups", rows=int(leaked.sum()), groups=len(np.unique(groups[leaked])), without=rest)
+    if leaked.any() and (~leaked).sum() >= FEWEST_ROWS and np.ptp(groups[~leaked]):
+        rest = given[~leaked]
+        without = None if rest.why_undefined else rest.means[rest.first].estimate()
+    return Leak(kind="groups", rows=int(leaked.sum()), groups=len(np.unique(groups[leaked])), without=without)
 
 
 def _in_order(values: np.ndarray, structure: Structure) -> np.ndarray:
@@ -208,7 +117,9 @@ def _rows_needed(
         if rows and structure.groups is not None:
             rows = round(rows * mean.rows / (structure.groups.max() + 1))
     # With no errors seen, the interval shrinks like 1 / n, not 1 / √n.
-    growth = ((high - low) / width) ** (2 if mean.standard_error else 1)
+    growth = ((high - low) / width) ** (
+        2 if mean.standard_error and (mean.shape != "share" or 0 < mean.value < 1) else 1
+    )
     return RowsNeeded(width=width, rows=int(np.ceil(min(mean.rows * growth, 1e18))), for_guarantee=rows)
 
 

@@ -1,9 +1,9 @@
 """What `ontogeny holdout` found."""
 
-import re
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
+from pydantic_core import PydanticCustomError
 
 from ontogeny._commands.baseline import (
     Baseline,
@@ -11,13 +11,46 @@ from ontogeny._commands.baseline import (
 from ontogeny._schema.base import Estimate, Finding, Result
 from ontogeny._schema.held_out import HeldOutScore
 from ontogeny._schema.options import Options, Positive
+from ontogeny._stats.metrics import METRICS
 
-Metric = Literal["mae", "mse", "error", "log_loss", "auc"]
+
+def _metric(name: object) -> str:
+    """Whatever its letter case and spacing."""
+    plain = {each.replace("_", ""): each for each in METRICS}
+    if (found := plain.get("".join(filter(str.isalnum, str(name).lower())))) is None:
+        raise PydanticCustomError("metric", f"It should be one of {', '.join(METRICS)}")
+    return found
 
 
 class ModelScore(Estimate):
     column: str
     beats_baseline: bool | None = None
+    rank: int | None = None
+    """1 for the best score. Equal scores share a rank."""
+    behind_best: Estimate | None = None
+    """By how much it is worse than the best, paired. The intervals of all models hold together."""
+    reliable: bool | None = None
+    """Whether its own interval and that of `behind_best` are."""
+
+
+class Part(Finding):
+    """The rows with one value in a column of --by."""
+
+    name: str
+    rows: int
+    models: tuple[ModelScore, ...]
+    reason: str | None = None
+    """Why it has no scores, or why their intervals are not reliable."""
+
+
+class Gate(Finding):
+    margin: float
+    passed: bool
+    against: str | None = None
+    """The model that the first may be furthest behind."""
+    worse_by: Estimate | None = None
+    reason: str | None = None
+    """Why nothing can be shown, whatever the interval says."""
 
 
 class PairedDifference(Estimate):
@@ -49,22 +82,30 @@ class HoldoutAnswer(HeldOutScore):
     trace: tuple[tuple[float, float], ...]
     """The mean in each stretch of rows by its middle row, or in each group by its count of rows."""
     baseline: Baseline | None = None
-    """None for a column of losses. Of two models, one that beats it is enough."""
+    """None for a column of losses. Of several models, one that beats it is enough."""
+    positive_label: str | None = None
+    """Of two classes that are no plain yes and no, where it matters."""
+    by: tuple[Part, ...] = ()
+    gate: Gate | None = None
 
 
 class HoldoutResult(Result):
     source: str
     holdout: HoldoutAnswer
+    failed_on: tuple[str, ...] = ()
+    """`fail_if_worse`, if the gate is not passed."""
 
 
 class HoldoutOptions(Options):
     loss_column: str | Annotated[list[str], Field(min_length=1)] | None = None
     truth_column: str | None = None
     prediction_column: str | Annotated[list[str], Field(min_length=1)] | None = None
-    metric: (
-        Annotated[Metric, BeforeValidator(lambda name: re.sub(r"^log.?loss$", "log_loss", str(name).lower()))]
-        | None
-    ) = None
+    metric: Annotated[str, BeforeValidator(_metric)] | None = None
+    positive_label: Annotated[str, BeforeValidator(str)] | None = None
+    by: Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)] = (
+        Field(default_factory=list)
+    )
+    fail_if_worse: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     group_column: str | None = None
     time_column: str | None = None
     ordered: bool = False

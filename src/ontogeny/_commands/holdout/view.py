@@ -1,46 +1,43 @@
 """How the result of `holdout` is shown."""
 
+from dataclasses import replace
 from functools import partial
 
 from ontogeny._commands.baseline import (
     beside_baseline,
 )
-from ontogeny._commands.holdout.schema import HoldoutAnswer, HoldoutResult, PairedDifference
+from ontogeny._commands.holdout import standings
+from ontogeny._commands.holdout.schema import HoldoutAnswer, HoldoutResult, ModelScore
 from ontogeny._schema.chart import Chart, line
+from ontogeny._stats.metrics import METRICS, RMSE
 from ontogeny._views.plots import draw_intervals
 from ontogeny._views.scores import METHOD, bounds_grid, headline, metric_name, score_grid
 from ontogeny._views.sections import Picture, Section
-from ontogeny._views.tables import Column, Grid, Records
-from ontogeny._views.words import cannot_tell, estimate, figures, sentence, spanned
+from ontogeny._views.tables import Grid, Records
+from ontogeny._views.words import cannot_tell, figures, sentence, spanned
 
 
 def sentences(result: HoldoutResult) -> list[str]:
     answer = result.holdout
-    subject = f"The held-out {metric_name(answer)}"
-    if answer.difference is not None:
+    subject, several = f"The held-out {metric_name(answer)}", len(answer.models) > 1
+    if several:
         subject += f" of {answer.models[0].column}"
     if answer.interval is not None:
         told = [f"{subject} is {spanned(answer.mean, answer.interval)}.", *headline(answer)[1:]]
-    elif answer.difference is not None:
+    elif several:
         told = [f"{subject} is {figures(answer.mean, 4)} on every row."]
     else:
         told = [f"{subject} is {figures(answer.mean, 4)}.", *cannot_tell(answer, "how sure it is")]
-    if answer.difference is None:
-        return beside_baseline(told, answer.baseline, "The model", at=1, measure=metric_name(answer))
-    if len(weak := [model.column for model in answer.models if model.beats_baseline is False]) == 1:
-        told.insert(1, f"{weak[0]} does not clearly beat that.")
-    told.insert(0, _comparison(answer, answer.difference))
-    return beside_baseline(told, answer.baseline, "Even the better model", at=2, measure=metric_name(answer))
-
-
-def _comparison(answer: HoldoutAnswer, difference: PairedDifference) -> str:
-    (first, second), (low, high) = (model.column for model in answer.models), difference.interval
-    amount = f"{first} minus {second} is {estimate(difference)}"
-    if (difference.mean > 0) != (answer.metric == "auc"):
-        first, second = second, first
-    verdict = "is better than" if low > 0 or high < 0 else "cannot be told from"
-    doubt = "" if difference.reliable else ", on an interval that is not reliable"
-    return f"{first} {verdict} {second}: {amount}{doubt}."
+    if answer.positive_label is not None:
+        told.append(f"The positive class is {answer.positive_label}.")
+    if several:
+        weak = [model.column for model in answer.models if model.beats_baseline is False]
+        if 0 < len(weak) < len(answer.models):
+            told.insert(1, f"{standings.named(weak)} {'do' if weak[1:] else 'does'} not clearly beat that.")
+        told.insert(0, standings.comparison(answer))
+    best = f"Even the {'best' if answer.models[2:] else 'better'} model" if several else "The model"
+    told = beside_baseline(told, answer.baseline, best, at=1 + several, measure=metric_name(answer))
+    return [*standings.gate(answer), *told, *standings.by_parts(answer)]
 
 
 def facts(result: HoldoutResult) -> str:
@@ -49,6 +46,10 @@ def facts(result: HoldoutResult) -> str:
 
 def grids(result: HoldoutResult) -> list[Grid]:
     answer = result.holdout
+    return [*standings.ranking_grids(answer), *_score_grids(answer), *standings.part_grids(answer)]
+
+
+def _score_grids(answer: HoldoutAnswer) -> list[Grid]:
     shown = [] if answer.interval is None else [score_grid(answer)]
     if needed := answer.rows_needed:
         grouped = " in groups of the present size" * bool(answer.groups)
@@ -56,22 +57,22 @@ def grids(result: HoldoutResult) -> list[Grid]:
         if needed.for_guarantee:
             note += f" A certificate within that of the mean needs {needed.for_guarantee:,}."
         shown[0].notes.append(note)
-    if answer.difference:
-        rows = [[model.column, estimate(model)] for model in answer.models]
-        rows.append(["Paired difference", estimate(answer.difference)])
-        shown.append(Grid("The two models", [Column("Model"), Column(_axis(answer), "estimate")], rows, []))
+    if len(answer.models) > 1:
+        return [replace(grid, title=f"How sure the score of {answer.models[0].column} is") for grid in shown]
     return shown
 
 
 def sections(result: HoldoutResult) -> list[Section]:
     answer = result.holdout
+    metric = METRICS[answer.metric or "loss"]
     guarantees = bounds_grid(answer, "") or (
-        "There is none for an AUC."
-        if answer.metric == "auc"
+        f"There is none for the {metric.title}. Guarantees are for errors, and other losses with a limit."
+        if metric.higher_is_better or metric is RMSE
         else "A guarantee needs a loss with a known limit. Set one with --loss-cap."
     )
     return [
-        Section("The score", [_intervals(answer), *grids(result)], METHOD),
+        *standings.sections(answer),
+        Section("The score", [_intervals(answer), *_score_grids(answer)], METHOD),
         Section("How the rows hang together", [_trace(answer), _mixing(answer)]),
         Section(
             "Guarantees", [guarantees], "Each bound holds with probability 95%, if what it rests on is true."
@@ -80,15 +81,25 @@ def sections(result: HoldoutResult) -> list[Section]:
 
 
 def records(result: HoldoutResult) -> dict[str, Records]:
-    rows = [(model.column, model.mean, *model.interval) for model in result.holdout.models]
-    return {"models": Records({"column": str, "mean": float, "low": float, "high": float}, rows)}
+    answer = result.holdout
+    schema = {"column": str, "mean": float, "low": float, "high": float, "rank": int}
+    schema |= dict.fromkeys(("behind_best", "behind_low", "behind_high"), float)
+
+    def row(model: ModelScore) -> tuple[object, ...]:
+        behind = (model.behind_best.mean, *model.behind_best.interval) if model.behind_best else (None,) * 3
+        return model.column, model.mean, *model.interval, model.rank, *behind
+
+    parts = [(part.name, part.rows, *row(model)) for part in answer.by for model in part.models]
+    tables = {"models": Records(schema, list(map(row, answer.models)))}
+    return tables | ({"by": Records({"name": str, "rows": int} | schema, parts)} if parts else {})
 
 
 def _intervals(answer: HoldoutAnswer) -> Picture | None:
     if not answer.models or answer.mean is None:
         return None
     rows = [
-        (model.column, model.mean, model.interval, 2 + place) for place, model in enumerate(answer.models)
+        (model.column, model.mean, model.interval, 2 + place)
+        for place, model in enumerate(answer.models[: standings.MOST_DRAWN])
     ]
     caption = "The ring is the mean."
     if answer.structure != "independent" and answer.naive_interval:

@@ -1,0 +1,168 @@
+"""How the ranks, their breakdown and the gate are shown."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from ontogeny._commands.holdout.schema import HoldoutAnswer, ModelScore
+from ontogeny._stats.metrics import METRICS
+from ontogeny._views.plots import draw_intervals
+from ontogeny._views.scores import metric_name
+from ontogeny._views.sections import Picture, Section
+from ontogeny._views.tables import Column, Grid
+from ontogeny._views.words import ABSENT, estimate, figures, sentence, series
+
+MOST_DRAWN = 40
+_MOST_NAMED = 4
+_METHOD = (
+    "Models are compared row by row, so what is hard for all of them cancels. The intervals are widened for "
+    "the number of pairs of models, so that all hold together with probability 95%."
+)
+
+
+def named(names: Sequence[str]) -> str:
+    if len(names) <= _MOST_NAMED:
+        return series(names)
+    return series([*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1} more"])
+
+
+def _in_order(models: Sequence[ModelScore]) -> list[ModelScore]:
+    return sorted(models, key=lambda model: model.rank or 0)
+
+
+def _is_behind(model: ModelScore) -> bool:
+    return model.behind_best is not None and model.behind_best.interval[0] > 0
+
+
+def comparison(answer: HoldoutAnswer) -> str:
+    if difference := answer.difference:
+        (first, second), (low, high) = (model.column for model in answer.models), difference.interval
+        amount = f"{first} minus {second} is {estimate(difference)}"
+        if (difference.mean > 0) != METRICS[answer.metric or "loss"].higher_is_better:
+            first, second = second, first
+        verdict = "is better than" if low > 0 or high < 0 else "cannot be told from"
+        doubt = "" if difference.reliable else ", on an interval that is not reliable"
+        return f"{first} {verdict} {second}: {amount}{doubt}."
+    best, *others = _in_order(answer.models)
+    tied, behind = ([each.column for each in others if _is_behind(each) == side] for side in (False, True))
+    told = (
+        f"{best.column} has the best {metric_name(answer)} of {len(answer.models)} models, {estimate(best)}"
+    )
+    told += f", but cannot be told from {named(tied)}" * bool(tied)
+    if behind:
+        told += f"{'. It' if tied else ', and'} is better than {named(behind) if tied else 'every other'}"
+    return (
+        told + ", on intervals that are not all reliable" * (not all(each.reliable for each in others)) + "."
+    )
+
+
+def gate(answer: HoldoutAnswer) -> list[str]:
+    if (found := answer.gate) is None:
+        return []
+    if found.reason or found.worse_by is None:
+        return [f"The gate fails, since nothing can be shown. {found.reason}"]
+    first, margin, (low, high) = answer.models[0].column, f"{found.margin:g}", found.worse_by.interval
+    rivals = "any other model" if answer.models[2:] else found.against
+    if found.passed:
+        return [f"The gate is passed: {first} is shown to be no more than {margin} worse than {rivals}."]
+    if low > found.margin:
+        behind = f"{first} is worse than {found.against} by {estimate(found.worse_by)}"
+        return [f"The gate fails: {behind}, which is more than the margin of {margin}."]
+    doubt = f"{first} may be up to {figures(high, 2)} worse than {found.against}, and the margin is {margin}"
+    return [
+        f"The gate fails: {doubt}." + " More rows could settle it." * (found.worse_by.mean < found.margin)
+    ]
+
+
+def by_parts(answer: HoldoutAnswer) -> list[str]:
+    """Where the model that is best overall is clearly not."""
+    if not answer.by or len(answer.models) < 2:
+        return []
+    best = _in_order(answer.models)[0].column
+    upsets = [
+        f"{_in_order(part.models)[0].column} for {part.name}" + " (not reliable)" * (not model.reliable)
+        for part in answer.by
+        for model in part.models
+        if model.column == best and _is_behind(model)
+    ]
+    if not upsets:
+        return [f"In no part of the breakdown is another model clearly better than {best}."]
+    return [f"{best} is clearly behind {named(upsets)}."]
+
+
+def _row(model: ModelScore, best: ModelScore, several: bool) -> list[str]:
+    score = estimate(model) + " ?" * (model.reliable is False)
+    if not several:
+        return [score]
+    verdict = "best" if model is best else "worse" if _is_behind(model) else "cannot tell"
+    behind = ABSENT if model is best else estimate(model.behind_best)
+    return [str(model.rank), model.column, score, behind, verdict]
+
+
+def _rows(models: Sequence[ModelScore]) -> list[list[str]]:
+    ordered = _in_order(models)
+    return [_row(model, ordered[0], len(models) > 1) for model in ordered]
+
+
+def _columns(answer: HoldoutAnswer, several: bool = True) -> list[Column]:
+    score = Column(sentence(metric_name(answer))[:-1], "estimate")
+    ranks = [Column("Rank"), Column("Model"), score, Column("Behind the best", "estimate"), Column("Verdict")]
+    return ranks if several else [score]
+
+
+def ranking_grids(answer: HoldoutAnswer) -> list[Grid]:
+    if len(answer.models) < 2:
+        return []
+    if answer.models[0].rank is None:
+        rows = [[model.column, estimate(model)] for model in answer.models]
+        rows.append(["Paired difference", estimate(answer.difference)])
+        return [Grid("The two models", _columns(answer)[1:3], rows, [])]
+    notes = ["? marks intervals that are not reliable."] * (not all(each.reliable for each in answer.models))
+    return [Grid("The models", _columns(answer), _rows(answer.models), notes)]
+
+
+def part_grids(answer: HoldoutAnswer) -> list[Grid]:
+    if not answer.by:
+        return []
+    columns, rows = _columns(answer, any(part.models[1:] for part in answer.by)), []
+    reasons: dict[str, list[str]] = {}
+    for part in answer.by:
+        for place, row in enumerate(_rows(part.models) or [[ABSENT] * len(columns)]):
+            rows.append([*(["", ""] if place else [part.name, f"{part.rows:,}"]), *row])
+        if part.reason:
+            reasons.setdefault(part.reason, []).append(part.name)
+    notes = [f"Unsure for {named(names)}. {reason}" for reason, names in reasons.items()]
+    return [Grid("The breakdown", [Column("Part"), Column("Rows", "diagnostic"), *columns], rows, notes)]
+
+
+def sections(answer: HoldoutAnswer) -> list[Section]:
+    tints, axis = {model.column: 2 + place for place, model in enumerate(answer.models)}, metric_name(answer)
+    found = []
+    gaps = [
+        (model.column, behind.mean, behind.interval, tints[model.column])
+        for model in _in_order(answer.models)[:MOST_DRAWN]
+        if (behind := model.behind_best)
+    ]
+    if len(gaps) > 1:
+        caption = "A model whose bar crosses the dashed line cannot be told from the best."
+        draw = partial(draw_intervals, gaps, f"Behind the best, in {axis}", 0)
+        parts = [Picture("behind", "Behind the best", caption, draw), *ranking_grids(answer)]
+        found.append(Section("Is the difference real?", parts, _METHOD))
+    elif grids := ranking_grids(answer):
+        found.append(Section("Is the difference real?", [*grids]))
+    bars = [
+        (
+            part.name + f": {model.column}" * (len(part.models) > 1),
+            model.mean,
+            model.interval,
+            tints.get(model.column, 2),
+        )
+        for part in answer.by
+        for model in part.models
+    ]
+    if answer.by:
+        caption = "Each model's own interval. The table compares them row by row."
+        draw = partial(draw_intervals, bars, sentence(axis)[:-1])
+        picture = Picture("by", "Each part", caption, draw) if 0 < len(bars) <= MOST_DRAWN else None
+        method = f"{_METHOD} Here they are widened for the number of parts too."
+        found.append(Section("Part by part", [picture, *part_grids(answer)], method))
+    return found
