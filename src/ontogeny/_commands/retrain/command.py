@@ -1,6 +1,6 @@
 """`ontogeny.retrain`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ontogeny._commands.baseline import (
@@ -8,15 +8,19 @@ from ontogeny._commands.baseline import (
 )
 from ontogeny._commands.output import Folder, delivered, open_cache, provenance_of
 from ontogeny._commands.report import Report
-from ontogeny._commands.retrain.recipes import from_estimator
+from ontogeny._commands.retrain.frames import Frame, has_columns, read_frames
+from ontogeny._commands.retrain.recipes import from_estimator, may_want_names
 from ontogeny._commands.retrain.schema import RetrainOptions, RetrainResult
 from ontogeny._commands.retrain.study import Study
+from ontogeny._data.classes import Classes
+from ontogeny._data.examples import Examples
 from ontogeny._data.labelled import Labelled, read_split
 from ontogeny._data.labelled_tables import Columns
 from ontogeny._data.splits import FEWEST_ROWS, classes_for, leak_notices, split_off
 from ontogeny._errors import InputError
 from ontogeny._models.user_code import function_key, load_function
 from ontogeny._runtime.jobs import using
+from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.notes import taking_notes
 from ontogeny._runtime.progress import showing_progress
 from ontogeny._stats.sampling import stream
@@ -51,7 +55,8 @@ def retrain(
         report.retrain.verdict  # "tempered"
 
     Args:
-        recipe: FILE.py:FUNCTION, a function `fit(x, y, seed)`, or a scikit-learn estimator.
+        recipe: FILE.py:FUNCTION, a function `fit(x, y, seed)`, or a scikit-learn estimator. `x` is a pandas
+            data frame if the table has words or missing values, or the recipe selects columns by name.
         train, test: Labelled rows. By default `test` is the file's x_test, or else a quarter.
         vary: "noise" flips labels, "size" adds data, and "subsets" leaves rows out.
         repeats: Fits of each setting. By default 8 for noise, 20 for size and 100 for subsets.
@@ -72,7 +77,43 @@ def retrain(
     is_estimator = hasattr(recipe, "get_params")
     fit = from_estimator(recipe) if is_estimator else load_function(recipe, "RECIPE")
     columns = Columns(options.label_column, options.text_column, options.group_column, options.time_column)
-    fitted, held_out = read_split(train, test, "--train", columns)
+    code = function_key(recipe if is_estimator else fit)
+    source = recipe if isinstance(recipe, str) else getattr(recipe, "__name__", type(recipe).__name__)
+
+    def studied(fitted: Examples, held_out: Examples | None, frame: Frame | None = None) -> RetrainResult:
+        fitted, held_out, classes = _prepared(fitted, held_out, options)
+        study = Study(fit, code, fitted, classes, options, open_cache(out, cache), frame)
+        with showing_progress(progress), using(workers, cluster):
+            return _result(study, held_out, source)
+
+    return delivered(Report(_in_the_form_it_takes(studied, train, test, columns)), out)
+
+
+def _in_the_form_it_takes(
+    studied: Callable[..., RetrainResult], train: Labelled, test: Labelled | None, columns: Columns
+) -> RetrainResult:
+    """An array or texts, if the table makes one and the recipe takes it. Else a data frame."""
+    try:
+        plain = read_split(train, test, "--train", columns)
+    except InputError as error:
+        if not has_columns(train) or columns.text:
+            raise
+        return studied(*read_frames(train, test, columns, error.cause))
+    try:
+        return studied(*plain)
+    except InputError as error:
+        if not (has_columns(train) and may_want_names(error)):
+            raise
+        first = error
+    try:
+        return studied(*read_frames(train, test, columns, first.cause))
+    except InputError as error:
+        raise InputError(first.cause, f"{first.remedy}\nA data frame was tried next. {error}") from error
+
+
+def _prepared(
+    fitted: Examples, held_out: Examples | None, options: RetrainOptions
+) -> tuple[Examples, Examples | None, Classes | None]:
     classes = classes_for(options.task, fitted)
     if classes is None and options.vary != "size":
         remedy = "For measurements use --vary size. If these are classes, pass --task classification."
@@ -81,25 +122,26 @@ def retrain(
         raise InputError(f"it has fewer than {FEWEST_ROWS} rows.", "Give more.", fitted.name)
     if held_out is None and options.vary != "subsets":
         fitted, held_out = split_off(fitted, 0.25, stream(options.seed, "test"), by_class=classes is not None)
-    study = Study(
-        fit, function_key(recipe if is_estimator else fit), fitted, classes, options, open_cache(out, cache)
-    )
-    with showing_progress(progress), using(workers, cluster):
-        if options.vary == "subsets" or held_out is None:
-            answer = study.subsets()
-        else:
-            answer = study.noise(held_out) if options.vary == "noise" else study.size(held_out)
+    return fitted, held_out, classes
+
+
+def _result(study: Study, held_out: Examples | None, source: str) -> RetrainResult:
+    options, fitted = study.options, study.train
+    if options.vary == "subsets" or held_out is None:
+        answer = study.subsets()
+    else:
+        answer = study.noise(held_out) if options.vary == "noise" else study.size(held_out)
+    key = fitted.key() if study.frame is None else key_of(fitted.key(), study.frame.key)
     warn_unless_beaten(
         answer.baseline, "Check that the recipe learns at all, and that the right column is the label."
     )
-    name = "classification" if classes else "regression"
-    result = RetrainResult(
+    name = "classification" if study.classes else "regression"
+    return RetrainResult(
         command="retrain",
         task=name,
         unit=answer.metric,
-        source=recipe if isinstance(recipe, str) else getattr(recipe, "__name__", type(recipe).__name__),
+        source=source,
         retrain=answer,
         warnings=leak_notices(fitted, held_out) if held_out and fitted.times is None else (),
-        provenance=provenance_of(options, {"task": name}, {"train": fitted.key()}),
+        provenance=provenance_of(options, {"task": name}, {"train": key}),
     )
-    return delivered(Report(result), out)

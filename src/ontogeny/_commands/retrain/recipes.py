@@ -1,5 +1,6 @@
 """Fitting a user's recipe once, and scoring what it returns."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -15,6 +16,10 @@ from ontogeny._runtime.progress import Advance
 
 _CONTRACT = "fit(x, y, seed) must return a torch module, or anything with predict_proba or predict."
 _BATCH = 512
+_BY_NAME = re.compile(
+    r"the recipe raised (IndexError|AttributeError|TypeError|KeyError|.*(data ?frame|Expected 2D array))",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -35,28 +40,40 @@ class Recipe:
     """The named inputs to predict after each fit."""
     labels: np.ndarray | None
     """The values that stand for the classes, rising. None for regression."""
+    frame: Any = None
+    """A data frame, if the inputs are places in one."""
 
     def __call__(self, trial: Trial, advance: Advance) -> Arrays:
         """The predicted class numbers or measurements."""
         what = f"On {len(trial.rows):,} rows with seed {trial.seed}, the recipe"
-        with running_user_code(what, "Finished fits are kept.", traced=True), _seeded(trial.seed):
-            model = self.fit(_given(self.x[trial.rows]), trial.y.copy(), trial.seed)
+        remedy = "Finished fits are kept."
+        if self.frame is not None:
+            kinds = ", ".join(f"{name!r} ({kind})" for name, kind in self.frame.dtypes.items())
+            remedy += f" It got a data frame with the columns {kinds[:1000]}."
+        with running_user_code(what, remedy, traced=True), _seeded(trial.seed):
+            model = self.fit(self._given(self.x[trial.rows]), trial.y.copy(), trial.seed)
             predicted = {name: self._predict(model, x) for name, x in self.asked.items()}
         advance(1)
         return predicted
 
+    def _given(self, x: np.ndarray) -> Any:
+        return _given(x) if self.frame is None else self.frame.take(x[:, 0]).reset_index(drop=True)
+
     def _predict(self, model: Any, x: np.ndarray) -> np.ndarray:
         values = self.labels
         if values is not None and hasattr(model, "predict_proba"):
-            output = np.asarray(model.predict_proba(_given(x)))
+            output = np.asarray(model.predict_proba(self._given(x)))
             values = np.asarray(getattr(model, "classes_", values))
             scored = output.ndim == 2 and output.shape[1] == len(values)
             threshold = 0.5
         elif hasattr(model, "predict"):
-            output, threshold = np.asarray(model.predict(_given(x))), None
+            output, threshold = np.asarray(model.predict(self._given(x))), None
             scored = output.ndim == 2 and output.shape[1] > 1
         elif hasattr(model, "parameters") and callable(model):
-            output, threshold = _forward(model, x), 0.0
+            output, threshold = (
+                _forward(model, x if self.frame is None else self._given(x).to_numpy(np.float32)),
+                0.0,
+            )
             scored = output.ndim == 2 and output.shape[1] > 1
         else:
             raise InputError(f"The recipe returned a {type(model).__name__}.", _CONTRACT)
@@ -81,6 +98,11 @@ class Recipe:
                 f"For {len(values)} classes, the model gave scores of shape {output.shape}.", _CONTRACT
             )
         return np.searchsorted((self.labels[1:] + self.labels[:-1]) / 2, named).astype(np.int16)
+
+
+def may_want_names(error: InputError) -> bool:
+    """Whether the recipe raised what selecting a column by name from an array or a list does."""
+    return bool(_BY_NAME.search(error.cause))
 
 
 def from_estimator(estimator: Any) -> Callable[[Any, Any, int], Any]:

@@ -1,6 +1,7 @@
 """The fits that each `--vary` of `retrain` asks for."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ontogeny._commands.baseline import (
     recalls_well,
 )
 from ontogeny._commands.retrain.answer import answer_noise, answer_size, answer_subsets
+from ontogeny._commands.retrain.frames import Frame
 from ontogeny._commands.retrain.recipes import Recipe, Trial
 from ontogeny._commands.retrain.schema import RetrainAnswer, RetrainOptions
 from ontogeny._data.classes import Classes, measurements
@@ -37,6 +39,7 @@ class Study:
     classes: Classes | None
     options: RetrainOptions
     cache: Cache
+    frame: Frame | None = None
 
     def noise(self, test: Examples) -> RetrainAnswer:
         assert self.classes is not None
@@ -123,9 +126,8 @@ class Study:
         predicted = np.array([each["train"] for each in self._run(trials, {"train": self.train})])
         right, times_out = predicted == self.classes.encode(self.train), (~inside).sum(axis=0)
         errors = (~right & ~inside).sum(axis=0)[times_out > 0] / times_out[times_out > 0]
-        return answer_subsets(
-            right, inside, self.train.shown, self._baseline(self.train[times_out > 0], errors)
-        )
+        shown = self.train.shown if self.frame is None else partial(self.frame.shown, self.train)
+        return answer_subsets(right, inside, shown, self._baseline(self.train[times_out > 0], errors))
 
     def _baseline(self, test: Examples, losses: np.ndarray, cap: float | None = None) -> Baseline:
         """`losses` are the recipe's on each row, as a mean over fits."""
@@ -186,10 +188,14 @@ class Study:
 
         labels = self._values() if self.classes else None
         recipe = Recipe(
-            self.fit, inputs(self.train), {name: inputs(each) for name, each in asked.items()}, labels
+            self.fit,
+            inputs(self.train),
+            {name: inputs(each) for name, each in asked.items()},
+            labels,
+            self.frame and self.frame.cells,
         )
         data = [(name, each.key()) for name, each in {"all": self.train, **asked}.items()]
-        shared = key_of(self.code, data, labels)
+        shared = key_of(self.code, data, labels, *[self.frame.key] if self.frame else [])
         keys = [key_of(shared, trial.rows, trial.y, trial.seed) for trial in trials]
         with stage(f"Fitting the recipe {len(trials):,} times", len(trials)) as advance:
             return run_cached(recipe, trials, keys, self.cache, "fits", advance)
