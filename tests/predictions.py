@@ -67,7 +67,7 @@ def coverage(setting, runs, rng, population=1_000_000):
 
     The same three follow for the paired difference. A run that lacks a class is drawn again.
     """
-    everyone, _ = setting.draw(rng, population // setting.rows)
+    everyone, _ = setting.draw(rng, population // max(1, len(setting.shares) // 4) // setting.rows)
     truths = {metric: [metric.value(each) for each in everyone] for metric in setting.metrics}
     found = defaultdict(list)
     for _ in range(runs):
@@ -96,6 +96,7 @@ SETTINGS = {
     "20% positive, 12 groups": Setting(240, (0.8, 0.2), 12),
     "Four classes, one of 3%, 400": Setting(400, (0.5, 0.3, 0.17, 0.03)),
     "Four classes, 30 groups": Setting(600, (0.4, 0.3, 0.2, 0.1), 30),
+    "Twenty classes, 400": Setting(400, (0.05,) * 20),
     "Normal, 500": Setting(500),
     "Normal, 40": Setting(40),
     "Heavy tails, 200": Setting(200, heavy=True),

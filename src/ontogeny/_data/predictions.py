@@ -118,7 +118,7 @@ class _Classes:
 
     def read(self, models: list[str], named: str | None) -> Read:
         table, metric = self.table, self.metric
-        whole = {name: found for name in models if (found := self._probabilities(name))}
+        whole = {name: each for name in models if (each := self._probabilities(name))}
         lone = {name: table.numbers(name) for name in models if name not in whole and self._is_score(name)}
         if lone and len(self.names) > 2 and {name.lower() for name in self.names} <= _NEGATIVE | _POSITIVE:
             says_yes = truths_of(table, self.truth, "--truth-column").astype(np.int64)

@@ -24,7 +24,13 @@ from ontogeny._stats.influence import (
     root_mean,
 )
 from ontogeny._stats.intervals import INDEPENDENT, Mean
-from ontogeny._stats.rare import class_sizes, with_another_extreme, with_rare_classes, with_unseen
+from ontogeny._stats.rare import (
+    class_sizes,
+    with_another_extreme,
+    with_rare_classes,
+    with_self_counting,
+    with_unseen,
+)
 from ontogeny._stats.structure import ROUNDING, Structure
 
 RowScores = Mapping[str, np.ndarray]
@@ -110,7 +116,8 @@ class Metric:
             mean = replace(mean, effective_rows=float(sizes.min()))
         elif structure.groups is not None or self is AVERAGE_PRECISION:
             mean = with_another_extreme(mean, values, structure)
-        return with_rare_classes(_without(mean, "outliers", "constant"), sizes, reach)
+        mean = with_rare_classes(_without(mean, "outliers", "constant"), sizes, reach)
+        return with_self_counting(mean, sizes) if self is AVERAGE_PRECISION and len(sizes) > 1 else mean
 
     def _classes(self, mean: Mean, scores: RowScores, structure: Structure) -> tuple[np.ndarray, float]:
         """The effective rows of each class that is judged, and how far one class can move the metric."""
@@ -186,7 +193,8 @@ def _ranked_by(values: Callable[..., np.ndarray]) -> Callable[[RowScores], np.nd
             return values(rows["positive"], rows["margin"], weights)
         targets, scores = rows["target"], rows["probabilities"]
         classes = np.flatnonzero(np.bincount(targets, weights))
-        return sum(values(targets == each, scores[:, each], weights) for each in classes) / len(classes)
+        each = (values(targets == label, scores[:, label], weights) for label in classes)
+        return sum(each, np.zeros(len(targets))) / len(classes)
 
     return of
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Float, Int
 
-from ontogeny._stats.intervals import FEWEST_EVENTS, Mean
+from ontogeny._stats.intervals import FEWEST_EVENTS, Doubt, Mean
 from ontogeny._stats.structure import Structure
 
 _UNSEEN_EVENTS = 2
@@ -25,7 +25,7 @@ def with_unseen(mean: Mean, step: float) -> Mean:
 
 def with_rare_classes(mean: Mean, sizes: Float[np.ndarray, " classes"], reach: float) -> Mean:
     """`reach` is how far the metric moves if every row of one class goes from right to wrong."""
-    doubts = mean.doubts + ("rare_class",) * bool(sizes.min() < FEWEST_EVENTS)
+    doubts: tuple[Doubt, ...] = (*mean.doubts, "rare_class") if sizes.min() < FEWEST_EVENTS else mean.doubts
     # The spread within a class of n rows falls short by one part in n, and a share's is at most a quarter.
     short = reach**2 * np.sum(0.25 / sizes[sizes < _AMPLE_EVENTS] ** 2)
     mean = replace(mean, standard_error=float(np.sqrt(mean.standard_error**2 + short)), doubts=doubts)
@@ -53,3 +53,13 @@ def with_another_extreme(mean: Mean, values: Float[np.ndarray, " rows"], structu
     squares = (residuals if structure.groups is None else np.bincount(structure.groups, residuals)) ** 2
     excess = max(squares.max() / squares.sum() - _HARMLESS_SHARE, 0) if squares.any() else 0
     return replace(mean, standard_error=float(mean.standard_error * (1 + 2 * excess) ** 0.5))
+
+
+def with_self_counting(mean: Mean, sizes: Float[np.ndarray, " classes"]) -> Mean:
+    """Average precision counts each positive row in its own precision, which flatters a small class.
+
+    Over many classes the spread averages out and this does not, so the interval grows by about as much.
+    """
+    level = abs(mean.value)
+    bias = level * (1 - level) * np.mean(np.log1p(sizes) / sizes)
+    return replace(mean, standard_error=float(mean.standard_error + bias / 2))

@@ -23,7 +23,8 @@ def ranked(given: Predictions, parts: int = 1) -> tuple[list[ModelScore], list[s
     confidence = 1 - (1 - CONFIDENCE) / max(1, comb(len(levels), 2) * parts)
     models, doubts = [], []
     for name, mean in given.means.items():
-        behind, own = Estimate(mean=0, interval=(0, 0)), [each for each in mean.doubts if each != "constant"]
+        behind = Estimate(mean=0, interval=(0, 0))
+        own: list[str] = [each for each in mean.doubts if each != "constant"]
         dependent = given.looks_dependent(given.values[name])
         if name != best:
             gap = given.behind(name, best)

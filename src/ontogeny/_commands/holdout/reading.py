@@ -83,7 +83,7 @@ def read(table: Table, options: HoldoutOptions, train: TableSource | None) -> Re
 
 def _followed(table: Table, wanted: str) -> tuple[str, tuple[np.ndarray, list[str]]]:
     column = table.find(wanted, "--by")
-    cells = table.texts(column).str.strip_chars()
+    cells = table.texts(column).str.strip_chars().str.normalize("NFC")
     if (count := cells.n_unique()) > MOST_PARTS:
         remedy = (
             f"Give --by a column with at most {MOST_PARTS}. For rows that hang together, use --group-column."

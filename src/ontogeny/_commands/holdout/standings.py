@@ -17,6 +17,7 @@ _METHOD = (
     "Models are compared row by row, so what is hard for all of them cancels. The intervals are widened for "
     "the number of pairs of models, so that all hold together with probability 95%."
 )
+_GATE = " The gate reads each pair's own 95% interval, since the first model has to pass against every other."
 
 
 def named(names: Sequence[str]) -> str:
@@ -145,8 +146,11 @@ def sections(answer: HoldoutAnswer) -> list[Section]:
     if len(gaps) > 1:
         caption = "A model whose bar crosses the dashed line cannot be told from the best."
         draw = partial(draw_intervals, gaps, f"Behind the best, in {axis}", 0)
-        parts = [Picture("behind", "Behind the best", caption, draw), *ranking_grids(answer)]
-        found.append(Section("Is the difference real?", parts, _METHOD))
+        parts: list[Picture | Grid] = [
+            Picture("behind", "Behind the best", caption, draw),
+            *ranking_grids(answer),
+        ]
+        found.append(Section("Is the difference real?", parts, _METHOD + _GATE * bool(answer.gate)))
     elif grids := ranking_grids(answer):
         found.append(Section("Is the difference real?", [*grids]))
     bars = [

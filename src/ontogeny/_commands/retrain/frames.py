@@ -38,7 +38,7 @@ class Frame:
         return examples.shown(index, label).model_copy(update={"text": text})
 
 
-def has_columns(data: Labelled) -> bool:
+def has_columns(data: Any) -> bool:
     if _is_pair(data):
         return hasattr(data[0], "columns")
     return is_table(data) and not (
