@@ -20,6 +20,8 @@ _NAMES = {
     "last_value": "repeating the last value",
     "commonest_class": "always naming the commonest class",
     "class_frequencies": "predicting the class frequencies",
+    "guessing": "guessing without the input",
+    "positive_class": "calling every row positive",
     "chance": "ranking by chance",
 }
 
@@ -122,7 +124,7 @@ def beside_baseline(
     if baseline is None:
         return told
     name = _NAMES.get(baseline.name, baseline.name)
-    score = f"{'an' if measure[0] in 'eA' else 'a'} {measure} of {figures(baseline.score)}"
+    score = f"{'an' if measure[0] in 'aeAFR' else 'a'} {measure} of {figures(baseline.score)}"
     if baseline.error is not None:
         score = f"an error rate of {percent(baseline.error)} and {score}"
     if not baseline.beaten:

@@ -1,16 +1,11 @@
 """What `holdout` and the trust question of `profile` show alike."""
 
 from ontogeny._schema.held_out import HeldOutScore, Leak
+from ontogeny._stats import metrics
 from ontogeny._views.tables import Column, Grid
-from ontogeny._views.words import ABSENT, counted, estimate, figures, spanned
+from ontogeny._views.words import ABSENT, counted, estimate, figures, sentence, spanned
 
-METRICS = {
-    "mae": "mean absolute error",
-    "mse": "mean squared error",
-    "error": "error rate",
-    "log_loss": "log loss",
-    "auc": "AUC",
-}
+METRICS = {name: metric.title for name, metric in metrics.METRICS.items()}
 METHOD = (
     "Ordered rows get their variance from the slowest cosines of the series, and grouped rows from a "
     "jackknife over groups. Positive losses get their interval on a log scale, and 0/1 losses Clopper and "
@@ -48,7 +43,7 @@ def leak_sentence(leak: Leak, score: HeldOutScore) -> str:
 def score_grid(score: HeldOutScore) -> Grid:
     columns = [
         Column("Rows are"),
-        Column(metric_name(score).capitalize().replace("Auc", "AUC"), "estimate"),
+        Column(sentence(metric_name(score))[:-1], "estimate"),
         Column("Rows", "diagnostic"),
         Column("Effective rows", "diagnostic"),
         Column("Reliable"),
