@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 
 import typer
@@ -17,6 +18,7 @@ from ontogeny._cli.profile import profile
 from ontogeny._cli.report import report
 from ontogeny._cli.retrain import retrain
 from ontogeny._cli.skills import skills
+from ontogeny._runtime.cores import thread_settings
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -39,6 +41,7 @@ for command in (demo, profile, diff, clone, holdout, retrain, head, skills, lab,
 
 
 def main() -> None:
+    os.environ.update(thread_settings())
     # torch and transformers import a million lasting objects, which Python would sweep over and over.
     gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -44,6 +44,10 @@ CacheFolder = Annotated[
 Seed = Annotated[int, typer.Option(metavar="N", help="One seed gives one report.")]
 Json = Annotated[bool, typer.Option("--json", help="Print report.json on stdout, and nothing else.")]
 Device = Annotated[str | None, option("NAME", "A torch device. [default: cuda if present, else cpu]")]
+Dtype = Annotated[
+    str | None,
+    option("TYPE", "float32, bfloat16, float16 or float64. [default: float32 on a CPU, else as stored]"),
+]
 Generator = Annotated[str | None, option("chain|squared|ngram", "The kind of generator. [default: chain]")]
 Length = Annotated[int | None, option("L", "Tokens in a row. [default: 64, or the rows' own]")]
 FitTokens = Annotated[int | None, option("N", "A generator's budget, in tokens with repeats.")]

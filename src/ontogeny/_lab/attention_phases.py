@@ -13,6 +13,7 @@ from ontogeny._lab.attention.networks import Attention, Products
 from ontogeny._lab.attention.simulator import Simulator
 from ontogeny._lab.attention.sweep import Sweep
 from ontogeny._lab.setup import Setup, between
+from ontogeny._runtime.device import has_float64
 from ontogeny._schema.chart import Chart, line
 from ontogeny._stats.geometry import effective_rank
 
@@ -43,7 +44,7 @@ class Course:
 
     @classmethod
     def of(cls, sweep: Sweep) -> "Course":
-        simulator = sweep.simulator(torch.float64 if sweep.device.type != "mps" else torch.float32)
+        simulator = sweep.simulator(torch.float64 if has_float64(sweep.device) else torch.float32)
         states = []
         outcome = simulator.train(STEPS, watch=lambda products, margins: states.append((products, margins)))
         products = [torch.cat(each) for each in zip(*(state for state, _ in states), strict=True)]

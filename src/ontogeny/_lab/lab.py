@@ -116,7 +116,7 @@ def lab(
     sources: Sequence[Any] = data if isinstance(data, list) else [] if data is None else [data]
     setup = Setup(name, choose_device(device), progress, sources, train, model, **dict(options))
     open_out(out)
-    with showing_progress(progress), using(workers, cluster):
+    with showing_progress(progress), using(workers, cluster, device):
         answer = import_module(f"ontogeny._lab.{name.replace('-', '_')}").run(setup)
     provenance = provenance_of(options, {"device": setup.device.type}, {})
     return delivered(Report(LabResult(command="lab", task=None, lab=answer, provenance=provenance)), out)

@@ -93,7 +93,7 @@ class Training:
                     end = min(end, step + round(400 / self.rate))
             optimiser.zero_grad()
             self._batch_loss(model, rng).backward()
-            nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=self.rows.is_cpu or None)
             optimiser.step()
             step += 1
             advance(0)

@@ -52,6 +52,15 @@ class Preprocessing:
         return next(self.batches(x))[1]
 
 
+def rows_of(batch: Batch, rows: Int[np.ndarray, " rows"]) -> Batch:
+    return {name: each[rows] for name, each in batch.items()} if isinstance(batch, dict) else batch[rows]
+
+
+def width_of(batch: Batch) -> int:
+    """The values in one row."""
+    return (batch["input_ids"] if isinstance(batch, dict) else batch)[0].numel()
+
+
 def by_length(lengths: Int[np.ndarray, " rows"], tokens: int, size: int | None) -> Iterator[np.ndarray]:
     """Batches of about so many tokens, or of `size` rows. Each has one length, so no row is padded."""
     for length in np.unique(lengths).tolist():

@@ -16,6 +16,8 @@ from ontogeny._models.base_model import base_folder, load_base
 from ontogeny._models.building import built, copied
 from ontogeny._models.distributed import distributed_files
 from ontogeny._models.files import home_of, read_checkpoint, stored_files, weight_files
+from ontogeny._models.placing import placed
+from ontogeny._models.precision import usual_dtype
 from ontogeny._models.pretrained import load_pretrained
 from ontogeny._models.run import Checkpoint, UnreadableError
 from ontogeny._models.state_dicts import load_weights, unmap
@@ -49,7 +51,10 @@ class Loader:
                 model = built(self.build, source, content, self.dtype, checkpoint.path)
             else:
                 model = self._load_pretrained(home_of(source), checkpoint)
-        return unmap(model.to(self.device, self.dtype).eval())
+        # In half precision, what a model keeps in float32 must stay so: rotary frequencies, for one.
+        if self.dtype.itemsize > 2 or usual_dtype(model.parameters()) != self.dtype:
+            model.to(self.dtype)
+        return unmap(placed(model.eval(), self.device))
 
     def _load_pretrained(self, folder: Path, checkpoint: Checkpoint) -> nn.Module:
         where = checkpoint.path

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from ontogeny._errors import InputError
-from ontogeny._models.batches import Batch, Preprocessing
+from ontogeny._models.batches import Batch, Preprocessing, rows_of, width_of
 from ontogeny._models.forward import LOWEST_LOG_PROBABILITY, EnoughError, NonFiniteError, Predictor
 from ontogeny._runtime.cache import Arrays, pack_text
+from ontogeny._runtime.memory import in_parts
 from ontogeny._runtime.progress import Advance, ignore
 
 _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
@@ -41,25 +43,24 @@ class Reader:
         """
         found: Arrays = {}
         with self._tapping(predictor.model, bool(tapped) or not self.with_outputs) as taps:
-            for rows, batch in preprocessing.batches(x):
+
+            def read_part(rows: np.ndarray, batch: Batch, part: np.ndarray) -> int:
+                rows, batch = rows[part], batch if len(part) == len(rows) else rows_of(batch, part)
                 with suppress(EnoughError):
                     outputs = (
                         _outputs(predictor, batch, len(rows)) if self.with_outputs else predictor.call(batch)
                     )
                 if self.with_outputs:
                     _fill(found, "outputs", len(x), rows, outputs)
-                if (
-                    taps
-                    and (pooled := _pooled(*taps[0][1:], len(rows), of_input=self.layer is None)) is not None
-                ):
-                    _fill(
-                        found,
-                        "features",
-                        min(tapped, len(x), _MOST_FEATURE_VALUES // pooled.shape[1]),
-                        rows,
-                        pooled,
-                    )
-                advance(len(rows))
+                pooled = _pooled(*taps[0][1:], len(rows), of_input=self.layer is None) if taps else None
+                if pooled is not None:
+                    count = min(tapped, len(x), _MOST_FEATURE_VALUES // pooled.shape[1])
+                    _fill(found, "features", count, rows, pooled)
+                return len(rows)
+
+            for rows, batch in preprocessing.batches(x):
+                for done in in_parts(partial(read_part, rows, batch), np.arange(len(rows)), width_of(batch)):
+                    advance(done)
         if "features" not in found:
             return found
         if not np.isfinite(found["features"]).all():

@@ -87,6 +87,11 @@ def tensors_in(content: Any, depth: int = 0) -> Iterator[torch.Tensor]:
             yield from tensors_in(part, depth + 1)
 
 
+def weights_in(content: Any) -> Iterator[torch.Tensor]:
+    """Without an optimiser's state, where the checkpoint keeps the weights in a usual place."""
+    return tensors_in(_at(content, _usual_place(content) or ()))
+
+
 def memory_of(tensor: torch.Tensor) -> tuple[int, torch.Size]:
     """Equal for tied tensors."""
     return tensor.data_ptr() or id(tensor), tensor.shape

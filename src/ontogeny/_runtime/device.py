@@ -24,6 +24,28 @@ def choose_device(name: str | torch.device | None) -> torch.device:
     return device
 
 
+def has_float64(device: torch.device) -> bool:
+    """Apple's GPUs have none, nor have some of Intel's."""
+    try:
+        torch.ones(1, dtype=torch.float64, device=device)
+    except (TypeError, RuntimeError):
+        return False
+    return True
+
+
+def free_memory(device: torch.device) -> Iterator[tuple[torch.device, int]]:
+    """The bytes on this device and then, unless it has a number, on the others of its kind.
+
+    Nothing for a device without memory of its own, such as the CPU or MPS.
+    """
+    backend = getattr(torch, device.type, None)
+    if backend is not None and hasattr(backend, "mem_get_info"):
+        own = backend.current_device() if device.index is None else device.index
+        others = range(backend.device_count()) if device.index is None else ()
+        for index in dict.fromkeys([own, *others]):
+            yield torch.device(device.type, index), backend.mem_get_info(index)[0]
+
+
 @cache
 def is_amd_processor() -> bool:
     """Linux names the maker in a file, and Windows in the processor's description."""
@@ -36,7 +58,10 @@ def is_amd_processor() -> bool:
 
 @contextmanager
 def private_randomness(seed: int) -> Iterator[None]:
-    """Seed torch's global CPU stream for the block, and put it back afterwards."""
-    with torch.random.fork_rng(devices=[]):
+    """Seed torch's global streams, of the CPU and of a GPU in use, for the block. They come back after it."""
+    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(devices=gpus):
         torch.default_generator.manual_seed(seed)
+        if gpus:
+            torch.cuda.manual_seed(seed)
         yield

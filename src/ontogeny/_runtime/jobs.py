@@ -1,16 +1,17 @@
 """The one map over jobs: in this process, in several, or on a Dask cluster."""
 
-import os
+import multiprocessing
 import sys
-import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from ontogeny._errors import InputError, describe, needing_extra
 from ontogeny._runtime.cache import Arrays, Cache
+from ontogeny._runtime.memory import minding_memory
+from ontogeny._runtime.pool import Processes
 from ontogeny._runtime.progress import Advance, ignore
 
 Item = TypeVar("Item")
@@ -32,20 +33,25 @@ _pool: ContextVar[_Pool | None] = ContextVar("pool", default=None)
 
 
 @contextmanager
-def using(workers: int | None, cluster: Any) -> Iterator[None]:
-    """Where the block's jobs run. `cluster` is a scheduler's address, or a Dask client."""
+def using(workers: int | None, cluster: Any, device: object = None) -> Iterator[None]:
+    """Where the block's jobs run. `cluster` is a scheduler's address, or a Dask client.
+
+    Workers on this machine divide its GPUs among them, unless `device` names one by its number.
+    """
     if workers is not None and cluster is not None:
         raise InputError("--workers and --cluster exclude each other.", "Give one.")
     if workers is not None and not (isinstance(workers, int) and 1 <= workers <= MOST_WORKERS):
         raise InputError(f"--workers cannot be {workers!r}.", f"Give a number from 1 to {MOST_WORKERS}.")
-    if cluster is not None:
-        with _client(cluster) as client, _choosing(lambda job, items: _on_cluster(client, job, items)):
+    with minding_memory():
+        if cluster is not None:
+            with _client(cluster) as client, _choosing(partial(_on_cluster, client)):
+                yield
+        elif workers is not None and workers > 1:
+            processes = Processes(workers, divides_gpus=":" not in str(device))
+            with closing(processes), _choosing(partial(_in_processes, processes)):
+                yield
+        else:
             yield
-    elif workers is not None and workers > 1:
-        with _choosing(lambda job, items: _in_processes(workers, job, items)):
-            yield
-    else:
-        yield
 
 
 def is_remote() -> bool:
@@ -78,7 +84,7 @@ def run_cached(
 def finishing(job: Job[Item, Value], items: dict[int, Item], advance: Advance) -> Iterator[tuple[int, Value]]:
     pool = _pool.get()
     if pool is None or not items:
-        yield from ((index, job(item, advance)) for index, item in items.items())
+        yield from ((index, _run(job, item, advance)) for index, item in items.items())
         return
     with _user_code_by_value():
         for finished in pool(job, items):
@@ -120,38 +126,43 @@ def _packed(job: object) -> bytes:
         raise InputError(f"The job cannot be sent to a worker ({describe(error)}).", remedy) from error
 
 
-def _run_packed(job: bytes, item: bytes, index: int, paths: list[str]) -> tuple[int, Any]:
+def _run(job: Job[Item, Value], item: Item, advance: Advance) -> Value:
+    """Each job finds its own size of batch, so that its result does not depend on where it ran."""
+    with minding_memory():
+        return job(item, advance)
+
+
+def _sender() -> tuple[list[str], str | None]:
+    return sys.path, multiprocessing.get_start_method(allow_none=True)
+
+
+@contextmanager
+def _like_sender(paths: list[str], start_method: str | None) -> Iterator[None]:
+    """A job may start processes, as a DataLoader does. Loky's way to start them and Dask's nanny forbid it."""
+    sys.path.extend(path for path in paths if path not in sys.path)
+    process = multiprocessing.current_process()
+    was_daemon, own_method = process.daemon, multiprocessing.get_start_method(allow_none=True)
+    process.daemon = False
+    multiprocessing.set_start_method(start_method, force=True)
+    try:
+        yield
+    finally:
+        process.daemon = was_daemon
+        multiprocessing.set_start_method(own_method, force=True)
+
+
+def _run_packed(job: bytes, item: bytes, index: int, sender: tuple[list[str], str | None]) -> tuple[int, Any]:
     import pickle
 
-    sys.path.extend(path for path in paths if path not in sys.path)
-    return index, pickle.loads(job)(pickle.loads(item), ignore)
+    with _like_sender(*sender):
+        return index, _run(pickle.loads(job), pickle.loads(item), ignore)
 
 
-def _end_with(parent: int) -> None:
-    """A parent that is killed cannot stop its workers, so each one watches for being orphaned."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.25)
-        os._exit(1)
-
-    if os.name == "posix":
-        threading.Thread(target=watch, daemon=True).start()
-
-
-def _in_processes(count: int, job: Job[Any, Any], items: dict[int, Any]) -> Iterator[tuple[int, Any]]:
-    from concurrent.futures import BrokenExecutor
-
-    from joblib import Parallel, delayed
-
-    packed = _packed(job)
-    calls = (delayed(_run_packed)(packed, _packed(item), index, sys.path) for index, item in items.items())
-    watching = {"initializer": _end_with, "initargs": (os.getpid(),)}
-    try:
-        yield from Parallel(count, batch_size=1, return_as="generator_unordered", **watching)(calls)
-    except BrokenExecutor as error:
-        remedy = "It may have run out of memory. Finished work is kept: run again, with fewer --workers."
-        raise InputError("A worker process died.", remedy) from error
+def _in_processes(pool: Processes, job: Job[Any, Any], items: dict[int, Any]) -> Iterator[tuple[int, Any]]:
+    packed, sender = _packed(job), _sender()
+    return pool.finishing(
+        partial(_run_packed, packed, _packed(item), index, sender) for index, item in items.items()
+    )
 
 
 @contextmanager
@@ -185,7 +196,7 @@ def _on_cluster(client: Any, job: Job[Any, Any], items: dict[int, Any]) -> Itera
             warnings.filterwarnings("ignore", "Sending large graph")
             shared = client.submit(bytes, _packed(job), pure=False)
         for index, item in items.items():
-            futures.append(client.submit(_run_packed, shared, _packed(item), index, sys.path, pure=False))
+            futures.append(client.submit(_run_packed, shared, _packed(item), index, _sender(), pure=False))
         for future in as_completed(futures, loop=client.loop):
             yield future.result()
     except (KilledWorker, CancelledError, OSError) as error:

@@ -20,6 +20,7 @@ from ontogeny._data.tokens import Data
 from ontogeny._errors import InputError
 from ontogeny._models.find import RunSource, find_run
 from ontogeny._models.loader import Loader
+from ontogeny._models.precision import choose_dtype, name_of
 from ontogeny._models.run import Run
 from ontogeny._models.user_code import FunctionSource, load_function
 from ontogeny._profiler.checks import with_dependence
@@ -28,6 +29,7 @@ from ontogeny._profiler.watchlist import Watchlist
 from ontogeny._questions.history import CHECK, REAL, History
 from ontogeny._runtime.cache import unpack_text
 from ontogeny._runtime.device import choose_device
+from ontogeny._runtime.memory import minding_memory
 from ontogeny._runtime.notes import assume, taking_notes
 from ontogeny._runtime.progress import showing_progress
 from ontogeny._tasks.inputs import DataOptions, Sources
@@ -49,7 +51,7 @@ def diff(
     sequences: int | None = None,
     length: int | None = None,
     batch_size: int | None = None,
-    dtype: str | torch.dtype = "float32",
+    dtype: str | torch.dtype | None = None,
     tokenizer: Any = None,
     mask_id: int | None = None,
     loss_on: str | None = None,
@@ -117,9 +119,10 @@ def diff(
     runs = [_last(*each, allow_pickle) for each in ((old, "OLD"), (new, "NEW"))]
     # A model without a tokenizer of its own gets the other's.
     runs = [replace(run, homes=run.homes + other.homes) for run, other in (runs, runs[::-1])]
+    chosen = choose_device(device)
     loader = Loader(
-        choose_device(device),
-        getattr(torch, options.dtype),
+        chosen,
+        choose_dtype(None if dtype is None else options.dtype, chosen, runs, allow_pickle=allow_pickle),
         build=None if model is None else load_function(model, "--model"),
         forward=None if forward is None else load_function(forward, "--forward"),
         task=options.task,
@@ -127,13 +130,13 @@ def diff(
         allow_pickle=allow_pickle,
         trust_remote_code=trust_remote_code,
     )
-    with showing_progress(progress):
+    with showing_progress(progress), minding_memory():
         pairing = pair_up(runs, loader, sources, data)
         open_cache(out, cache)
         history, watchlist = score(pairing)
         answer = _answer(pairing, history, watchlist)
     splits, paths = pairing.profilers[0].splits, [run.checkpoints[0].path for run in runs]
-    settings = options.model_dump(include={"dtype", "allow_pickle"}) | splits.resolved
+    settings = {"dtype": name_of(loader.dtype), "allow_pickle": options.allow_pickle} | splits.resolved
     weights = dict(zip(("old", "new"), map(unpack_text, history[CHECK, "weights"]), strict=True))
     result = DiffResult(
         command="diff",
