@@ -112,7 +112,8 @@ def _claims(two: RunResult, one: RunResult) -> Iterator[Claim]:
     yield between("Two layers copy (nats saved on a repeat, at the end)", copying[-1], low=2.5)
     yield between("One layer never gets far (the most nats saved)", max(one.context.copying), high=1.5)
     steps = np.array(steps_of(two))
-    before, after = steps[copying < copying[-1] / 4].max(), steps[copying > copying[-1] * 3 / 4].min()
+    before = steps[copying < copying[-1] / 4].max(initial=1)
+    after = steps[copying > copying[-1] * 3 / 4].min(initial=steps[-1])
     yield between(
         "Copying goes from a quarter to three quarters at once (factor in steps)", after / before, 1, 2.1
     )

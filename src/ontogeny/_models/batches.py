@@ -19,6 +19,7 @@ _VALUES_AT_ONCE = 1 << 21
 _MOST_ROWS_AT_ONCE = 256
 _TOKENS_AT_ONCE = 1 << 11
 _LEAST_FILLED = 0.85
+_TRIAL_ROWS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,9 @@ class Preprocessing:
             yield np.arange(start, min(start + size, len(x))), self.convert(x[start : start + size])
 
     def first_batch(self, x: np.ndarray) -> Batch:
-        return next(self.batches(x))[1]
+        """For trials, which are not halved when memory runs out."""
+        rows, batch = next(self.batches(x))
+        return rows_of(batch, np.arange(min(len(rows), _TRIAL_ROWS)))
 
 
 def rows_of(batch: Batch, rows: Int[np.ndarray, " rows"]) -> Batch:

@@ -1,5 +1,6 @@
 """A model onto its device or, if it is too large for that, over several."""
 
+import logging
 from typing import Any
 
 import torch
@@ -15,32 +16,45 @@ _FOR_WEIGHTS = 0.8
 
 
 def placed(model: nn.Module, device: torch.device) -> nn.Module:
-    size = sum(
-        each.nbytes for each in (*model.parameters(), *model.buffers()) if each.is_cpu and not each.is_sparse
-    )
+    tensors = (*model.parameters(), *model.buffers())
+    size = sum(each.numel() * each.element_size() for each in tensors if each.is_cpu)
 
     def fits() -> bool:
-        return size <= _FOR_WEIGHTS * next(iter(free_memory(device)), (device, torch.inf))[1]
+        own = next(free_memory(device), None)
+        return own is None or size <= _FOR_WEIGHTS * own[1]
 
     if not fits():
         release()  # The checkpoint before this one may not have left yet.
-    if fits():
-        return model.to(device)
+    return model.to(device) if fits() else _spread(model, size, device)
+
+
+def _spread(model: nn.Module, size: int, device: torch.device) -> nn.Module:
+    """The devices are filled in turn. What is left stays on the CPU and runs there, so it can be read."""
     with needing_extra("accelerate", f"A model of {size / 1e9:.3g} GB, too large for {device},"):
         from accelerate import dispatch_model, infer_auto_device_map
 
-    free, whole = dict(free_memory(device)), _kept_whole(model)
-    room: dict[Any, Any] = {number: int(_FOR_WEIGHTS * each) for number, each in enumerate(free.values())}
-    plan = infer_auto_device_map(model, room | {"cpu": 4 * size}, whole, offload_buffers=True)
-    homes: dict[str, Any] = {
-        name: "cpu" if home == "cpu" else str(list(free)[int(home)]) for name, home in plan.items()
-    }
-    used = sorted(set(homes.values()))
-    assumed = f"The model is too large for one device, so its layers are spread over {', '.join(used)}."
-    assume("--device", assumed, "A smaller --dtype, or a larger device, is faster.")
-    # With the CPU as the main device, layers there also run there, and so keep weights that can be read.
-    main: Any = "cpu" if "cpu" in used else used[0]
-    return dispatch_model(model, homes, main_device=main, force_hooks=True)
+    homes: dict[int | str, str] = {}
+    room: dict[int | str, int] = {}
+    for number, (home, free) in enumerate(free_memory(device)):
+        homes[number], room[number] = str(home), int(_FOR_WEIGHTS * free)
+    # accelerate would say that weights are offloaded, and none are.
+    logger = logging.getLogger("accelerate")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        plan: dict[str, Any] = infer_auto_device_map(model, room | {"cpu": 4 * size}, _kept_whole(model))
+        plan = {name: homes.get(home, "cpu") for name, home in plan.items()}
+        used = sorted(set(plan.values()))
+        model = dispatch_model(model, plan, main_device="cpu" if "cpu" in used else used[0], force_hooks=True)
+    finally:
+        logger.setLevel(level)
+    assume(
+        "--device",
+        f"The model is too large for {device}, so its layers run on {', '.join(used)}.",
+        "A smaller --dtype, or a larger device, is faster.",
+        doubt="layers_on_cpu" if "cpu" in used else None,
+    )
+    return model
 
 
 def _kept_whole(model: nn.Module) -> list[str]:

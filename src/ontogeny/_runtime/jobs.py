@@ -138,7 +138,7 @@ def _sender() -> tuple[list[str], str | None]:
 
 @contextmanager
 def _like_sender(paths: list[str], start_method: str | None) -> Iterator[None]:
-    """A job may start processes, as a DataLoader does. Loky's way to start them and Dask's nanny forbid it."""
+    """A job may start processes, as a DataLoader does. Loky's start method and Dask's nanny prevent it."""
     sys.path.extend(path for path in paths if path not in sys.path)
     process = multiprocessing.current_process()
     was_daemon, own_method = process.daemon, multiprocessing.get_start_method(allow_none=True)
