@@ -19,7 +19,7 @@ from tests.docs.commands_page import COMMANDS
 from tests.docs.test_references import PAGES, ROOT
 
 # They install, need other machines, or time this one.
-_NOT_RUN = re.compile(r"make |dask |for gpu |python -m ")
+_NOT_RUN = re.compile(r"make |(\w+=\w+ )?dask |for gpu |python -m ")
 # The experiments and the demo are run by tests/experiments, and a cluster by tests/execution.
 _ONLY_PARSED = re.compile(r"ontogeny (lab [a-z]|demo)|--cluster|dask_jobqueue|ontogeny\.(lab|demo)\(")
 

@@ -33,9 +33,7 @@ def diff(
     sequences: Annotated[int | None, option("N", "Rows to score, of each set.")] = None,
     length: common.Length = None,
     batch_size: Annotated[int | None, option("N", "Rows in one forward pass of the model.")] = None,
-    dtype: Annotated[
-        str, option("TYPE", "The model's precision: also bfloat16, float16, float64.")
-    ] = "float32",
+    dtype: common.Dtype = None,
     tokenizer: Annotated[str | None, option("PATH", "One for both. [default: each model's own]")] = None,
     mask_id: Annotated[int | None, option("ID", "A masked model's mask. [default: the tokenizer's]")] = None,
     loss_on: common.LossOn = None,

@@ -70,9 +70,7 @@ def profile(
     sweeps: common.Sweeps = None,
     steps: Annotated[str | None, option("N,N,..", "Profile only the checkpoints at these steps.")] = None,
     batch_size: Annotated[int | None, option("N", "Rows in one forward pass of the model.")] = None,
-    dtype: Annotated[
-        str, option("TYPE", "The model's precision: also bfloat16, float16, float64.")
-    ] = "float32",
+    dtype: common.Dtype = None,
     tokenizer: Annotated[
         str | None, option("PATH", "A folder, file or name. [default: the run's own]")
     ] = None,

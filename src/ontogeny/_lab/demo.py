@@ -47,7 +47,7 @@ def demo(
         progress: Whether to show progress bars.
     """
     seed, chosen = Options.among(locals()).seed, choose_device(device)
-    with tempfile.TemporaryDirectory() as scratch, using(workers, cluster):
+    with tempfile.TemporaryDirectory() as scratch, using(workers, cluster, device):
         run = Path(scratch if out is None else out).expanduser() / "demo-run"
         open_out(out)
         train_text, test_text = reference_text()

@@ -76,16 +76,17 @@ class Predictor:
 
     def _call(self, batch: Batch) -> Any:
         named = {
-            name: each.to(self.device)
+            name: each if each.is_floating_point() else each.to(self.device)
             for name, each in (batch if isinstance(batch, dict) else {"input_ids": batch}).items()
         }
         inputs = named["input_ids"]
         if inputs.is_floating_point():
             inputs = inputs.to(
+                self.device,
                 next(
                     (each.dtype for each in self.model.parameters() if each.is_floating_point()),
                     torch.float32,
-                )
+                ),
             )
         if self.forward is not None:
             return self.forward(self.model, inputs)

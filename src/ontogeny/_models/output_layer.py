@@ -40,6 +40,7 @@ class OutputLayer:
         linear, given = ran[-1]
         fits = (
             type(linear).forward is nn.Linear.forward
+            and "forward" not in vars(linear)  # As in a model that is spread over devices.
             and len(given) == 1
             and (*given[0].shape[:-1], linear.out_features) == own.shape
             and given[0].dtype == linear.weight.dtype

@@ -63,7 +63,7 @@ def reduce_logits(
         if len(contexts):
             own[contexts, : tile.shape[1]] = tile[contexts]
         if len(slots):
-            picked[slots] = tile[slots // probed.shape[1], probed.take(slots) % width]
+            picked[slots] = tile[slots // probed.shape[1], probed.flatten()[slots] % width]
         tops.append(tile.amax(dim=1, keepdim=True))
         tile.sub_(tops[-1].clamp(min=torch.finfo(dtype).min))
         totals += [_sum_of_exp(tile, beta, spare[:, : tile.shape[1]]) for beta in scales]

@@ -19,14 +19,14 @@ _DRAWS = 6
 @contextmanager
 def with_noise(model: nn.Module, deviation: float, rng: torch.Generator) -> Iterator[None]:
     """Gaussian noise on every weight, for the block."""
-    centres = [(parameter, parameter.data) for parameter in model.parameters()]
+    centres = [(parameter.data, parameter.data.clone()) for parameter in model.parameters()]
     try:
         for parameter, centre in centres:
-            parameter.data = centre + deviation * torch.randn(centre.shape, generator=rng).to(centre)
+            parameter.copy_(centre + deviation * torch.randn(centre.shape, generator=rng).to(centre))
         yield
     finally:
         for parameter, centre in centres:
-            parameter.data = centre
+            parameter.copy_(centre)
 
 
 def gives_probabilities(

@@ -37,7 +37,7 @@ class UserProbe(Measurement):
             with running_user_code("it", _CONTRACT):
                 found = self.function(copy.deepcopy(predictor.model))
                 values = np.ravel(
-                    found.detach().double().cpu() if isinstance(found, Tensor) else found
+                    found.detach().cpu().double() if isinstance(found, Tensor) else found
                 ).astype(float)
             if not (values.size and np.isfinite(values).all()):
                 raise InputError("it returned no finite number.", _CONTRACT)

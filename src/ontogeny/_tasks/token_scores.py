@@ -13,6 +13,7 @@ from ontogeny._models.forward import LOWEST_LOG_PROBABILITY, NonFiniteError, Pre
 from ontogeny._models.output_layer import OutputLayer
 from ontogeny._models.tiles import Reduced, reduce_logits
 from ontogeny._runtime.cache import Arrays, pack_text, unpack_text
+from ontogeny._runtime.memory import in_parts
 from ontogeny._runtime.progress import Advance
 from ontogeny._stats.temperature import best_scale
 from ontogeny._tasks.base import Pass
@@ -103,23 +104,25 @@ class TokenScorer:
         at_once = _TOKENS_AT_ONCE.get(kind, 1 << 14)
         if self.layer is None:
             at_once = min(at_once, _LOGITS_AT_ONCE.get(kind, 1 << 27) // self.vocabulary)
-        for batch in (padded_by_length if self.pads else by_length)(
-            self.queries.lengths[chosen], at_once, self.batch_size
-        ):
-            rows = chosen[batch]
+
+        def reduced(rows: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray], Reduced]:
             at, values = self._at(rows), self._values(rows)
             probed = None if tokens is None else tokens[self._at(rows[rows < len(tokens)])]
             targets, slots = (
                 None if each is None else torch.tensor(each, dtype=torch.long, device=values.device)
                 for each in (self.queries.targets[at], probed)
             )
-            yield (
+            return (
                 rows,
                 at,
                 reduce_logits(
                     values, self.layer.linear if self.layer else None, cast(Tensor, targets), slots, scales
                 ),
             )
+
+        lengths = self.queries.lengths[chosen]
+        for batch in (padded_by_length if self.pads else by_length)(lengths, at_once, self.batch_size):
+            yield from in_parts(reduced, chosen[batch], lengths[batch].max())
 
     def _at(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         within, asked = np.nonzero(self.counted[rows])
@@ -153,6 +156,12 @@ def answer(
     read: Callable[[np.ndarray], Float[Tensor, "rows length values"]], queries: Queries
 ) -> Float[Tensor, "targets values"]:
     """What `read` gives at the targets of these rows, padded to the longest."""
+    rows, width = np.arange(len(queries)), queries.lengths.max()
+    parts = list(in_parts(lambda part: _answer(read, queries[part]), rows, width))
+    return torch.cat(parts) if len(parts) > 1 else parts[0]
+
+
+def _answer(read: Callable[[np.ndarray], Tensor], queries: Queries) -> Tensor:
     values = read(queries.inputs[:, : queries.lengths.max()])
     flat = (queries.outputs + values.shape[1] * np.arange(len(queries))[:, None])[queries.weights > 0]
     return values.flatten(0, 1).index_select(0, torch.from_numpy(flat).to(values.device))

@@ -99,7 +99,7 @@ def clone(
     if (options.sequences or 0) * source.length > _MOST_TOKENS:
         raise InputError(f"The clones would have more than {_MOST_TOKENS:,} tokens.", "Lower --sequences.")
     store = open_cache(out, cache)
-    with showing_progress(progress), using(workers, cluster):
+    with showing_progress(progress), using(workers, cluster, device):
         fitted = source.saved or fit_generator(source, options, chosen, store)
         if out is not None and source.saved is None:
             write_kept(Path(out).expanduser(), {_GENERATOR: saving.encode_generator(fitted)})

@@ -20,6 +20,7 @@ from ontogeny._data.tokens import Data
 from ontogeny._errors import InputError
 from ontogeny._models.find import RunSource, find_run, from_base
 from ontogeny._models.loader import Loader
+from ontogeny._models.precision import choose_dtype, name_of
 from ontogeny._models.run import Run
 from ontogeny._models.user_code import FunctionSource, load_function
 from ontogeny._profiler.against import compare
@@ -66,7 +67,7 @@ def profile(
     sweeps: int | None = None,
     steps: str | Sequence[int] | None = None,
     batch_size: int | None = None,
-    dtype: str | torch.dtype = "float32",
+    dtype: str | torch.dtype | None = None,
     tokenizer: Any = None,
     mask_id: int | None = None,
     loss_on: str | None = None,
@@ -161,9 +162,10 @@ def profile(
     )
     own = [*listed(run), *more_runs]
     runs = _find(own, listed(against), base, options, builds=model is not None)
+    chosen = choose_device(device)
     loader = Loader(
-        choose_device(device),
-        getattr(torch, options.dtype),
+        chosen,
+        choose_dtype(None if dtype is None else options.dtype, chosen, runs, allow_pickle=allow_pickle),
         build=None if model is None else load_function(model, "--model"),
         forward=None if forward is None else load_function(forward, "--forward"),
         task=options.task,
@@ -171,7 +173,7 @@ def profile(
         allow_pickle=allow_pickle,
         trust_remote_code=trust_remote_code,
     )
-    with showing_progress(progress), using(workers, cluster):
+    with showing_progress(progress), using(workers, cluster, device):
         profiler = Profiler(runs, loader, sources, data, asking, options.only, probes_in(probes))
         open_cache(out, cache)
         answer = partial(_report, profiler, len(own), [options, data, *asking.values()])
@@ -218,6 +220,7 @@ def _report(profiler: Profiler, own: int, options: list[Options]) -> Report:
         name: value for group in options for name, value in group.model_dump(exclude={"seed"}).items()
     }
     settings |= {"task": splits.task.name, "device": profiler.loader.device.type, **profiler.resolved}
+    settings["dtype"] = name_of(profiler.loader.dtype)
     hashes = splits.hashes | {f"run_{number}": each.weights for number, each in enumerate(outcomes, start=1)}
     diagnosis = ranked(finding for each in outcomes[:own] for finding in each.findings)
     result = ProfileResult(

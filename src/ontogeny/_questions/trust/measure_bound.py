@@ -38,7 +38,7 @@ class PacBayes(Measurement):
     def compute(self, predictor: Predictor, outputs: list[Arrays]) -> Arrays:
         rng, delta = torch.Generator().manual_seed(derived_seed(self.seed, "noise")), DELTA / len(_DEVIATIONS)
         pairs = zip(predictor.model.parameters(), self.load_start().model.parameters(), strict=True)
-        distance = sum(float((trained - first).double().square().sum()) for trained, first in pairs)
+        distance = sum(float((now.cpu() - first.cpu()).double().square().sum()) for now, first in pairs)
         best, chance = (1.0, float(_DEVIATIONS[-1])), 1 - 1 / max(self.task.outputs, 2)
         for deviation in _DEVIATIONS.tolist():
             divergence = distance / (2 * deviation**2)
