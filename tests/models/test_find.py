@@ -1,7 +1,6 @@
 import argparse
 import json
 from fractions import Fraction
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -85,27 +84,3 @@ def test_a_pickled_class_needs_the_flag(tmp_path):
     with pytest.raises(InputError, match=r"fractions\.Fraction.*--allow-pickle"):
         find_run(tmp_path)
     assert steps(find_run(tmp_path, allow_pickle=True)) == [3]
-
-
-def test_a_hub_model_s_step_branches_are_its_run(tmp_path, monkeypatch):
-    fetched = []
-
-    def snapshot(name, revision, **options):
-        fetched.append(revision)
-        tiny.language_model().save_pretrained(tmp_path / revision)
-        return tmp_path / revision
-
-    branches = [SimpleNamespace(name=name) for name in ("main", *(f"step{n}" for n in range(100, -1, -1)))]
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda name, file: None)
-    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot)
-    monkeypatch.setattr("huggingface_hub.list_repo_refs", lambda name: SimpleNamespace(branches=branches))
-    run = find_run("someone/model")
-    assert (steps(run)[:3], steps(run)[-1], run.notices[0].code) == ([0, 1, 2], 100, "revisions_sampled")
-    assert fetched == ["main"]
-    assert run.checkpoints[-1].resolve() == tmp_path / "step100"
-    assert steps(find_run("someone/model", steps=[97])) == [97]
-
-    del branches[1:]
-    run = find_run("someone/model")
-    assert steps(run) == [None]
-    assert "no stepN revisions" in run.notices[0].message

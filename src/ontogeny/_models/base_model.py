@@ -10,8 +10,8 @@ import torch
 from torch import nn
 
 from ontogeny._errors import InputError
+from ontogeny._models.downloads import download
 from ontogeny._models.files import json_in, read_checkpoint, stored_files
-from ontogeny._models.hub import download
 from ontogeny._models.pretrained import load_pretrained, quietly
 from ontogeny._models.run import Checkpoint, UnreadableError
 from ontogeny._models.state_dicts import unmap

@@ -29,7 +29,7 @@ from ontogeny._schema.base import Notice
 
 RunSource: TypeAlias = str | os.PathLike[str] | nn.Module
 
-_HUB_NAME = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?")
+_HUB_NAME = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?(@\w[\w./-]{0,199})?")
 
 
 def find_run(
@@ -52,7 +52,7 @@ def find_run(
         if str(source) and path.exists():
             run = _local_run(as_input(path), allow_pickle)
         elif isinstance(source, str) and _could_be_on_hub(source):
-            run = hub_run(source, thin=steps is None)
+            run = hub_run(source, steps)
         else:
             raise InputError("there is no such file or folder.", "Check the path to the checkpoints.", source)
     return complete(run) if steps is None else _at_steps(complete(run), steps)
@@ -85,7 +85,8 @@ def from_base(run: Run, named: Run | None) -> Run:
 
 def _could_be_on_hub(name: str) -> bool:
     """A mistyped `runs/gpt` beside an existing `runs` folder is no reason to ask the hub."""
-    return _HUB_NAME.fullmatch(name) is not None and not ("/" in name and Path(name).parent.is_dir())
+    model = name.partition("@")[0]
+    return _HUB_NAME.fullmatch(name) is not None and not ("/" in model and Path(model).parent.is_dir())
 
 
 def _local_run(path: Path, allow_pickle: bool) -> Run:

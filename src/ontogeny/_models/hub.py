@@ -1,86 +1,124 @@
-"""A model on the Hugging Face hub. Its `stepN` branches are its run."""
+"""A model on the Hugging Face hub. Its revisions that name a step are its run."""
 
-import re
+import json
+import shutil
+from collections.abc import Collection
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import huggingface_hub as hub
-from huggingface_hub.errors import HfHubHTTPError
-from huggingface_hub.utils.tqdm import tqdm as hub_progress
+from huggingface_hub.file_download import repo_folder_name
+from rich.filesize import decimal
 
-from ontogeny._errors import InputError, describe
-from ontogeny._models.run import Checkpoint, Run, UnreadableError
+from ontogeny._errors import InputError
+from ontogeny._models.downloads import (
+    ON_DISK,
+    SMALL_FILES,
+    WEIGHTS,
+    Revision,
+    download,
+    patiently,
+    snapshot,
+    why,
+)
+from ontogeny._models.run import Checkpoint, Run
+from ontogeny._models.suites import steps_of_revisions
+from ontogeny._runtime.atomic import write_text
+from ontogeny._runtime.progress import tell
 from ontogeny._schema.base import Notice
 from ontogeny._stats.sampling import log_spaced
 
 MOST_REVISIONS = 20
 
-_STEP_BRANCH = re.compile(r"step[-_]?(\d+)(-.*)?")
-_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.tiktoken", "*.py"]
 
-
-def hub_run(name: str, *, thin: bool) -> Run:
+def hub_run(source: str, steps: Collection[int] | None) -> Run:
     """Only the configuration and tokenizer are fetched here; each revision's weights when they are needed."""
+    name, _, revision = source.partition("@")
     try:
-        hub.hf_hub_download(name, "config.json")
-        home = _snapshot(name, "main", _SMALL_FILES)
+        patiently(partial(hub.hf_hub_download, name, "config.json", revision=revision or None))
+        home = snapshot(name, revision or "main", SMALL_FILES)
     except Exception as error:  # The client's errors share no base class.
-        cause = f"there is no such file or folder, and as a model name {_why(error)}."
+        cause = f"there is no such file or folder, and as a model name {why(error)}."
         remedy = "Check the path or name. For a private or gated model, log in with `hf auth login`."
-        raise InputError(cause, remedy, name) from error
-    branches, why_none = _step_branches(name)
-    if not branches:
-        notice = Notice(code="no_step_revisions", message=f"{name}: {why_none}, so only `main` is profiled.")
-        return Run(name, (Checkpoint(None, name, partial(download, name, "main")),), (home,), (notice,))
-    steps, notices = sorted(branches), []
-    if thin and len(steps) > MOST_REVISIONS:
-        message = f"{name}: {MOST_REVISIONS} of {len(steps)} revisions are profiled. --steps chooses others."
-        steps = log_spaced(steps, MOST_REVISIONS)
-        notices.append(Notice(code="revisions_sampled", message=message))
+        raise InputError(cause, remedy, source) from error
+    step = next(iter(steps_of_revisions([revision])[0]), None)
+    alone = (Checkpoint(step, source, partial(download, name, revision or "main")),)
+    if revision:
+        return Run(source, alone, (home,))
+    commits, unlisted = _commits(name)
+    revisions, left_out = steps_of_revisions(commits)
+    if not revisions:
+        message = f"{name}: {unlisted or 'no revision names a step'}, so only `main` is profiled."
+        return Run(name, alone, (home,), (Notice(code="no_step_revisions", message=message),))
+    cached = {step for step, each in revisions.items() if _has_weights(name, commits[each])}
+    told, chosen = {}, sorted(revisions)
+    if unlisted:
+        told["revisions_unlisted"] = (
+            f"{unlisted}. {len(revisions)} are known from before, and {len(cached)} of those are on this "
+            "disk. Any others are missing from this profile"
+        )
+    if left_out:
+        told["revisions_left_out"] = (
+            f"the series of {', '.join(left_out[:4])} ran beside the one that is profiled, and is left out. "
+            f"{name}@REVISION profiles one checkpoint"
+        )
+    if steps is None and len(chosen) > MOST_REVISIONS:
+        chosen = sorted({*log_spaced(chosen, MOST_REVISIONS), *(cached if unlisted else ())})
+        told["revisions_sampled"] = (
+            f"{len(chosen)} of {len(revisions)} revisions are profiled. --steps chooses others"
+        )
+    wanted = [step for step in chosen if steps is None or step in steps]
+    if not unlisted and (absent := [step for step in wanted if step not in cached]):
+        _state_size(name, commits[revisions[absent[-1]]], len(absent))
     checkpoints = (
-        Checkpoint(step, f"{name}@{branches[step]}", partial(download, name, branches[step]))
-        for step in steps
+        Checkpoint(
+            step,
+            f"{name}@{revisions[step]}",
+            Revision(name, commits[revisions[step]], step in {*cached, *wanted[:1]}, offline=bool(unlisted)),
+        )
+        for step in chosen
     )
+    notices = (Notice(code=code, message=f"{name}: {message}.") for code, message in told.items())
     return Run(name, tuple(checkpoints), (home,), tuple(notices))
 
 
-def _step_branches(name: str) -> tuple[dict[int, str], str]:
+def _commits(name: str) -> tuple[dict[str, str], str | None]:
+    """Of branches and tags. Where the hub does not list them: those known from before, and the cause."""
+    remembered = hub.cached_assets_path("ontogeny", name, "revisions") / "commits.json"
     try:
-        names = [branch.name for branch in hub.list_repo_refs(name).branches]
+        refs = patiently(partial(hub.list_repo_refs, name))
     except Exception as error:
-        return {}, f"its revisions could not be listed ({_why(error)})"
-    matches = filter(None, map(_STEP_BRANCH.fullmatch, names))
-    return {int(match[1]): match[0] for match in matches}, "it has no stepN revisions"
+        commits = {
+            file.name: file.read_text() for file in (_in_cache(name) / "refs").glob("*") if file.is_file()
+        }
+        commits |= json.loads(remembered.read_text()) if remembered.exists() else {}
+        return commits, f"its revisions could not be listed ({why(error)})"
+    commits = {each.name: each.target_commit for each in (*refs.tags, *refs.branches)}
+    write_text(remembered, json.dumps(commits))
+    return commits, None
 
 
-def download(name: str, revision: str) -> Path:
+def _in_cache(name: str) -> Path:
+    return Path(hub.constants.HF_HUB_CACHE, repo_folder_name(repo_id=name, repo_type="model"))
+
+
+def _has_weights(name: str, commit: str) -> bool:
+    return any(any((_in_cache(name) / "snapshots" / commit).glob(each)) for each in WEIGHTS)
+
+
+def _state_size(name: str, commit: str, count: int) -> None:
     try:
-        folder = _snapshot(name, revision, [*_SMALL_FILES, "model*.safetensors"])
-        if not any(folder.glob("model*.safetensors")):
-            folder = _snapshot(name, revision, [*_SMALL_FILES, "pytorch_model*.bin"])
+        files = patiently(lambda: list(hub.list_repo_tree(name, revision=commit)))
     except Exception as error:
-        raise UnreadableError(_why(error)) from error
-    return folder
-
-
-class _NoBar(hub_progress):
-    def __init__(self, *args: object, **options: object) -> None:
-        super().__init__(*args, **{**options, "disable": True})
-
-
-def _snapshot(name: str, revision: str, patterns: list[str]) -> Path:
-    options: dict[str, Any] = {"allow_patterns": patterns, "ignore_patterns": ["*/*"], "tqdm_class": _NoBar}
-    return Path(hub.snapshot_download(name, revision=revision, **options))
-
-
-def _why(error: BaseException) -> str:
-    """The client reports a refusal as a connection error; the answer that it got is among the causes."""
-    cause: BaseException | None = error
-    while cause is not None:
-        if isinstance(cause, HfHubHTTPError):
-            status = cause.response.status_code
-            verb = {401: "does not know it or wants a login", 403: "refused it", 404: "does not have it"}
-            return f"the hub {verb.get(status, 'failed')}, HTTP {status}"
-        cause = cause.__cause__
-    return f"it could not be fetched from the hub, {describe(error)}"
+        tell(f"{name}: {count} revisions may be downloaded. Their size is unknown: {why(error)}.")
+        return
+    sizes = (sum(getattr(file, "size", 0) for file in files if fnmatch(file.path, each)) for each in WEIGHTS)
+    size, free = next(filter(None, sizes), 0), shutil.disk_usage(hub.cached_assets_path("ontogeny")).free
+    if (needed := min(count, ON_DISK) * size) > free:
+        cause = f"its revisions need {decimal(needed)} of disk at a time, and {decimal(free)} is free."
+        raise InputError(cause, "Make room, or set HF_HOME to a folder on a larger disk.", name)
+    tell(
+        f"{name}: up to {count} revisions of {decimal(size)} will be downloaded, {decimal(count * size)} in "
+        f"all, with {decimal(needed)} on disk at a time. Those that were scored before are not."
+    )

@@ -28,6 +28,12 @@ def showing_progress(shown: bool) -> Iterator[None]:
         _shown.reset(token)
 
 
+def tell(message: str) -> None:
+    """A line among the progress."""
+    if _shown.get():
+        Console(stderr=True, markup=False, highlight=False).print(message)
+
+
 @contextmanager
 def stage(title: str, total: float) -> Iterator[Advance]:
     """Yield a function that takes the amount of work just done, out of `total`."""
