@@ -1,4 +1,4 @@
-"""Published suites, from a stand-in for the hub. The client reads its settings on import, so in a subprocess."""
+"""Published suites, from a stand-in for the hub. Its client reads the settings on import."""
 
 import json
 import os

@@ -83,6 +83,14 @@ def hub_run(source: str, steps: Collection[int] | None) -> Run:
     return Run(name, tuple(checkpoints), (home,), tuple(notices))
 
 
+def is_streamed(run: Run) -> bool:
+    """Whether each round of measurements downloads it anew."""
+    return (
+        sum(isinstance(each.source, Revision) and not each.source.stays for each in run.checkpoints)
+        >= ON_DISK
+    )
+
+
 def _commits(name: str) -> tuple[dict[str, str], str | None]:
     """Of branches and tags. Where the hub does not list them: those known from before, and the cause."""
     remembered = hub.cached_assets_path("ontogeny", name, "revisions") / "commits.json"

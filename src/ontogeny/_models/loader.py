@@ -15,6 +15,7 @@ from ontogeny._models.architectures import Claimant
 from ontogeny._models.base_model import base_folder, load_base
 from ontogeny._models.building import built, copied
 from ontogeny._models.distributed import distributed_files
+from ontogeny._models.downloads import Revision
 from ontogeny._models.files import home_of, read_checkpoint, stored_files, weight_files
 from ontogeny._models.placing import placed
 from ontogeny._models.precision import usual_dtype
@@ -91,6 +92,8 @@ class Loader:
 
 def content_key(checkpoint: Checkpoint) -> str:
     """A digest of the checkpoint as it is stored, found without loading it. To ask again costs little."""
+    if isinstance(checkpoint.source, Revision):
+        return key_of(checkpoint.source.name, checkpoint.source.commit)
     source = checkpoint.resolve()
     if isinstance(source, nn.Module):
         return weights_key(source)

@@ -9,13 +9,14 @@ import numpy as np
 import torch
 from torch import nn
 
+from ontogeny._models.downloads import Revision
 from ontogeny._models.forward import NonFiniteError, Predictor
 from ontogeny._models.loader import Loader, content_key
 from ontogeny._models.run import Checkpoint, UnreadableError
 from ontogeny._questions.measurement import FAILED, Measurement
 from ontogeny._runtime.cache import Arrays, Cache
 from ontogeny._runtime.device import private_randomness
-from ontogeny._runtime.jobs import finishing
+from ontogeny._runtime.jobs import finishing, is_remote
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.progress import Advance, scaled
 from ontogeny._schema.profile import CheckpointStatus
@@ -71,7 +72,9 @@ class Scorer:
                 items.append(_Item(checkpoint, content, missing, self._stored("passes", place, sources)))
         advance(len(wanted) - len(items))
         job = partial(_measure, self.loader, measurements, _SAVED_BYTES // len(wanted))
+        _fetch_ahead(items[:2])
         for index, result in finishing(job, dict(enumerate(items)), advance):
+            _fetch_ahead(items[index + 2 : index + 3])
             checkpoint = items[index].checkpoint
             if isinstance(result, Failure):
                 failures[checkpoint] = result
@@ -93,6 +96,13 @@ class Scorer:
         return {
             key: arrays for key in keys if (arrays := self.cache.get(kind, key_of(place, key))) is not None
         }
+
+
+def _fetch_ahead(items: list[_Item]) -> None:
+    """Workers download what they score."""
+    for source in (each.checkpoint.source for each in items):
+        if isinstance(source, Revision) and not is_remote():
+            source.fetch_ahead()
 
 
 def _measure(

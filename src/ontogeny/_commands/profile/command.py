@@ -19,6 +19,7 @@ from ontogeny._data.labelled import Labelled
 from ontogeny._data.tokens import Data
 from ontogeny._errors import InputError
 from ontogeny._models.find import RunSource, find_run, from_base
+from ontogeny._models.hub import is_streamed
 from ontogeny._models.loader import Loader
 from ontogeny._models.precision import choose_dtype, name_of
 from ontogeny._models.run import Run
@@ -161,7 +162,8 @@ def profile(
         named_evals(evals),
     )
     own = [*listed(run), *more_runs]
-    runs = _find(own, listed(against), base, options, builds=model is not None)
+    with showing_progress(progress):
+        runs = _find(own, listed(against), base, options, builds=model is not None)
     chosen = choose_device(device)
     loader = Loader(
         chosen,
@@ -177,7 +179,8 @@ def profile(
         profiler = Profiler(runs, loader, sources, data, asking, options.only, probes_in(probes))
         open_cache(out, cache)
         answer = partial(_report, profiler, len(own), [options, data, *asking.values()])
-        if options.only is None and (progress or out is not None) and profiler.put_off_slow_questions():
+        is_awaited = (progress or out is not None) and not any(map(is_streamed, runs))
+        if options.only is None and is_awaited and profiler.put_off_slow_questions():
             early = delivered(answer(), out)
             if progress:
                 show_so_far(early, None if out is None else Path(out, PAGE))
