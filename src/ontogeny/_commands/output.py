@@ -10,7 +10,7 @@ from ontogeny._commands.report import Report
 from ontogeny._runtime.atomic import make_folder, sweep
 from ontogeny._runtime.cache import NO_CACHE, Cache
 from ontogeny._runtime.notes import Command, noted
-from ontogeny._runtime.out_folder import ALWAYS_WRITTEN, PAGE, RESULT, check_free
+from ontogeny._runtime.out_folder import ALWAYS_WRITTEN, PAGE, RELABEL, RESULT, check_free
 from ontogeny._schema.base import Assumption, Notice, Provenance
 from ontogeny._schema.options import Options
 
@@ -24,7 +24,8 @@ def open_out(out: Folder | None) -> None:
         folder = Path(out).expanduser()
         make_folder(folder)
         own = [name for command in noted(Command) for name in ALWAYS_WRITTEN.get(command.name, ())]
-        check_free(folder, [RESULT, PAGE, *own])
+        sheets = [f"{RELABEL}.csv" for command in noted(Command) if command.name == "profile"]
+        check_free(folder, [RESULT, PAGE, *own, *sheets])
 
 
 def delivered(report: AnyReport, out: Folder | None) -> AnyReport:

@@ -12,10 +12,11 @@ import polars as pl
 from pydantic import ValidationError
 
 from ontogeny._commands.kinds import RESULTS, view_of
+from ontogeny._data.sheets import as_sheet
 from ontogeny._errors import InputError, file_errors
 from ontogeny._runtime.atomic import encoded
 from ontogeny._runtime.encodings import as_parquet
-from ontogeny._runtime.out_folder import PAGE, RESULT, write_result
+from ontogeny._runtime.out_folder import PAGE, RELABEL, RESULT, write_result
 from ontogeny._schema.base import FORMAT, Result
 from ontogeny._views.diagnosis import items_of
 from ontogeny._views.page import in_frame, render_page
@@ -74,13 +75,16 @@ class Report:
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write report.json, report.html, the tables as Parquet, and each figure as SVG and PNG.
 
-        They take the place of an earlier result in `folder`. No other file is overwritten.
+        A classifier's profile also gets relabel.csv. They take the place of an earlier result in `folder`. No
+        other file is overwritten.
         """
         page, figures = render_page(self._result, view_of(self._result), with_png=True)
         files = self._files | {RESULT: encoded(as_json(self) + "\n"), PAGE: encoded(page)}
         files |= {f"figures/{name}": content for name, content in figures.items()}
         for name, table in view_of(self._result).records(self._result).items():
             files[f"{name}.parquet"] = as_parquet(pl.DataFrame(table.rows, schema=table.schema, orient="row"))
+        if (name := f"{RELABEL}.parquet") in files:
+            files[f"{RELABEL}.csv"] = as_sheet(self.read(name).with_columns(new_label=None), marked=True)
         write_result(Path(folder).expanduser(), files)
 
 

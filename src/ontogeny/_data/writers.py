@@ -12,6 +12,7 @@ from xopen import xopen
 
 from ontogeny._data.alignments import ALIGNMENT_KINDS, STOCKHOLM_KINDS
 from ontogeny._data.files import COMPRESSED, JSON_LINES, kind_of
+from ontogeny._data.sheets import as_sheet
 from ontogeny._data.tables import TABLES
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._errors import InputError
@@ -87,8 +88,4 @@ class Spelling:
 
 def _table_file(column: str, texts: list[str], kind: str) -> bytes:
     frame = pl.DataFrame({column: texts})
-    if kind == ".parquet":
-        return as_parquet(frame)
-    # A spreadsheet would run such a cell as a formula.
-    safe = frame.select(pl.all().str.replace(r"^([=+@\t\r-])", "'${1}"))
-    return safe.write_csv(separator="\t" if kind == ".tsv" else ",").encode()
+    return as_parquet(frame) if kind == ".parquet" else as_sheet(frame, "\t" if kind == ".tsv" else ",")

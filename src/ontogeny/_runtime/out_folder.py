@@ -17,6 +17,8 @@ from ontogeny._runtime.notes import Input, noted
 
 LIST_FILE = ".ontogeny-files.json"
 RESULT, PAGE = "report.json", "report.html"
+RELABEL = "relabel"
+"""The stem of the table that is also saved as CSV, for people to fill in."""
 ALWAYS_WRITTEN = {
     "profile": ("checkpoints.parquet", "order.parquet", "suspects.parquet"),
     "diff": ("changes.parquet", "layers.parquet"),

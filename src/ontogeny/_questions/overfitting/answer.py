@@ -7,10 +7,12 @@ import numpy as np
 import polars as pl
 
 from ontogeny._questions.history import NO_TEST, REAL, SEEN, Answered, History
-from ontogeny._questions.overfitting.findings import findings
+from ontogeny._questions.overfitting.audit import listings
+from ontogeny._questions.overfitting.findings import findings, label_findings
 from ontogeny._questions.overfitting.objective import objective_differs
 from ontogeny._questions.overfitting.schema import OverfittingAnswer
-from ontogeny._questions.overfitting.suspects import learning_curves, suspects_of
+from ontogeny._questions.overfitting.suspects import audit_keys, learning_curves, to_relabel
+from ontogeny._runtime.out_folder import RELABEL
 from ontogeny._stats.course import Course
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.metrics import ACCURACY, LOSS
@@ -47,7 +49,7 @@ class _Cost:
 
 def answer(history: History, plan: "OverfittingPlan") -> Answered:
     splits = plan.splits
-    fields: dict[str, Any] = {"suspects": suspects_of(history, splits, plan.seen)}
+    fields: dict[str, Any] = audit_keys(history, plan)
     if not splits.has_test:
         return Answered(OverfittingAnswer(status="skipped", reason=NO_TEST[0], remedy=NO_TEST[1], **fields))
     scales, tempered = history["temperature", "scale"], history["temperature", "tempered"]
@@ -81,13 +83,17 @@ def answer(history: History, plan: "OverfittingPlan") -> Answered:
         history.steps, apart, harms, held_out.rows, by.best(splits.chooses), miscalibrated=miscalibrated
     )
     found = OverfittingAnswer(**verdict, **fields, objective_differs=differs)
-    return Answered(found, findings=list(findings(history, plan, found)))
+    return Answered(found, findings=[*findings(history, plan, found), *label_findings(history, found)])
 
 
 def files(history: History, plan: "OverfittingPlan") -> dict[str, pl.DataFrame]:
     ids = list(map(plan.seen.id_of, range(len(plan.seen))))
-    examples = pl.DataFrame(learning_curves(history, plan.seen) | {"id": ids}).sort("row")
-    return {"examples": examples.with_columns(pl.col("^fitted_at$").replace(-1, None))}
+    ranks = {"rank": np.argsort(listings(history, plan)["train"].order) + 1}
+    examples = pl.DataFrame({"row": plan.seen.rows, **learning_curves(history), "id": ids, **ranks}).sort(
+        "row"
+    )
+    found = {"examples": examples.with_columns(pl.col("^fitted_at$").replace(-1, None))}
+    return found | ({RELABEL: to_relabel(history, plan)} if plan.splits.task.picks_one_class else {})
 
 
 def _gained(history: History, splits: "Splits", since: int) -> bool:

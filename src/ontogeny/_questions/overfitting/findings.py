@@ -1,10 +1,11 @@
-"""What the verdict on overfitting adds to the diagnosis."""
+"""What the verdict on overfitting and the label audit add to the diagnosis."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ontogeny._questions.history import REAL, SEEN, History
-from ontogeny._questions.overfitting.schema import OverfittingAnswer
+from ontogeny._questions.overfitting.audit_words import advice, verdict
+from ontogeny._questions.overfitting.schema import PREFIXES, OverfittingAnswer
 from ontogeny._runtime.notes import warn
 from ontogeny._schema.profile import Diagnosed
 from ontogeny._stats.course import WOBBLES, Course
@@ -47,6 +48,14 @@ def findings(history: History, plan: "OverfittingPlan", answer: OverfittingAnswe
         )
         remedy = f"If you use its probabilities, take the checkpoint of step {at}. {_NEXT_TIME}"
         yield history.finding("overfitting", "caution", since, message, remedy)
+
+
+def label_findings(history: History, answer: OverfittingAnswer) -> Iterator[Diagnosed]:
+    for side in PREFIXES:
+        if (audited := answer.audited(side)).is_noisy:
+            yield history.finding(
+                "label_noise", "caution", None, verdict(audited, side), advice(audited, side), side
+            )
 
 
 def _harm(

@@ -1,14 +1,31 @@
-"""Beside the scores, harm is judged by the loss at the best temperature."""
+"""Beside the scores, harm is judged by the loss at the best temperature, and labels by the logits."""
 
-from ontogeny._questions.history import NO_TEST, NO_TRAIN
+from dataclasses import dataclass
+
+import numpy as np
+
+from ontogeny._models.forward import Predictor
+from ontogeny._questions.history import NO_TEST, NO_TRAIN, REAL, SEEN
 from ontogeny._questions.measurement import Measurement, Scores, temperature
+from ontogeny._questions.overfitting.audit import Listing, obstacle
 from ontogeny._questions.plan import NotApplicableError, Plan
-from ontogeny._runtime.cache import Cache
+from ontogeny._runtime.cache import Arrays, Cache
 from ontogeny._schema.options import Options
 from ontogeny._stats.geometry import signal_to_noise
 from ontogeny._tasks.base import Pass, Splits
 from ontogeny._tasks.inputs import Inputs
 from ontogeny._tasks.labelled import LabelledSplits
+
+
+@dataclass(frozen=True, eq=False)
+class HalfLogits(Measurement):
+    """In half precision, since those of all checkpoints are held at once."""
+
+    forward: Pass
+
+    def compute(self, predictor: Predictor, outputs: list[Arrays]) -> Arrays:
+        logits = outputs[0]["logits"]
+        return {"logits": (logits - logits.max(axis=1, keepdims=True)).clip(min=-6e4).astype(np.float16)}
 
 
 class OverfittingPlan(Plan):
@@ -19,6 +36,8 @@ class OverfittingPlan(Plan):
         if splits.seen is None:
             raise NotApplicableError(*(NO_TRAIN if splits.has_test else NO_TEST))
         self.seen = seen = splits.seen
+        self.listings: dict[str, dict[str, Listing]] = {}
+        """Of each run that was audited, so that its answer and its files share the work."""
         binary = splits.task.picks_one_class and len(splits.used.classes) == 2
         if isinstance(splits, LabelledSplits) and binary and seen.kind == "array":
             second = splits.task.targets(seen) == 1
@@ -32,5 +51,9 @@ class OverfittingPlan(Plan):
         if task.classifies and self.splits.has_test:
             found["temperature"] = temperature(self.splits)
         if task.picks_one_class:
-            found["rivals"] = Scores(Pass(task, self.seen), ("rival", "rival_loss"))
+            sets = {SEEN: self.seen} | ({REAL: self.splits.real} if self.splits.has_test else {})
+            for name, examples in sets.items():
+                found[f"{name}_rivals"] = Scores(Pass(task, examples), ("rival", "rival_loss"))
+                if not obstacle(self.splits):
+                    found[f"{name}_logits"] = HalfLogits(Pass(task, examples))
         return found

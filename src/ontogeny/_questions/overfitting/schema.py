@@ -1,10 +1,15 @@
 """The answer to the overfitting question."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from ontogeny._schema.base import Answer, Estimate, Example, Series
+from ontogeny._schema.base import Answer, Estimate, Example, Finding, Series
 
-CODES = ("overfitting",)
+CODES = ("overfitting", "label_noise")
+NOISY = 0.02
+"""A rate of wrong labels that is clearly above this is a finding."""
+PREFIXES = {"train": "", "test": "test_"}
+
+Doubt = Literal["few_held_out", "many_classes", "not_learned", "clumps", "memorised"]
 
 
 class Suspect(Example):
@@ -15,6 +20,28 @@ class Suspect(Example):
     """Whether the last checkpoint fits it although the run as a whole did not."""
     fitted_at: int | None = None
     forgotten: int | None = None
+    chance: float | None = None
+    """About how many of the labels at this place in the list are wrong, as a share."""
+
+
+class Swap(Finding):
+    label: str
+    suggested: str
+    rows: int
+
+
+class Audited(NamedTuple):
+    """The keys of the label audit, for the training or the held-out rows."""
+
+    suspects: tuple[Suspect, ...]
+    noise_rate: Estimate | None = None
+    noise_doubt: Doubt | None = None
+    worth_reading: int | None = None
+    swaps: tuple[Swap, ...] = ()
+
+    @property
+    def is_noisy(self) -> bool:
+        return self.noise_rate is not None and self.noise_rate.interval[0] > NOISY
 
 
 class OverfittingAnswer(Answer):
@@ -36,3 +63,19 @@ class OverfittingAnswer(Answer):
     signal_to_noise: float | None = None
     """N·SNR² from the class moments, for two classes."""
     suspects: tuple[Suspect, ...] = ()
+    noise_rate: Estimate | None = None
+    """The share of training labels that are wrong."""
+    noise_doubt: Doubt | None = None
+    """Why there is no rate, or why its interval is wide."""
+    worth_reading: int | None = None
+    """For how many rows from the top of the list a label is more likely wrong than right."""
+    swaps: tuple[Swap, ...] = ()
+    """The commonest among those rows."""
+    test_suspects: tuple[Suspect, ...] = ()
+    test_noise_rate: Estimate | None = None
+    test_noise_doubt: Doubt | None = None
+    test_worth_reading: int | None = None
+    test_swaps: tuple[Swap, ...] = ()
+
+    def audited(self, side: str) -> Audited:
+        return Audited(*(getattr(self, PREFIXES[side] + name) for name in Audited._fields))

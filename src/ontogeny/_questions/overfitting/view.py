@@ -1,10 +1,11 @@
 """How the overfitting question is shown."""
 
-from ontogeny._questions.overfitting.schema import OverfittingAnswer, Suspect
+from ontogeny._questions.overfitting.audit_view import audit_section, hardest
+from ontogeny._questions.overfitting.schema import OverfittingAnswer
 from ontogeny._schema.base import Series
 from ontogeny._schema.profile import Profile
 from ontogeny._views.checkpoints import curve, timeline
-from ontogeny._views.sections import Exhibit, Part, Section
+from ontogeny._views.sections import Part, Section
 from ontogeny._views.tables import Column, Grid, Records
 from ontogeny._views.words import cannot_tell, errors_of, estimate, figures, in_percent, number, step
 
@@ -13,8 +14,6 @@ _METHOD = (
     "compare it with the last one, row by row. Harm is a clear rise in error, or in the loss after the "
     "temperature."
 )
-_SHOWN = {True: 18, False: 8}
-
 
 _SUSPECT: dict[str, type] = {
     "row": int,
@@ -27,6 +26,7 @@ _SUSPECT: dict[str, type] = {
     "fitted_at": int,
     "forgotten": int,
     "text": str,
+    "chance": float,
 }
 
 
@@ -105,6 +105,7 @@ def sections(result: Profile) -> list[Section]:
     caption = "A gap is not harm. Harm is a held-out curve that rises again" + (
         "." if regression else ", and that no temperature brings down."
     )
+    audited = result.task == "classification"
     parts: list[Part | None] = [
         " ".join(sentences(result)) or f"There is no verdict. {answer.reason} {answer.remedy}",
         timeline(run, "loss", "Training and held-out loss", caption, loss_name, losses, marks=marks),
@@ -120,9 +121,10 @@ def sections(result: Profile) -> list[Section]:
             marks=marks,
         ),
         _grid(answer, regression),
-        _exhibit(result, answer),
+        None if audited else hardest(result),
     ]
-    return [Section("Did overfitting do harm?", parts, _METHOD if answer.gap else "")]
+    harm = Section("Did overfitting do harm?", parts, _METHOD if answer.gap else "")
+    return [harm, audit_section(result)] if audited else [harm]
 
 
 def series(answer: OverfittingAnswer) -> dict[str, Series]:
@@ -156,26 +158,3 @@ def _grid(answer: OverfittingAnswer, regression: bool) -> Grid | None:
         notes.append(f"For context only, N·SNR² from the class moments is {figures(answer.signal_to_noise)}.")
     cells = [[name, estimate(value)] for name, value in rows if value is not None]
     return Grid("", [Column("Quantity"), Column("Value", "estimate")], cells, notes) if cells else None
-
-
-def _exhibit(result: Profile, answer: OverfittingAnswer) -> Exhibit:
-    shown, data = answer.suspects[: _SHOWN[bool(answer.suspects[0].thumbnail)]], result.data
-    whole = data.seen_rows == data.training_rows
-    lead = (
-        f"Of {'all' if whole else 'a sample of'} {data.seen_rows:,} training rows, these have the highest "
-        "loss across the checkpoints. "
-        f"{'Wrong labels gather here, among hard examples. ' * (data.vocabulary is None)}suspects.parquet "
-        f"lists {len(answer.suspects):,}, and examples.parquet has every row. Rows count from 0."
-    )
-    one_label = result.task in ("classification", "regression")
-    title = "Labels that look wrong" if one_label else "The hardest training rows"
-    return Exhibit(title, lead, [(each, _about(each)) for each in shown])
-
-
-def _about(suspect: Suspect) -> str:
-    parts = [
-        f"labelled {suspect.label}" if suspect.label else "",
-        f"looks like {suspect.suggested}" if suspect.suggested else f"mean loss {figures(suspect.mean_loss)}",
-        "memorised" * suspect.memorised,
-    ]
-    return "; ".join(filter(None, parts))

@@ -1,0 +1,121 @@
+"""How the label audit is shown, and for other tasks the hardest rows."""
+
+from ontogeny._questions.overfitting.audit_words import SIDES, advice, verdict
+from ontogeny._questions.overfitting.schema import Audited, Suspect
+from ontogeny._schema.chart import Chart, line
+from ontogeny._schema.profile import Profile
+from ontogeny._views.sections import Exhibit, Part, Picture, Section
+from ontogeny._views.tables import Column, Grid
+from ontogeny._views.words import figures
+
+_METHOD = (
+    "Where classes merely overlap, the model and the labels agree more the surer the model is. Wrong labels "
+    "disagree with it however sure it is, and the rate is fitted to that. Rows are ranked by their loss "
+    "across the checkpoints, with an allowance for rare classes, or by the fitted odds where a few swaps are "
+    "common."
+)
+_SHOWN = {True: 18, False: 8}
+_SWAPS_SHOWN = 10
+
+
+def audit_section(result: Profile) -> Section:
+    answer, data = result.runs[0].overfitting, result.data
+    sides = {side: each for side in SIDES if (each := answer.audited(side)).suspects}
+    verdicts = [verdict(each, side) for side, each in sides.items()]
+    parts: list[Part | None] = [" ".join(_without_repeats(verdicts)), _picture(sides)]
+    sizes = {
+        "train": _of_training_rows(result),
+        "test": f"Of the {data.real_rows:,} held-out rows that were scored",
+    }
+    for side, audited in sides.items():
+        lead = f"{sizes[side]}, these are the most doubtful."
+        lead += " They may well be right, and merely hard." * (not audited.is_noisy)
+        # A result that was saved without the audit has no such file.
+        lead += f" {advice(audited, side)}" * ("relabel.parquet" in result.files)
+        if side == "train" or audited.worth_reading != 0:
+            title = f"{SIDES[side].capitalize()} labels that look wrong"
+            parts += [_exhibit(title, lead, audited.suspects), _swaps(audited, side)]
+    if answer.noise_rate is None and answer.noise_doubt is None:
+        return Section("Are labels wrong?", parts[1:])
+    return Section("Are labels wrong?", parts, _METHOD)
+
+
+def hardest(result: Profile) -> Exhibit:
+    suspects = result.runs[0].overfitting.suspects
+    lead = (
+        f"{_of_training_rows(result)}, these have the highest loss across the checkpoints. "
+        f"{'Wrong labels gather here, among hard examples. ' * (result.data.vocabulary is None)}"
+        f"suspects.parquet lists {len(suspects):,}, and examples.parquet has every row. Rows count from 0."
+    )
+    return _exhibit(
+        "Labels that look wrong" if result.task == "regression" else "The hardest training rows",
+        lead,
+        suspects,
+    )
+
+
+def _without_repeats(verdicts: list[str]) -> list[str]:
+    """A cause that both sides share is given once, after the second."""
+    first, _, cause = verdicts[0].partition(". ")
+    return (
+        [f"{first}.", *verdicts[1:]] if cause and verdicts[1:] and verdicts[1].endswith(cause) else verdicts
+    )
+
+
+def _of_training_rows(result: Profile) -> str:
+    data = result.data
+    which = "all" if data.seen_rows == data.training_rows else "a sample of"
+    return f"Of {which} {data.seen_rows:,} training rows"
+
+
+def _picture(sides: dict[str, Audited]) -> Picture | None:
+    noisy = {side: each for side, each in sides.items() if each.is_noisy}
+    lines = [
+        line(
+            SIDES[side].capitalize(),
+            range(1, len(audited.suspects) + 1),
+            [100 * (each.chance or 0) for each in audited.suspects],
+            -1 if side == "train" else 0,
+        )
+        for side, audited in noisy.items()
+    ]
+    stops = [(each.worth_reading or 0, len(each.suspects), side) for side, each in noisy.items()]
+    chart = Chart(
+        name="wrong-labels",
+        title="Where to stop reading",
+        caption="The estimated share of wrong labels along the list. Stop where most labels are right.",
+        x_label="Place in the list",
+        y_label="Wrong labels (%)",
+        lines=tuple(lines),
+        marks=tuple((stop, f"stop, {SIDES[side]}") for stop, listed, side in stops if 0 < stop <= listed),
+    )
+    return Picture.of(chart) if lines else None
+
+
+def _swaps(audited: Audited, side: str) -> Grid | None:
+    if not (audited.is_noisy and audited.swaps):
+        return None
+    title = f"The commonest swaps among those {audited.worth_reading:,} {SIDES[side]} rows"
+    rows = [[each.label, each.suggested, f"{each.rows:,}"] for each in audited.swaps[:_SWAPS_SHOWN]]
+    return Grid(
+        title,
+        [Column("Labelled"), Column("Looks like"), Column("Rows", "estimate")],
+        rows,
+        [],
+        side == "test",
+    )
+
+
+def _exhibit(title: str, lead: str, suspects: tuple[Suspect, ...]) -> Exhibit:
+    return Exhibit(
+        title, lead, [(each, _about(each)) for each in suspects[: _SHOWN[bool(suspects[0].thumbnail)]]]
+    )
+
+
+def _about(suspect: Suspect) -> str:
+    parts = [
+        f"labelled {suspect.label}" if suspect.label else "",
+        f"looks like {suspect.suggested}" if suspect.suggested else f"mean loss {figures(suspect.mean_loss)}",
+        "memorised" * suspect.memorised,
+    ]
+    return "; ".join(filter(None, parts))

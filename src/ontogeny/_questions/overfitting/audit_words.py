@@ -1,0 +1,50 @@
+"""What the label audit found and what to do, for the diagnosis and the page alike."""
+
+import math
+
+from ontogeny._questions.overfitting.schema import Audited
+from ontogeny._stats.label_audit import MOST_CLASSES
+from ontogeny._views.words import counted, percent, shortened
+
+SIDES = {"train": "training", "test": "held-out"}
+_CLEAN = 0.05
+_DOUBTS = {
+    "few_held_out": "That takes at least 100 held-out rows: give them as --test.",
+    "many_classes": f"That is only estimated for up to {MOST_CLASSES} classes.",
+    "not_learned": "No checkpoint has learned enough to judge a label.",
+    "clumps": (
+        "The doubted rows resemble each other, so the model may simply not have learned them. If their "
+        "labels are right, train for longer or use a stronger model."
+    ),
+    "memorised": "The model may have learned them by heart already. Save an earlier checkpoint too.",
+    None: "Telling them from the model's own errors takes a better model, or more held-out rows.",
+}
+
+
+def verdict(audited: Audited, side: str) -> str:
+    rate, labels = audited.noise_rate, f"{SIDES[side]} labels"
+    if rate is None:
+        return f"Cannot tell how many {labels} are wrong. {_DOUBTS[audited.noise_doubt]}"
+    low, high = math.floor(100 * rate.interval[0]), math.ceil(100 * rate.interval[1])
+    if audited.is_noisy:
+        found = f"About {percent(rate.mean, 0)} of the {labels} look wrong (between {low}% and {high}%)."
+        if audited.swaps and (first := audited.swaps[0]).rows >= (audited.worth_reading or 0) / 3:
+            label, other = shortened(first.label, 40), shortened(first.suggested, 40)
+            found += f" Most often a row labelled {label} looks like {other}."
+        return found
+    if rate.interval[1] <= _CLEAN:
+        return f"Few {labels} look wrong, if any: at most {high}%."
+    return (
+        f"Cannot tell how many {labels} are wrong: between {low}% and {high}%. {_DOUBTS[audited.noise_doubt]}"
+    )
+
+
+def advice(audited: Audited, side: str) -> str:
+    rows = f"{side} rows of relabel.csv"
+    if not audited.is_noisy:
+        start = f"the first {max(audited.worth_reading or 0, 20):,} {rows}"
+        return f"To make sure, read {start}, and go on only while you find wrong labels."
+    then = {"train": "and train again", "test": "since they make every score look worse than it is"}[side]
+    check = f"Check the first {counted(audited.worth_reading or 1, f'{side} row')} of relabel.csv"
+    unless = "If the labels are observed outcomes, this may be chance that the inputs cannot explain."
+    return f"{check}. Correct the wrong ones, {then}. {unless}"
