@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy import optimize, special
 
 from ontogeny._stats.intervals import INDEPENDENT, Mean
@@ -43,6 +43,8 @@ class Audit:
     noise: Noise
     """On all rows."""
     paired: bool
+    common: Bool[np.ndarray, "classes classes"]
+    """The swaps that last on the training rows, where the classifier's own confusions fade."""
     memorised: bool = False
     """Whether wrong labels could have been learned by heart before the first useful checkpoint."""
 
@@ -65,15 +67,19 @@ def reading_order(
 ) -> Int[np.ndarray, " rows"]:
     """By mean loss, less what a label costs for being rare, unless it gets its even share of wrong ones.
 
-    A swap that is common is learned, and so costs little loss. Then the fitted odds decide.
+    A common swap is learned, and so costs little loss. Its rows are placed by their fitted odds, and so are
+    all if most of the noise is of that kind.
     """
-    if audit and audit.paired:
-        return np.argsort(-audit.noise.log_odds, kind="stable")
     counts = np.bincount(labels)
     share = (2 * (counts > 0).sum() * counts / len(labels)).clip(max=1)[labels]
-    if audit and audit.low:
-        share += (1 - share) * audit.noise.intake[labels] * audit.noise.level / (audit.noise.level + 0.02)
-    return np.argsort(-(losses + np.log(share)), kind="stable")
+    if audit is None or not audit.low:
+        return np.argsort(-(losses + np.log(share)), kind="stable")
+    noise, odds = audit.noise, audit.noise.log_odds
+    if not audit.paired:
+        share += (1 - share) * noise.intake[labels] * noise.level / (noise.level + 0.02)
+        others = np.flatnonzero(~(audit.common & noise.common)[noise.chances.argmax(axis=1), labels])
+        odds[others[np.argsort(-(losses + np.log(share))[others], kind="stable")]] = -np.sort(-odds[others])
+    return np.argsort(-odds, kind="stable")
 
 
 def audited(train: Scored, test: Scored, steps: Sequence[float]) -> Audits | None:
@@ -111,6 +117,7 @@ def audited(train: Scored, test: Scored, steps: Sequence[float]) -> Audits | Non
         min(closest.rate + above + 2 * allowance, 1),
         replace(late_test, logits=logits[0], labels=test.labels),
         late_test.is_paired,
+        late.common,
     )
     shown = early.rate if late.is_paired else max(early.rate - early_test.rate + closest.rate, 0)
     rate, since = shown, np.mean([steps[at] for at in useful]) - steps[first]
@@ -138,9 +145,10 @@ def audited(train: Scored, test: Scored, steps: Sequence[float]) -> Audits | Non
             mixing=late.mixing,
         ),
         late.is_paired,
+        late.common,
         memorised,
     )
-    return Audits(*(replace(each, paired=each.paired and each.low > 0) for each in (seen, held_out)), useful)
+    return Audits(seen, held_out, useful)
 
 
 def come_in_clumps(

@@ -131,6 +131,13 @@ class Noise:
         return self.rate - replace(self, pairs=0 * self.pairs).rate > max(0.02, 0.6 * self.rate)
 
     @property
+    def common(self) -> Bool[np.ndarray, "classes classes"]:
+        """The pairs of true class and label whose own odds are high enough for a classifier to learn."""
+        common = np.zeros(self.odds.shape, bool)
+        common[self.places] = self.pairs > 0.1
+        return common
+
+    @property
     def own_error(self) -> float:
         """The classifier's, against the true classes."""
         return float(1 - self.chances.max(axis=1).mean())
