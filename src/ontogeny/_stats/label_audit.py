@@ -105,8 +105,8 @@ def audited(train: Scored, test: Scored, steps: Sequence[float]) -> Audits | Non
         noise = Noise.fit(held[:most], test.labels[:most])
         return noise, noise.carried_to(seen[:most], train.labels[:most]), held, seen
 
-    early_test, early, *logits = fits([first])
-    late_test, late, *logits = fits(useful) if len(useful) > 1 else (early_test, early, *logits)
+    early_test, early, _, _ = at_first = fits([first])
+    late_test, late, held_logits, seen_logits = fits(useful) if len(useful) > 1 else at_first
     allowance = _ALLOWANCE * min(early_test.own_error, late_test.own_error) ** 2
     # A classifier learns common swaps as it trains, which hides them. Its own errors pass for swaps at first.
     closest = min(early_test, late_test, key=lambda each: -each.rate if late_test.is_paired else each.cost)
@@ -115,7 +115,7 @@ def audited(train: Scored, test: Scored, steps: Sequence[float]) -> Audits | Non
         closest.rate,
         max(min(closest.rate, late_test.rate) - below - allowance, 0),
         min(closest.rate + above + 2 * allowance, 1),
-        replace(late_test, logits=logits[0], labels=test.labels),
+        replace(late_test, logits=held_logits, labels=test.labels),
         late_test.is_paired,
         late.common,
     )
@@ -138,7 +138,7 @@ def audited(train: Scored, test: Scored, steps: Sequence[float]) -> Audits | Non
         min(max(high, HIGHEST_RATE * memorised), 1),
         replace(
             early,
-            logits=logits[1],
+            logits=seen_logits,
             labels=train.labels,
             scale=late.scale,
             offsets=late.offsets,

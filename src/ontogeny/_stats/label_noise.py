@@ -6,6 +6,7 @@ into chances of the given label. Overlap between classes fades as the classifier
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -228,7 +229,8 @@ class Noise:
 
         def at(flat: np.ndarray) -> Noise:
             parts = zip(names, np.split(flat * units, np.cumsum(sizes)[:-1]), strict=True)
-            return replace(self, **{name: part.reshape(getattr(self, name).shape) for name, part in parts})
+            values: dict[str, Any] = {name: part.reshape(getattr(self, name).shape) for name, part in parts}
+            return replace(self, **values)
 
         def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
             slopes = (noise := at(flat)).gradient()

@@ -44,7 +44,7 @@ def learning_curves(history: History, name: str = SEEN) -> dict[str, np.ndarray]
 
 
 def audit_keys(history: History, plan: "OverfittingPlan") -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for side, listing in listings(history, plan).items():
         worth, splits = listing.worth_reading, plan.splits
         count = np.clip(max(len(listing.order) // 10, (worth or 0) * 5 // 4), _FEWEST_LISTED, _MOST_LISTED)
