@@ -18,7 +18,7 @@ import numpy as np
 import polars as pl
 
 import ontogeny
-from benchmarks.ward import cases, curves, secrets
+from benchmarks.ward import cases, curves, labels, secrets
 from ontogeny._questions.registry import QUESTIONS
 
 ILLNESSES = (
@@ -32,6 +32,7 @@ ILLNESSES = (
     curves.spike,
     curves.grokking,
     secrets.recitation,
+    labels.label_noise,
 )
 TWINS = (
     cases.plain,
@@ -43,6 +44,7 @@ TWINS = (
     curves.kept_domain,
     curves.many_curves,
     secrets.stock_phrases,
+    labels.hard_but_clean,
 )
 DRAWS = 4
 WITHOUT_CLONES = [each.name for each in QUESTIONS if each.name != "order"]
