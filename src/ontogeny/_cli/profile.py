@@ -41,6 +41,16 @@ def profile(
             "--probe", metavar="FILE.py:FUNCTION", help="Your own curve: takes the model, returns numbers."
         ),
     ] = None,
+    metric: Annotated[
+        str | None,
+        option(
+            "NAME|FILE.py:FUNCTION",
+            "What is better: loss, accuracy, f1, auc, rmse and others, or your own. [default: by the task]",
+        ),
+    ] = None,
+    export: Annotated[
+        str | None, option("DIR", "Try weight averages too, and write the best weights here.")
+    ] = None,
     task: Annotated[
         str | None,
         option(

@@ -12,6 +12,7 @@ from ontogeny._schema.profile import Baseline, Diagnosed
 from ontogeny._stats.course import is_clear
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.metrics import RowScores
+from ontogeny._stats.own_metric import OwnMetric
 from ontogeny._stats.structure import Structure
 from ontogeny._tasks.base import Splits
 from ontogeny._views.words import score
@@ -51,6 +52,18 @@ def _gains(history: History, splits: Splits, loss: float) -> Iterator[tuple[Mean
                 continue
         gain = Mean.of(splits.baseline.scores["loss"] - scores["loss"], splits.structure)
         yield gain, _LEAST_GAIN * loss, _PROMISING_GAIN * loss
+        if isinstance(splits.metric, OwnMetric) and not splits.task.classifies:
+            yield _own_gain(scores, splits), 0, np.inf
+
+
+def _own_gain(scores: RowScores, splits: Splits) -> Mean:
+    """A regressor may be good in the user's metric, such as a correlation, and bad in squared error.
+
+    A constant may suit that metric better than the mean does, so its outputs for other rows are a rival too.
+    """
+    rivals = splits.baseline.scores, {**scores, "outputs": np.roll(scores["outputs"], 1, axis=0)}
+    gains = [splits.metric.difference(scores, each, splits.structure) for each in rivals]
+    return min(gains, key=lambda gain: gain.value - gain.half_width())
 
 
 def _ranking(scores: RowScores, structure: Structure) -> Mean | None:
@@ -86,6 +99,6 @@ def baseline_findings(history: History, splits: Splits, baseline: Baseline) -> I
     if guesses := " ".join(each.assumed for each in noted(Assumption)):
         remedy += f" This was assumed: {guesses}"
     message = f"No checkpoint clearly beats the baseline: {told}"
-    if best > baseline.score if metric.is_share else best < baseline.score:
+    if best > baseline.score if metric.higher_is_better else best < baseline.score:
         message += " That difference may be luck, or is too small to count."
     yield history.finding("no_better_than_baseline", "problem", None, message, remedy)

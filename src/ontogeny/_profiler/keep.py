@@ -1,7 +1,17 @@
-"""The one checkpoint to keep."""
+"""The one checkpoint to keep, and what to expect of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
 
 from ontogeny._questions.history import REAL, History
+from ontogeny._runtime.cache import Arrays
+from ontogeny._schema.base import Estimate
 from ontogeny._schema.profile import Keep, RunResult
+from ontogeny._stats.course import Course
+from ontogeny._stats.selection import Rule, cross_fitted, folds
 from ontogeny._tasks.base import Splits
 
 _BY_OVERFITTING = {
@@ -11,31 +21,89 @@ _BY_OVERFITTING = {
 _UNUSABLE = "No checkpoint beats the baseline, so none is fit for use."
 
 
-def recommend(history: History, splits: Splits, run: RunResult) -> Keep:
-    """The last checkpoint, unless the held-out rows show that another is better."""
-    metric, overfitting, features = splits.metric, run.overfitting, run.features
-    course, last = history.course(REAL, metric, splits.structure), len(history) - 1
-    best = course.best()
-    ties = course.ties(splits.size(metric, course.levels[best]))
-    at, reason, judge = last, "It is the last, and nothing showed whether an earlier one is better.", None
-    if features.target == "transfer" and features.verdict is not None:
-        reason, judge = "No earlier checkpoint transfers clearly better.", "features"
-        if features.verdict in ("peak", "declining") and features.best_step != history.steps[last]:
-            at, reason = history.steps.index(features.best_step), "Its features transfer best."
+@dataclass(frozen=True)
+class Choice:
+    """The rule by which a checkpoint is kept, so that it can be followed on a part of the rows too."""
+
+    history: History
+    splits: Splits
+    run: RunResult
+    seed: int = 0
+
+    @cached_property
+    def course(self) -> Course:
+        return self.history.course(REAL, self.splits.metric, self.splits.structure)
+
+    @cached_property
+    def size(self) -> float:
+        return self.splits.size(self.splits.metric, self.course.levels.min())
+
+    @property
+    def by_transfer(self) -> bool:
+        return self.run.features.target == "transfer" and self.run.features.verdict is not None
+
+    @property
+    def unharmed(self) -> int | None:
+        answer = self.run.overfitting
+        return self.history.steps.index(answer.best_step) if answer.verdict == "harmful" else None
+
+    def __call__(self, course: Course) -> int:
+        """The last checkpoint, unless these rows show that another is better."""
+        last, features = len(self.history) - 1, self.run.features
+        if self.by_transfer:
+            past = features.verdict in ("peak", "declining")
+            return self.history.steps.index(features.best_step) if past else last
+        if not (self.splits.has_test and last):
+            return last
+        best = course.best()
+        if course.rises(best, last, self.size / 10, last):
+            return best
+        if self.unharmed is None or course.rises(best, self.unharmed, self.size / 10, last):
+            return last
+        return self.unharmed
+
+    @cached_property
+    def folds(self) -> Sequence[np.ndarray]:
+        return folds(len(self.splits.real), self.splits.structure, self.seed)
+
+    def fitted(self, course: Course, rule: Rule) -> np.ndarray:
+        return cross_fitted(course, rule, self.folds)
+
+    def score(self, winner: Arrays, fitted: np.ndarray) -> Estimate:
+        """The winner's own score may flatter it, and the cross-fitted one may belong in part to its rivals.
+
+        So the interval covers the winner's own spread around each of the two.
+        """
+        metric, structure = self.splits.metric, self.splits.structure
+        own, value = metric.mean(winner, structure), metric.from_badness(structure.mean(fitted))
+        fair = replace(own, value=float(np.clip(value, 0, 1)) if metric.is_share else value)
+        ends = (*own.interval(), *fair.interval())
+        return Estimate(mean=fair.value, interval=(min(ends), max(ends)))
+
+
+def recommend(history: History, splits: Splits, run: RunResult, seed: int = 0) -> Keep:
+    choice, metric, verdict = Choice(history, splits, run, seed), splits.metric, run.overfitting.verdict
+    at, last, ties = choice(choice.course), len(history) - 1, choice.course.ties(choice.size)
+    reason, judge = "It is the last, and nothing showed whether an earlier one is better.", None
+    if choice.by_transfer:
+        reason = (
+            "No earlier checkpoint transfers clearly better." if at == last else "Its features transfer best."
+        )
+        judge = "features"
     elif splits.has_test and last:
         reason = f"No earlier checkpoint has a clearly better {metric.title}."
-        judge = "overfitting" if overfitting.verdict else "metric"
-        unharmed = history.steps.index(overfitting.best_step) if overfitting.verdict == "harmful" else None
+        judge = "overfitting" if verdict else "metric"
         if last not in ties:
-            at, reason = best, f"It has the best {metric.title}, and the last checkpoint's is clearly worse."
-            judge = "overfitting" if unharmed is not None else "metric"
-        elif unharmed in ties:
-            at, reason = unharmed, _BY_OVERFITTING["harmful"]
-        elif overfitting.verdict == "overconfident":
-            reason = _BY_OVERFITTING["overconfident"]
+            reason = f"It has the best {metric.title}, and the last checkpoint's is clearly worse."
+            judge = "overfitting" if verdict == "harmful" else "metric"
+        elif at == choice.unharmed or verdict == "overconfident":
+            reason = _BY_OVERFITTING[verdict]
     usable = run.baseline is None or run.baseline.beaten is not False
     if at == last and judge and run.checkpoints[-1].status == "non_finite":
         reason = "It is the last that gives finite outputs, and no earlier one is clearly better."
+    score = None
+    if splits.has_test:
+        score = choice.score(history.measured[at][REAL], choice.fitted(choice.course, choice))
     return Keep(
         step=history.steps[at],
         path=history.checkpoints[at].path,
@@ -44,4 +112,5 @@ def recommend(history: History, splits: Splits, run: RunResult) -> Keep:
         usable=usable,
         metric=metric.name,
         ties=[history.steps[index] for index in ties] if splits.has_test else (),
+        score=score,
     )

@@ -11,9 +11,11 @@ from ontogeny._models.run import Checkpoint, Run
 from ontogeny._models.survey import code_of, first_predictor
 from ontogeny._profiler.baseline import baseline_findings, judge_baseline
 from ontogeny._profiler.checks import check_base, warn_of_run, with_dependence
+from ontogeny._profiler.chosen_metric import check_values, in_file_order, judged_by, scores_of
 from ontogeny._profiler.curves import follow
 from ontogeny._profiler.events import find_events
-from ontogeny._profiler.keep import recommend
+from ontogeny._profiler.export import Export
+from ontogeny._profiler.keep import Choice, recommend
 from ontogeny._profiler.probes import follow_probe
 from ontogeny._profiler.schema import AnsweredRun
 from ontogeny._profiler.scored_run import ScoredRun
@@ -22,14 +24,15 @@ from ontogeny._profiler.stability import improvement_findings, instability_findi
 from ontogeny._profiler.watchlist import Watchlist
 from ontogeny._profiler.worsening import worsening_findings
 from ontogeny._questions.history import CHECK, REAL, SEEN, Answered, Quantity
-from ontogeny._questions.measurement import Check, Measurement, Scores
+from ontogeny._questions.measurement import Check, Measurement
 from ontogeny._questions.plan import NotApplicableError, Plan, Request
 from ontogeny._questions.registry import QUESTIONS, Question
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.keys import key_of
 from ontogeny._schema.options import Options
-from ontogeny._schema.profile import Diagnosed, RunResult
-from ontogeny._tasks.base import Pass, Splits
+from ontogeny._schema.profile import Diagnosed, Keep, RunResult
+from ontogeny._stats.metrics import Metric
+from ontogeny._tasks.base import Splits
 from ontogeny._tasks.inputs import DataOptions, Inputs, Sources
 from ontogeny._tasks.registry import choose_task
 
@@ -72,8 +75,11 @@ class Profiler:
         options: Asking,
         only: list[str] | None,
         probes: dict[str, Measurement],
+        metric: Metric | None = None,
+        export: Export | None = None,
     ) -> None:
-        self.probes = probes
+        self.probes, self.metric, self.export = probes, metric, export
+        self.exported: Keep | None = None
         self.loader, self.cache, self.codes = loader, sources.cache, dict[Run, str]()
         self.plans: dict[Question, Plan] = {}
         self.later: dict[Question, Plan] = {}
@@ -101,7 +107,7 @@ class Profiler:
                 check_base(run.checkpoints[0], loader, self.splits)
 
     def _plan(self, inputs: Inputs, options: Asking, only: list[str] | None) -> None:
-        self.splits: Splits = choose_task(self.loader.task, inputs).prepare(inputs)
+        self.splits: Splits = judged_by(choose_task(self.loader.task, inputs).prepare(inputs), self.metric)
         self.resolved, self.watchlist = dict(self.splits.resolved), Watchlist(self.splits, inputs)
         for question, own in options.items():
             self.resolved |= question.plan.resolved(self.splits, own)
@@ -133,7 +139,8 @@ class Profiler:
         for each in self.scored:
             each.measure(requests)
         if is_first and (history := next(filter(len, (each.history() for each in self.scored)), None)):
-            self.splits = with_dependence(self.splits, history)
+            if (dependent := with_dependence(self.splits, history)) is not self.splits:
+                self.splits = in_file_order(dependent)
             for plan in (self.plans | self.later).values():
                 plan.splits = self.splits
         return list(map(self._outcome, self.scored))
@@ -143,7 +150,7 @@ class Profiler:
         yield "", Request(CHECK, Check(task, self.splits.real[:8]))
         for name, examples in self.watchlist.sets.items():
             reusable = saves and (name == REAL or (name == SEEN and examples.kind != "tokens"))
-            yield "", Request(name, Scores(Pass(task, examples, reusable=reusable), task.kept_scores))
+            yield "", Request(name, scores_of(self.splits, examples, reusable=reusable))
         yield from (("", Request(*each)) for each in (self.watchlist.measurements | self.probes).items())
         for question, plan in self.plans.items():
             yield from ((question.name, Request(*each)) for each in plan.measurements(self.cache).items())
@@ -156,12 +163,16 @@ class Profiler:
             key_of(list(scored.weights().values())),
             list(non_finite_findings(scored.run.name, checkpoints)),
         )
+        export = self.export if self.export and self.export.run is scored.run else None
         if not history:
+            if export:
+                export.decline("no checkpoint gave finite scores")
             return Outcome(
                 AnsweredRun(**fields, **{each.name: _DIVERGED for each in QUESTIONS}),
                 weights,
                 findings=findings,
             )
+        check_values(history, splits)
         for question, why in self.skipped.items():
             fields[question.name] = dict(zip(("status", "reason", "remedy"), ("skipped", *why), strict=False))
         followed = follow(history, splits, self.watchlist)
@@ -172,9 +183,12 @@ class Profiler:
             "curves": [each.curve(history, splits) for each in followed],
         }
         answered = self._answer(scored, [each for each in self.plans if each.judges], None)
-        keep = recommend(
-            history, splits, AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()})
-        )
+        judged = AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()})
+        keep = recommend(history, splits, judged, self.seed)
+        if export:
+            self.exported = keep = self.exported or export(
+                Choice(scored.history(), splits, judged, self.seed), keep
+            )
         kept = history.checkpoints[history.steps.index(keep.step)]
         answered |= self._answer(scored, [each for each in self.plans if not each.judges], kept)
         findings += baseline_findings(history, splits, fields["baseline"])

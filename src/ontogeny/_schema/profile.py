@@ -67,6 +67,19 @@ class Diagnosed(Finding):
     remedy: str
 
 
+class Average(Finding):
+    """The best of the weight averages that were tried."""
+
+    steps: tuple[int | None, ...]
+    weights: tuple[float, ...]
+    """Each step's share. They are equal, except on the line to a fine-tune's base."""
+    held_out: Estimate
+    """Its own score on the rows that chose it."""
+    gain: Estimate
+    """Over the checkpoint to keep, cross-fitted. Above 0 is better in every metric."""
+    chosen: bool
+
+
 class Keep(Finding):
     step: int | None
     path: str
@@ -78,6 +91,10 @@ class Keep(Finding):
     metric: str | None = None
     ties: tuple[int | None, ...] = ()
     """The steps that the held-out rows cannot tell from the best."""
+    score: Estimate | None = None
+    """What to expect on new rows, cross-fitted: of the average if that is chosen, and else of `step`."""
+    average: Average | None = None
+    exported_to: str | None = None
 
 
 class Part(Finding):

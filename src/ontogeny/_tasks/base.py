@@ -16,7 +16,7 @@ from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.progress import Advance
 from ontogeny._schema.base import Example
 from ontogeny._schema.profile import DataUsed
-from ontogeny._stats.metrics import LOSS, RMSE, Metric
+from ontogeny._stats.metrics import ERROR, LOSS, MAE, R2, RMSE, Metric
 from ontogeny._stats.structure import Structure
 from ontogeny._tasks.inputs import Inputs
 
@@ -87,15 +87,22 @@ class Splits:
         return self.used.real_rows_from == "test"
 
     def size(self, metric: Metric, level: float) -> float:
-        """The least change that matters: 2 points, 0.05 nats, or a twentieth of a regression's error."""
-        if metric.is_share or self.task.unit == "nats":
-            return 0.02 if metric.is_share else 0.05
-        return max(0.05 * level, 0.005 * self.task.units(self.real)[metric is RMSE])
+        """The least change that matters: 2 points, 0.05 nats, or a twentieth of a regression's error.
+
+        The user's function has no known scale, so there it is a twentieth of the gain over the baseline.
+        """
+        if metric.is_share or metric is ERROR or metric is R2:
+            return 0.02
+        if metric.is_gain:
+            return 0.05 * abs(self.structure.mean(metric.badness(self.baseline.scores)) - level)
+        if self.task.unit == "nats":
+            return 0.05
+        return max(0.05 * level, 0.005 * self.task.units(self.real)[metric in (RMSE, MAE)])
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task(ABC):
-    """Its fields are part of every cache key."""
+    """Its fields are part of every cache key, apart from `added_scores`."""
 
     name: ClassVar[str]
     unit: ClassVar[str] = "nats"
@@ -106,7 +113,12 @@ class Task(ABC):
     """For each row. Its passes then also give each row's `rival` class and `rival_loss`."""
 
     kept_scores: ClassVar[tuple[str, ...]] = ("loss", "error")
-    """The arrays of a pass that the metrics need."""
+    """The arrays of a pass that the usual metrics need."""
+
+    offered_scores: ClassVar[tuple[str, ...]] = ()
+    """Those that it can add for a metric that reads them."""
+
+    added_scores: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def claims(cls, architecture: str, config: Any) -> bool:
@@ -154,6 +166,10 @@ class Task(ABC):
     def metric(self, train: Examples) -> Metric:
         """What "better" means for such data."""
         return LOSS
+
+    def why(self, metric: Metric, train: Examples) -> str | None:
+        """A sentence on that metric, unless it is the plain choice."""
+        return None
 
     def labels(self, examples: Examples) -> np.ndarray | None:
         """One value a row, by which a file may be sorted."""

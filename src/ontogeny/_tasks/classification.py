@@ -13,7 +13,6 @@ from ontogeny._models.forward import Predictor
 from ontogeny._models.pretrained import class_names_of
 from ontogeny._models.trials import gives_probabilities
 from ontogeny._runtime.cache import Arrays
-from ontogeny._runtime.notes import assume
 from ontogeny._runtime.progress import Advance
 from ontogeny._stats.metrics import ACCURACY, AVERAGE_PRECISION, MACRO_F1, Metric, ranking
 from ontogeny._stats.temperature import fitted_scale
@@ -32,9 +31,10 @@ class Classification(LabelledTask):
     name = "classification"
     picks_one_class = True
     kept_scores = ("loss", "error", "target", "predicted", "positive", "margin", "ranking")
+    offered_scores = ("outputs", "probabilities")
     gives_probabilities: bool = False
     rare_class: int = 1
-    """Of two."""
+    """Of two, the one that counts as positive: class 1, unless class 0 is rare."""
 
     @classmethod
     def claims(cls, architecture: str, config: Any) -> bool:
@@ -52,7 +52,7 @@ class Classification(LabelledTask):
             preprocessing=preprocessing,
             classes=classes,
             gives_probabilities=gives_probabilities(inputs.first, preprocessing, train.x[:4], outputs),
-            rare_class=int(classes.encode(train).mean() <= 0.5),
+            rare_class=int(classes.encode(train).mean() <= 1 - _RARE),
         )
 
     def logits(self, outputs: Outputs) -> Float[np.ndarray, "rows classes"]:
@@ -76,29 +76,44 @@ class Classification(LabelledTask):
             "ranking": ranking(targets, margins, MOST_RANKED_CLASSES),
         }
 
+    def further_scores(self, outputs: Outputs, examples: Examples) -> Arrays:
+        found = super().further_scores(outputs, examples)
+        if "probabilities" in self.added_scores:
+            found["probabilities"] = special.softmax(self.logits(outputs), axis=1)
+        return found
+
     def baseline(self, train: Examples, examples: Examples) -> Guess:
         counts, targets = (
             np.bincount(self.targets(train), minlength=max(self.outputs, 2)) + 0.5,
             self.targets(examples),
         )
         commonest, margin = np.full(len(targets), counts.argmax()), np.zeros(len(targets))
+        log_p = np.log(counts / counts.sum())
+        if self.gives_probabilities:
+            output = np.exp(log_p[-self.outputs :])
+        else:
+            output = np.diff(log_p) if self.outputs == 1 else log_p
         return Guess(
             "class frequencies",
-            self._scores(-np.log(counts / counts.sum())[targets], commonest, targets, margin),
+            self._scores(-log_p[targets], commonest, targets, margin) | self.added(output, examples),
         )
 
     def metric(self, train: Examples) -> Metric:
-        counts = np.bincount(self.targets(train))
-        rarest, present = counts[counts > 0].min() / len(train), (counts > 0).sum()
-        if rarest >= (_RARE if self.outputs <= 2 else RARE_AMONG_SEVERAL / present):
+        shares = self._shares(train)
+        if shares.min() >= (_RARE if self.outputs <= 2 else RARE_AMONG_SEVERAL / len(shares)):
             return ACCURACY
-        metric = AVERAGE_PRECISION if self.outputs <= 2 else MACRO_F1
-        assumed = (
-            f"Checkpoints are judged by {metric.title}, since the rarest class has only {rarest:.1%} of the "
-            "rows."
+        return AVERAGE_PRECISION if self.outputs <= 2 else MACRO_F1
+
+    def why(self, metric: Metric, train: Examples) -> str | None:
+        if metric is ACCURACY:
+            return None
+        return (
+            f"Checkpoints are judged by {metric.title}, since the rarest class has only "
+            f"{self._shares(train).min():.1%} of the rows."
         )
-        assume("the metric", assumed, "Accuracy and loss are in the table of checkpoints.")
-        return metric
+
+    def _shares(self, train: Examples) -> np.ndarray:
+        return np.unique(self.targets(train), return_counts=True)[1] / len(train)
 
     def _scores(
         self, losses: np.ndarray, predicted: np.ndarray, targets: np.ndarray, margin: np.ndarray

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from jaxtyping import Float
@@ -46,12 +46,20 @@ class LabelledSplits(Splits):
     """Those that are not real rows."""
     pool: Examples
     """All that the real rows were drawn from."""
+    picked: np.ndarray
+    """Their places in it."""
     budget: int
     """The most rows to score of each set."""
+
+    def adding(self, names: tuple[str, ...]) -> Self:
+        """With these scores as well, in every pass and in the baseline."""
+        task = replace(self.task, added_scores=names)
+        return replace(self, task=task, baseline=_guess(task, self.fit, self.pool, self.picked))
 
 
 @dataclass(frozen=True, kw_only=True)
 class LabelledTask(Task):
+    offered_scores: ClassVar[tuple[str, ...]] = ("outputs",)
     outputs: int
     preprocessing: Preprocessing
     classes: Classes | None = None
@@ -67,6 +75,21 @@ class LabelledTask(Task):
     @abstractmethod
     def scores(self, outputs: Outputs, targets: np.ndarray) -> Arrays:
         """Each row's `loss` and `error`, and whatever else is to be kept of it."""
+
+    def further_scores(self, outputs: Outputs, examples: Examples) -> Arrays:
+        """Those that are offered, and what goes with them. A lone output or target is one number a row."""
+        given = {"outputs": outputs, "truth": self.targets(examples)}
+        return {name: each[:, 0] if each.shape[1:] == (1,) else each for name, each in given.items()} | {
+            "unit": examples.structure.units(len(examples)),
+            "row": examples.rows,
+        }
+
+    def added(self, outputs: Outputs, examples: Examples) -> Arrays:
+        """`outputs` may be one row, which stands for all."""
+        if not self.added_scores:
+            return {}
+        found = self.further_scores(np.broadcast_to(outputs, (len(examples), self.outputs)), examples)
+        return {name: found[name] for name in self.added_scores}
 
     @classmethod
     def auto_class(cls, config: Any) -> str:
@@ -85,7 +108,7 @@ class LabelledTask(Task):
         rng = stream(options.seed, "rows")
         train, test = _with_strata(train[rng.permutation(len(train))], test)
         fit, real = (train, test) if test else split_off(train, 0.2, rng, by_class=bool(task.classes))
-        (name, guessed), picked = task.baseline(fit, real), pick(len(real), budget, rng)
+        picked = pick(len(real), budget, rng)
         pool, real, sampled = real, real[picked], test is None or len(real) > budget
         seen = None if inputs.sources.train is None else train[:budget]
         return LabelledSplits(
@@ -96,7 +119,7 @@ class LabelledTask(Task):
                 len(real), real.structure, options.seed, task.labels(real) if task.classes else None
             ),
             seen=seen,
-            baseline=Guess(name, {key: each[picked] for key, each in guessed.items()}),
+            baseline=_guess(task, fit, pool, picked),
             metric=task.metric(train),
             used=DataUsed(
                 real_rows=len(real),
@@ -112,6 +135,7 @@ class LabelledTask(Task):
             train=train,
             fit=fit,
             pool=pool,
+            picked=picked,
             budget=budget,
         )
 
@@ -157,7 +181,9 @@ class LabelledTask(Task):
         best = optimize.minimize(
             lambda output: scores(output, targets)["loss"].mean(), np.zeros(self.outputs)
         )
-        return Guess("the best constant", scores(best.x, self.targets(examples)))
+        return Guess(
+            "the best constant", scores(best.x, self.targets(examples)) | self.added(best.x, examples)
+        )
 
     def show(self, examples: Examples, index: int, *, with_picture: bool = False) -> Example:
         label = self.classes.names[self.targets(examples[index : index + 1])[0]] if self.classes else None
@@ -165,6 +191,12 @@ class LabelledTask(Task):
 
     def labels(self, examples: Examples) -> np.ndarray:
         return self.targets(examples).reshape(len(examples), -1)[:, 0]
+
+
+def _guess(task: LabelledTask, fit: Examples, pool: Examples, picked: np.ndarray) -> Guess:
+    """On the whole pool, where each row in time still has the one before it."""
+    name, scores = task.baseline(fit, pool)
+    return Guess(name, {key: each[picked] for key, each in scores.items()})
 
 
 def _with_strata(train: Examples, test: Examples | None) -> tuple[Examples, Examples | None]:

@@ -16,7 +16,6 @@ from ontogeny._models.forward import LOWEST_LOG_PROBABILITY, Predictor
 from ontogeny._models.pretrained import class_names_of
 from ontogeny._models.trials import gives_probabilities
 from ontogeny._runtime.cache import Arrays
-from ontogeny._runtime.notes import assume
 from ontogeny._runtime.progress import Advance
 from ontogeny._schema.base import Example
 from ontogeny._stats.auc import auc_values
@@ -127,16 +126,17 @@ class MultiLabel(LabelledTask):
     def baseline(self, train: Examples, examples: Examples) -> Guess:
         chances = (self.targets(train).sum(axis=0) + 0.5) / (len(train) + 1)
         logits = np.tile(np.log(chances / (1 - chances)), (len(examples), 1))
-        return Guess("label frequencies", _scores(logits, self.targets(examples)))
+        added = self.added(chances if self.gives_probabilities else logits, examples)
+        return Guess("label frequencies", _scores(logits, self.targets(examples)) | added)
 
     def metric(self, train: Examples) -> Metric:
-        assume(
-            "the metric",
-            "Checkpoints are judged by macro F1, since a row has several labels. A label is predicted where "
-            "its probability is above one half.",
-            "The loss, which needs no threshold, is in the table of checkpoints.",
-        )
         return MACRO_F1
+
+    def why(self, metric: Metric, train: Examples) -> str | None:
+        return (
+            "Checkpoints are judged by macro F1, since a row has several labels. A label is predicted where "
+            "its probability is above one half."
+        )
 
     def show(self, examples: Examples, index: int, *, with_picture: bool = False) -> Example:
         present = np.flatnonzero(self.targets(examples[index : index + 1])[0] > 0.5)

@@ -20,6 +20,7 @@ class Regression(LabelledTask):
     name = "regression"
     unit = "the target's, squared"
     classifies = False
+    offered_scores = ("outputs", "residual")
 
     @classmethod
     def claims(cls, architecture: str, config: Any) -> bool:
@@ -44,6 +45,10 @@ class Regression(LabelledTask):
             "error": np.abs(outputs - targets).mean(axis=1),
         }
 
+    def further_scores(self, outputs: Outputs, examples: Examples) -> Arrays:
+        found = super().further_scores(outputs, examples)
+        return found | {"residual": found["outputs"] - found["truth"]}
+
     def baseline(self, train: Examples, examples: Examples) -> Guess:
         """Of rows in time, the last value is a guess too. The better one counts."""
         targets, structure = self.targets(examples), examples.structure
@@ -54,7 +59,10 @@ class Regression(LabelledTask):
             follows = (np.diff(groups[order]) == 0) & (np.diff(structure.times[order]) > 0)
             guesses["the last value"] = last = guesses["the training mean"].copy()
             last[order[1:][follows]] = targets[order[:-1][follows]]
-        scored = (Guess(name, self.scores(outputs, targets)) for name, outputs in guesses.items())
+        scored = (
+            Guess(name, self.scores(each, targets) | self.added(each, examples))
+            for name, each in guesses.items()
+        )
         return min(scored, key=lambda guess: guess.scores["loss"].mean())
 
     def metric(self, train: Examples) -> Metric:

@@ -201,15 +201,16 @@ class TokenClassification(TokenTask):
 
     def metric(self, train: Examples) -> Metric:
         counts = np.unique(_targets(train)[1], return_counts=True)[1]
-        if (rarest := counts.min() / counts.sum()) >= RARE_AMONG_SEVERAL / len(counts):
-            return ACCURACY
-        assume(
-            "the metric",
-            f"Checkpoints are judged by macro F1 over single words, since the rarest tag has only "
-            f"{rarest:.1%} of them.",
-            "The error rate and the loss are in the table of checkpoints.",
+        return ACCURACY if counts.min() / counts.sum() >= RARE_AMONG_SEVERAL / len(counts) else MACRO_F1
+
+    def why(self, metric: Metric, train: Examples) -> str | None:
+        if metric is ACCURACY:
+            return None
+        counts = np.unique(_targets(train)[1], return_counts=True)[1]
+        return (
+            "Checkpoints are judged by macro F1 over single words, since the rarest tag has only "
+            f"{counts.min() / counts.sum():.1%} of them."
         )
-        return MACRO_F1
 
     def show(self, examples: Examples, index: int, *, with_picture: bool = False) -> Example:
         text = "".join(part.text for part in self.as_scored(examples, index))

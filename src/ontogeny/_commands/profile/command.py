@@ -12,6 +12,7 @@ import torch
 
 from ontogeny._commands.arguments import listed, named_evals
 from ontogeny._commands.output import Folder, cache_in, delivered, open_cache, provenance_of
+from ontogeny._commands.profile.exporting import export_to
 from ontogeny._commands.profile.options import RunOptions
 from ontogeny._commands.report import Report, show_so_far
 from ontogeny._data.data_sets import has_held_out
@@ -25,6 +26,7 @@ from ontogeny._models.precision import choose_dtype, name_of
 from ontogeny._models.run import Run
 from ontogeny._models.user_code import FunctionSource, load_function
 from ontogeny._profiler.against import compare
+from ontogeny._profiler.chosen_metric import metric_in
 from ontogeny._profiler.diagnosis import check_gate, failed_on, ranked
 from ontogeny._profiler.probes import probes_in
 from ontogeny._profiler.profiler import Outcome, Profiler
@@ -56,6 +58,8 @@ def profile(
     model: FunctionSource | None = None,
     forward: FunctionSource | None = None,
     probes: Mapping[str, FunctionSource] | None = None,
+    metric: FunctionSource | None = None,
+    export: Folder | None = None,
     task: str | None = None,
     only: str | Sequence[str] | None = None,
     fail_on: str | Sequence[str] | None = None,
@@ -114,6 +118,8 @@ def profile(
         model: Returns the module, for plain state dicts.
         forward: Takes the model and a batch, and returns the logits.
         probes: Your own curves, by name. Each takes the model, and returns a number or one for each item.
+        metric: What "better" means: a name, or a function of (truth, outputs) for which higher is better.
+        export: A folder for the best weights. Averages of checkpoints are then tried too.
         task: By default what the model and the data imply.
         only: The questions to answer. By default all.
         fail_on: "problem", or codes of the diagnosis. Those that it holds are listed in `failed_on`.
@@ -144,6 +150,7 @@ def profile(
     arguments = dict(locals())
     options, asking = RunOptions.among(arguments), {each: each.options.among(arguments) for each in QUESTIONS}
     check_gate(options.fail_on, options.only)
+    judge = metric_in(metric)
     prepare = None if transform is None else load_function(transform, "--transform")
     data = DataOptions.among(arguments)
     if test is None and has_held_out(train, "--train"):
@@ -175,9 +182,14 @@ def profile(
         allow_pickle=allow_pickle,
         trust_remote_code=trust_remote_code,
     )
+    exporter = export_to(export, runs, len(own), loader, tokenizer, out, cache)
     with showing_progress(progress), using(workers, cluster, device):
-        profiler = Profiler(runs, loader, sources, data, asking, options.only, probes_in(probes))
+        profiler = Profiler(
+            runs, loader, sources, data, asking, options.only, probes_in(probes), judge, exporter
+        )
         open_cache(out, cache)
+        if exporter:
+            exporter.folder.open()
         answer = partial(_report, profiler, len(own), [options, data, *asking.values()])
         is_awaited = (progress or out is not None) and not any(map(is_streamed, runs))
         if options.only is None and is_awaited and profiler.put_off_slow_questions():

@@ -1,15 +1,15 @@
 """A profile's first sentence, and the picture that goes with it."""
 
-from ontogeny._schema.base import Estimate
+from ontogeny._commands.profile.shipping import average_name, shown
 from ontogeny._schema.profile import Profile
-from ontogeny._stats.metrics import METRICS
+from ontogeny._stats.own_metric import metric_named
 from ontogeny._views.checkpoints import curve, is_snapshot, timeline
 from ontogeny._views.sections import Picture
-from ontogeny._views.words import in_percent, score, sentence, series, spanned, step
+from ontogeny._views.words import score, sentence, series, step
 
 
 def headline(result: Profile) -> list[str]:
-    """Every figure in it belongs to the checkpoint that it names."""
+    """Every figure in it belongs to the weights that it names."""
     run, keep, baseline = result.runs[0], result.runs[0].keep, result.runs[0].baseline
     if useless := [each.name for each in result.runs if each.keep and not each.keep.usable]:
         whose = "This run" if len(result.runs) == 1 else series(useless)
@@ -18,18 +18,20 @@ def headline(result: Profile) -> list[str]:
         return []
     if baseline is None or keep.metric is None:
         return [f"Keep checkpoint {step(keep.step)}."] if keep.decided_by else []
-    metric, at = METRICS[keep.metric], [each.path for each in run.checkpoints].index(keep.path)
+    metric, at = metric_named(keep.metric), [each.path for each in run.checkpoints].index(keep.path)
     value, interval = run.curves[0].value[at], run.curves[0].interval[at]
-    own = in_percent(Estimate(mean=value, interval=interval)) if metric.is_share else spanned(value, interval)
     rows = {"test": "held-out", "train": "training", "reference": "reference"}[result.data.real_rows_from]
     subject = (
         f"Keep checkpoint {step(keep.step)}: its"
         if keep.decided_by
         else f"The {'last ' * (not is_snapshot(run))}checkpoint's"
     )
+    if keep.average and keep.average.chosen:
+        subject = f"Keep {average_name(keep.average)}: its"
+        value, interval = keep.average.held_out.mean, keep.average.held_out.interval
     return [
-        f"{subject} {rows} {metric.title} is {own}, against {score(metric, baseline.score)} for "
-        f"{baseline.name}."
+        f"{subject} {rows} {metric.title} is {shown(metric, value, interval)}, against "
+        f"{score(metric, baseline.score)} for {baseline.name}."
     ]
 
 
@@ -37,7 +39,7 @@ def score_picture(result: Profile) -> Picture | None:
     run = result.runs[0]
     if not (run.keep and run.keep.metric and run.baseline):
         return None
-    test, title = run.curves[0], METRICS[run.keep.metric].title
+    test, title = run.curves[0], metric_named(run.keep.metric).title
     lines = [
         curve(run, "Training", test.train_value, -1),
         curve(

@@ -1,0 +1,144 @@
+"""Weights in the form that the run's own library loads."""
+
+import json
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import save_file, save_model
+from torch import nn
+
+from ontogeny._models.averaging import Blend, averaged_lora, averaged_model
+from ontogeny._models.base_model import base_folder
+from ontogeny._models.batches import Batch
+from ontogeny._models.files import home_of, json_in, read_checkpoint, stored_files, weight_files
+from ontogeny._models.forward import Predictor
+from ontogeny._models.loader import Loader
+from ontogeny._models.pretrained import is_pretrained, quietly
+from ontogeny._models.run import Checkpoint, Run, UnreadableError
+from ontogeny._models.state_dicts import tensors_in
+from ontogeny._models.tokenizers import find_tokenizer
+
+STATE_DICT = "model.pt"
+_ADAPTER_CONFIG = "adapter_config.json"
+_BESIDE_THE_WEIGHTS = ("*.index.json", "generation_config.json")
+_FOR_INPUTS = ("preprocessor_config.json", "processor_config.json")
+_LEAVE_THE_BASE = (True, False, "gaussian", "eva", "orthogonal")
+"""The starts of a LoRA that take nothing out of its base, so that another rank fits the same base."""
+
+
+@dataclass(frozen=True)
+class Writer:
+    loader: Loader
+    batches: Callable[[], Iterable[Batch]]
+    """Of training rows, for BatchNorm's statistics."""
+
+    def can_average(self, checkpoint: Checkpoint) -> bool:
+        """Of adapters, only LoRA's updates can be added up exactly."""
+        if (folder := self._folder(checkpoint)) is None or base_folder(folder) is None:
+            return True
+        config = json_in(folder / _ADAPTER_CONFIG)
+        return (
+            config.get("peft_type") == "LORA"
+            and config.get("init_lora_weights", True) in _LEAVE_THE_BASE
+            and not config.get("target_parameters")
+        )
+
+    def write(self, blend: Blend, to: Path) -> None:
+        """Into an empty folder. One checkpoint that has a configuration is copied as it is."""
+        newest = blend[-1][0]
+        if (folder := self._folder(newest)) is None:
+            model = self._model(blend)
+            if self._is_from_transformers(newest):
+                _save_pretrained(model, to)
+            else:
+                torch.save(model.state_dict(), to / STATE_DICT)
+        elif newest.base_of is not None:  # It may have been given the adapter's tokens.
+            _save_pretrained(self._model(blend), to)
+        elif len(blend) == 1:
+            _copy([*stored_files(folder), *_matching(folder, _BESIDE_THE_WEIGHTS)], to)
+        elif base_folder(folder) is not None:
+            self._write_adapter(blend, folder, to)
+        else:
+            if is_pretrained(model := self._model(blend)):
+                _save_pretrained(model, to)
+            else:
+                save_model(model, str(to / "model.safetensors"), metadata={"format": "pt"})
+            # The model's own configuration has been adapted for scoring.
+            _copy(
+                {*stored_files(folder), *folder.glob("generation_config.json")} - {*weight_files(folder)}, to
+            )
+
+    def read(self, folder: Path, like: Checkpoint) -> Predictor:
+        """What was written, as its user will load it. A state dict must fit key for key."""
+        if not (file := folder / STATE_DICT).is_file():
+            return Predictor.of(Checkpoint(None, like.path, folder), replace(self.loader, build=None))
+        predictor = Predictor.of(like, self.loader)
+        predictor.model.load_state_dict(read_checkpoint(file, allow_pickle=self.loader.allow_pickle))
+        return predictor
+
+    def write_preprocessing(self, run: Run, tokenizer: Any, to: Path) -> None:
+        """The tokenizer and the image processor that the scores were measured with."""
+        for name in _FOR_INPUTS:
+            _copy([home / name for home in run.homes if (home / name).is_file()][:1], to)
+        found = find_tokenizer(tokenizer, run.homes, trust_remote_code=self.loader.trust_remote_code)
+        if found is not None:
+            found.backend.save_pretrained(to)
+
+    def _folder(self, checkpoint: Checkpoint) -> Path | None:
+        """Of a checkpoint that says how to build its model."""
+        source = checkpoint.resolve()
+        return None if isinstance(source, nn.Module) or self.loader.build is not None else home_of(source)
+
+    def _is_from_transformers(self, checkpoint: Checkpoint) -> bool:
+        source = checkpoint.resolve()
+        return isinstance(source, nn.Module) and type(source).__module__.startswith("transformers.")
+
+    def _model(self, blend: Blend) -> nn.Module:
+        """On the CPU and in the precision of its checkpoints, whatever it was scored in."""
+        source = blend[-1][0].resolve()
+        counts = Counter[torch.dtype]()
+        for tensor in tensors_in(source if isinstance(source, nn.Module) else self._saved(source)):
+            counts[tensor.dtype] += tensor.numel() * tensor.is_floating_point()
+        stored = max((+counts), key=counts.__getitem__, default=self.loader.dtype)
+        loader = replace(self.loader, dtype=torch.promote_types(stored, self.loader.dtype))
+        return averaged_model(blend, loader, self.batches).to("cpu", stored)
+
+    def _saved(self, source: Path) -> Any:
+        return read_checkpoint(source, allow_pickle=self.loader.allow_pickle)
+
+    def _write_adapter(self, blend: Blend, newest: Path, to: Path) -> None:
+        config = json_in(newest / _ADAPTER_CONFIG)
+
+        def saved(checkpoint: Checkpoint) -> Any:
+            if (folder := self._folder(checkpoint)) is None or base_folder(folder) is None:
+                return None
+            own = json_in(folder / _ADAPTER_CONFIG)
+            if any(own.get(name) != config.get(name) for name in ("r", "lora_alpha", "rank_pattern")):
+                raise UnreadableError("its adapters differ in their settings")
+            return self._saved(folder)
+
+        tensors, grown = averaged_lora(((saved(each), share) for each, share in blend), config)
+        tensors = {name: each.contiguous().clone() for name, each in tensors.items()}
+        save_file(tensors, to / "adapter_model.safetensors", metadata={"format": "pt"})
+        (to / _ADAPTER_CONFIG).write_text(json.dumps(grown, indent=2) + "\n", encoding="utf-8")
+
+
+def _save_pretrained(model: Any, to: Path) -> None:
+    if getattr(model.config, "pad_token_id", None) == -1:  # It stood in for none while the model was scored.
+        model.config.pad_token_id = None
+    with quietly():
+        model.save_pretrained(to)
+
+
+def _matching(folder: Path, patterns: Iterable[str]) -> list[Path]:
+    return [file for pattern in patterns for file in folder.glob(pattern)]
+
+
+def _copy(files: Iterable[Path], to: Path) -> None:
+    for file in files:
+        shutil.copyfile(file, to / file.name)
