@@ -3,6 +3,7 @@
 python -m benchmarks.shipping --seeds 100 179
 
 The rival is the checkpoint of best held-out score. Leaky splits and runs that learned nothing are left out.
+The fresh score is itself a sample's. `covered` takes it as exact, and `consistent` allows for its error.
 """
 
 import argparse
@@ -69,6 +70,8 @@ def shipped(plant, seed):
     states = [run.states[each.step] for each in report.runs[0].checkpoints if each.status == "ok"]
     best = max(reversed(states), key=lambda state: score(problem, state, problem.test))
     rival, (low, high) = score(problem, best, problem.fresh), keep.score.interval
+    # Were the held-out rows as many as the fresh ones, this would be the interval's half width.
+    mean, noise = keep.score.mean, (high - low) / 2 * (len(problem.test[0]) / len(problem.fresh[0])) ** 0.5
     return {
         "case": plant.__name__,
         "seed": seed,
@@ -79,7 +82,8 @@ def shipped(plant, seed):
         "gain": fresh - rival,
         "gain_without_averages": score(problem, run.states[keep.step], problem.fresh) - rival,
         "covered": low <= fresh <= high,
-        "flattery": keep.score.mean - fresh,
+        "consistent": mean - np.hypot(mean - low, noise) <= fresh <= mean + np.hypot(high - mean, noise),
+        "flattery": mean - fresh,
         "rivals_flattery": score(problem, best, problem.test) - rival,
     }
 
@@ -97,7 +101,7 @@ def summary(rows, name):
         **points,
         "2 points better": (rows["gain"] > MATTERS + 1e-9).sum(),
         "2 points worse": (rows["gain"] < -MATTERS - 1e-9).sum(),
-        "covered": f"{rows['covered'].mean():.1%}",
+        **{column: f"{rows[column].mean():.1%}" for column in ("covered", "consistent")},
     }
 
 
@@ -113,7 +117,7 @@ def main():
         for column in ("case", "data")
         for (name,), part in rows.group_by(column, maintain_order=True)
     ]
-    with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200, tbl_hide_column_data_types=True):
+    with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=220, tbl_hide_column_data_types=True):
         print(pl.DataFrame([*parts, summary(rows, "all")]))
         print("The worst:", rows.sort("gain").head(np.clip((rows["gain"] < -MATTERS).sum(), 3, 20)))
     print(f"{time.process_time():.0f} CPU seconds")

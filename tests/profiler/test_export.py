@@ -59,6 +59,20 @@ def test_a_gain_in_a_loss_is_above_zero_too(tmp_path):
     assert report.runs[0].keep.average.chosen and report.runs[0].keep.average.gain.interval[0] > 0
 
 
+def test_a_fine_tune_that_forgot_may_be_moved_back_towards_its_base(tmp_path):
+    x, _ = rows(500, np.random.default_rng(1))
+    report = profiled(
+        planted_run(tmp_path / "run", [(0,), (1, 2)]),
+        base=planted_run(tmp_path / "base", [(1, -6)]),
+        evals={"old": (x, (x[:, 0] > 3 * x[:, 1]).astype(int))},
+        export=tmp_path / "best",
+        **DATA,
+    )
+    average = report.runs[0].keep.average
+    assert (average.steps, average.weights, average.chosen) == ((0, 10), (0.25, 0.75), True)
+    assert exported(tmp_path / "best") == [2, 0] and "checkpoint 10 with 25% of its base" in str(report)
+
+
 def test_a_run_that_is_no_use_is_not_exported(tmp_path):
     report = profiled(planted_run(tmp_path / "run", [(0,), (0, 1)]), **DATA, export=tmp_path / "best")
     assert report.runs[0].keep.exported_to is None and not contents(tmp_path / "best")
@@ -109,6 +123,7 @@ def test_several_seeds_are_refused(run, tmp_path):
         profiled([run, planted_run(tmp_path / "other", WOBBLING)], **DATA, export=tmp_path / "best")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["folder", "adapter", "live"])
 def test_transformers_and_peft_load_an_export_with_its_tokenizer_and_its_score(kind, tmp_path):
     model, pieces = tiny.language_model("gpt_neox"), tiny.tokenizer()

@@ -86,7 +86,9 @@ def _grid(run: RunResult, keep: Keep, metric: Metric) -> Grid | None:
     if len(scored) < 2 or keep.score is None:
         return None
     roles = {
-        "to keep": [each.path for each in run.checkpoints].index(keep.path),
+        "single choice" if average and average.chosen else "to keep": [
+            each.path for each in run.checkpoints
+        ].index(keep.path),
         "best on these rows": min(reversed(scored), key=lambda at: metric.from_badness(test.value[at] or 0)),
         "last": scored[-1],
     }
@@ -114,4 +116,4 @@ def _next(keep: Keep) -> str:
 
 
 def _exported(keep: Keep) -> str:
-    return f"The weights are in {keep.exported_to}. Loaded again from there, they scored the same."
+    return f"The weights are in the folder {keep.exported_to}. Loaded from there, they scored the same."
