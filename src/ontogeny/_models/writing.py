@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +17,7 @@ from ontogeny._models.batches import Batch
 from ontogeny._models.files import home_of, json_in, read_checkpoint, stored_files, weight_files
 from ontogeny._models.forward import Predictor
 from ontogeny._models.loader import Loader
+from ontogeny._models.precision import usual_dtype
 from ontogeny._models.pretrained import is_pretrained, quietly
 from ontogeny._models.run import Checkpoint, Run, UnreadableError
 from ontogeny._models.state_dicts import tensors_in
@@ -101,12 +101,11 @@ class Writer:
     def _model(self, blend: Blend) -> nn.Module:
         """On the CPU and in the precision of its checkpoints, whatever it was scored in."""
         source = blend[-1][0].resolve()
-        counts = Counter[torch.dtype]()
-        for tensor in tensors_in(source if isinstance(source, nn.Module) else self._saved(source)):
-            counts[tensor.dtype] += tensor.numel() * tensor.is_floating_point()
-        stored = max((+counts), key=counts.__getitem__, default=self.loader.dtype)
+        stored = usual_dtype(tensors_in(source if isinstance(source, nn.Module) else self._saved(source)))
+        stored = stored or self.loader.dtype
         loader = replace(self.loader, dtype=torch.promote_types(stored, self.loader.dtype))
-        return averaged_model(blend, loader, self.batches).to("cpu", stored)
+        model = averaged_model(blend, loader, self.batches).cpu()
+        return model if loader.dtype == stored else model.to(stored)
 
     def _saved(self, source: Path) -> Any:
         return read_checkpoint(source, allow_pickle=self.loader.allow_pickle)
