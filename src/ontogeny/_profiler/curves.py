@@ -11,7 +11,8 @@ from ontogeny._profiler.watchlist import Selection, Watched, Watchlist
 from ontogeny._questions.history import REAL, History
 from ontogeny._runtime.cache import Arrays
 from ontogeny._schema.profile import Curve
-from ontogeny._stats.metrics import ACCURACY, AVERAGE_PRECISION, LOSS, Metric
+from ontogeny._stats.metrics import ACCURACY, AUC, AVERAGE_PRECISION, F1, LOSS, Metric
+from ontogeny._stats.own_metric import OwnMetric
 from ontogeny._stats.structure import Structure, ranks
 from ontogeny._tasks.base import Splits
 
@@ -50,14 +51,21 @@ def follow(history: History, splits: Splits, watchlist: Watchlist) -> list[Follo
         if held_out is None or guessed is None:
             continue
         metric = watched.metric or splits.metric
-        if metric is AVERAGE_PRECISION and len(set(held_out.checkpoints[0]["positive"])) < 2:
-            metric = ACCURACY
+        if watched.name != "test" and not _says_something(metric, held_out.checkpoints[-1]):
+            metric = ACCURACY if splits.used.classes else LOSS
         followed.append(
             Followed(
                 watched, metric, held_out, scored(history.measured, watched.trained), guessed.checkpoints[0]
             )
         )
     return followed
+
+
+def _says_something(metric: Metric, scores: Arrays) -> bool:
+    """A group may have only one class, or lack what the user's function needs."""
+    if isinstance(metric, OwnMetric):
+        return metric.has_value(scores)
+    return metric not in (AVERAGE_PRECISION, AUC, F1) or len(set(scores["target"])) > 1
 
 
 def _scored(

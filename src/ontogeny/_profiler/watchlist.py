@@ -18,7 +18,7 @@ from ontogeny._profiler.token_kinds import KINDS, TokenKinds
 from ontogeny._questions.history import REAL, SEEN
 from ontogeny._questions.measurement import Measurement
 from ontogeny._runtime.cache import Arrays
-from ontogeny._stats.metrics import Metric
+from ontogeny._stats.metrics import LOSS, Metric
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.base import Splits
 from ontogeny._tasks.corpus import CorpusSplits
@@ -126,6 +126,7 @@ class Watchlist:
                     list(held_out),
                     [*chain(*trained)],
                     "tokens",
+                    metric=LOSS,
                     narrow=partial(of_kind, place),
                 )
             )

@@ -2,6 +2,7 @@
 
 from ontogeny._schema.profile import Curve
 from ontogeny._stats.metrics import METRICS
+from ontogeny._stats.own_metric import PREFIX, metric_named
 
 _SHARES = {"recall": "recall", "preference": "share of pairs"} | {
     name: each.title for name, each in METRICS.items() if each.is_share
@@ -12,5 +13,11 @@ def is_share(curve: Curve) -> bool:
     return curve.unit in _SHARES
 
 
+def higher_is_better(curve: Curve) -> bool:
+    return is_share(curve) or curve.unit == "r2" or curve.unit.startswith(PREFIX)
+
+
 def score_name(curve: Curve) -> str:
-    return {**_SHARES, "rmse": "RMSE", "probe": "value"}.get(curve.unit, f"loss ({curve.unit})")
+    if curve.unit in METRICS or curve.unit.startswith(PREFIX):
+        return metric_named(curve.unit).title
+    return {**_SHARES, "probe": "value"}.get(curve.unit, f"loss ({curve.unit})")

@@ -74,9 +74,7 @@ def score(metric: Metric, value: float) -> str:
 
 
 def change(metric: Metric, course: Course, start: int, end: int = -1, subject: str = "the held-out") -> str:
-    before, after = (
-        score(metric, 1 - level if metric.is_share else level) for level in course.levels[[start, end]]
-    )
+    before, after = (score(metric, metric.from_badness(level)) for level in course.levels[[start, end]])
     return f"{subject} {metric.title} went from {before} to {after}"
 
 

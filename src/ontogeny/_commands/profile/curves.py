@@ -13,7 +13,7 @@ from ontogeny._schema.base import Estimate
 from ontogeny._schema.profile import Curve, Profile, RunResult
 from ontogeny._views.charts import GREY, INK, colour, legend_above, new_chart
 from ontogeny._views.checkpoints import curve, is_snapshot, last_index, timeline
-from ontogeny._views.curves import is_share, score_name
+from ontogeny._views.curves import higher_is_better, is_share, score_name
 from ontogeny._views.sections import Part, Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
 from ontogeny._views.words import figures, in_percent, percent, sentence, shortened, spanned, step
@@ -47,7 +47,9 @@ def sections(result: Profile) -> list[Section]:
 
 def _badness(curve: Curve) -> np.ndarray:
     """At the checkpoints that were scored."""
-    return np.array([each for each in curve.value if each is not None]) * (-1 if is_share(curve) else 1)
+    return np.array([each for each in curve.value if each is not None]) * (
+        -1 if higher_is_better(curve) else 1
+    )
 
 
 def _picture(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from ontogeny._commands.profile import against, curves
+from ontogeny._commands.profile import against, curves, shipping
 from ontogeny._commands.profile.headline import headline, score_picture
 from ontogeny._profiler.schema import ProfileResult
 from ontogeny._questions.registry import QUESTIONS, Question
@@ -50,7 +50,7 @@ def facts(result: ProfileResult) -> str:
 
 def sentences(result: ProfileResult) -> list[str]:
     """The first is the headline. A run that has not beaten its baseline gets no good news."""
-    run, told = result.runs[0], [*headline(result), *against.sentences(result)]
+    run, told = result.runs[0], [*headline(result), *shipping.sentences(result), *against.sentences(result)]
     if all(checkpoint.status != "ok" for checkpoint in run.checkpoints):
         return QUESTIONS[0].part("view").sentences(result)
     for question in _in_order(result):
@@ -134,7 +134,7 @@ def sections(result: ProfileResult) -> list[Section]:
     first = result.runs[0]
     glance = [score_picture(result), *(replace(grid, title="") for grid in _verdicts(result))]
     found = [Section("At a glance", glance)] * any(glance)
-    found += [*filter(None, [against.section(result)]), *curves.sections(result)]
+    found += [*filter(None, [shipping.section(result), against.section(result)]), *curves.sections(result)]
     if result.data.examples:
         lead = "Only the marked tokens count in the loss. They should be those that the model was trained on."
         found.append(Section("What was scored", [lead, Fragment("_commands/profile/scored.html")]))
