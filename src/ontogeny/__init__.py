@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from ontogeny._commands.diff.command import diff as diff
     from ontogeny._commands.head.command import head as head
     from ontogeny._commands.holdout.command import holdout as holdout
+    from ontogeny._commands.monitor.monitor import Monitor as Monitor
     from ontogeny._commands.profile.command import profile as profile
     from ontogeny._commands.report import Report as Report
     from ontogeny._commands.report import load as load
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `import ontogeny` does not import torch.
 _HOMES = {
     "InputError": "_errors",
+    "Monitor": "_commands.monitor.monitor",
     "Recorder": "_models.recorder",
     "Report": "_commands.report",
     "clone": "_commands.clone.command",

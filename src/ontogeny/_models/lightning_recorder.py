@@ -6,9 +6,10 @@ from importlib.util import find_spec
 from typing import Any
 
 from ontogeny._errors import needing_extra
+from ontogeny._models.live import Part
 from ontogeny._models.recorder import Recorder
 
-with needing_extra("lightning", "LightningRecorder"):
+with needing_extra("lightning", "A callback for Lightning"):
     # Lightning ships under two names, and each one's Trainer expects its own base class.
     _PACKAGES = [
         name for name in ("lightning.pytorch", "pytorch_lightning") if find_spec(name.partition(".")[0])
@@ -16,7 +17,30 @@ with needing_extra("lightning", "LightningRecorder"):
     _BASES: Any = [import_module(name).Callback for name in _PACKAGES or ["lightning.pytorch"]]
 
 
-class LightningRecorder(*_BASES):  # type: ignore[misc]
+class LightningSteps(*_BASES):  # type: ignore[misc]
+    """Offers the model at the start and after every batch, and insists on the last weights."""
+
+    _module: str
+
+    def _offer(self, trainer: Any, model: Part, *, force: bool = False) -> None:
+        raise NotImplementedError
+
+    def _part(self, trainer: Any, system: Any) -> Part:
+        """A strategy's wrapper matters only where it holds the system's shards."""
+        is_held = type(trainer.model).__name__ == "FullyShardedDataParallel"
+        return Part(trainer.model if is_held else system, self._module)
+
+    def on_train_start(self, trainer: Any, system: Any) -> None:
+        self._offer(trainer, self._part(trainer, system))
+
+    def on_train_batch_end(self, trainer: Any, system: Any, *batch: Any) -> None:
+        self._offer(trainer, self._part(trainer, system))
+
+    def on_train_end(self, trainer: Any, system: Any) -> None:
+        self._offer(trainer, self._part(trainer, system), force=True)
+
+
+class LightningRecorder(LightningSteps):
     """Saves log-spaced checkpoints from step 0.
 
         lightning.Trainer(callbacks=[LightningRecorder("runs/net", module="net")]).fit(system, loader)
@@ -37,14 +61,5 @@ class LightningRecorder(*_BASES):  # type: ignore[misc]
         self._recorder = Recorder(folder, per_doubling=per_doubling, tokenizer=tokenizer)
         self._module = module
 
-    def on_train_start(self, trainer: Any, system: Any) -> None:
-        self._record(trainer, system)
-
-    def on_train_batch_end(self, trainer: Any, system: Any, *batch: Any) -> None:
-        self._record(trainer, system)
-
-    def on_train_end(self, trainer: Any, system: Any) -> None:
-        self._record(trainer, system, force=True)
-
-    def _record(self, trainer: Any, system: Any, *, force: bool = False) -> None:
-        self._recorder.record(system.get_submodule(self._module), trainer.global_step, force=force)
+    def _offer(self, trainer: Any, model: Part, *, force: bool = False) -> None:
+        self._recorder.record(model, trainer.global_step, force=force)

@@ -8,7 +8,29 @@ from transformers import TrainerCallback
 from ontogeny._models.recorder import Recorder
 
 
-class TrainerRecorder(TrainerCallback):
+class TrainerSteps(TrainerCallback):
+    """Offers the model at the start and after every step, and insists on the last weights."""
+
+    def _offer(self, args: Any, state: Any, control: Any, model: Any, *, force: bool = False) -> None:
+        raise NotImplementedError
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        self._offer(args, state, control, given["model"])
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        self._offer(args, state, control, given["model"], force=control.should_training_stop)
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        """Early stopping comes by here, before the best weights can replace the last."""
+        if control.should_training_stop:
+            self._offer(args, state, control, given["model"], force=True)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        if not args.load_best_model_at_end:
+            self._offer(args, state, control, given["model"], force=True)
+
+
+class TrainerRecorder(TrainerSteps):
     """Saves log-spaced checkpoints from step 0, with the Trainer's tokenizer or image processor.
 
         Trainer(model, arguments, callbacks=[TrainerRecorder("runs/gpt")]).train()
@@ -29,16 +51,7 @@ class TrainerRecorder(TrainerCallback):
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         tokenizer = given.get("processing_class") if self._tokenizer is None else self._tokenizer
         self._recorder = Recorder(self._recorder.folder, per_doubling=self._per_doubling, tokenizer=tokenizer)
-        self._recorder.record(given["model"], state.global_step)
+        super().on_train_begin(args, state, control, **given)
 
-    def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        self._recorder.record(given["model"], state.global_step, force=control.should_training_stop)
-
-    def on_epoch_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        """Early stopping comes by here, before the best weights can replace the last."""
-        if control.should_training_stop:
-            self._recorder.record(given["model"], state.global_step, force=True)
-
-    def on_train_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        if not args.load_best_model_at_end:
-            self._recorder.record(given["model"], state.global_step, force=True)
+    def _offer(self, args: Any, state: Any, control: Any, model: Any, *, force: bool = False) -> None:
+        self._recorder.record(model, state.global_step, force=force)

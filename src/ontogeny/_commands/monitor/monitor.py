@@ -1,0 +1,177 @@
+"""`ontogeny.Monitor`."""
+
+import copy
+import inspect
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from ontogeny._commands.monitor.isolation import isolated
+from ontogeny._commands.monitor.session import Session
+from ontogeny._commands.output import Folder, open_out
+from ontogeny._commands.profile.command import profile
+from ontogeny._commands.profile.options import RunOptions
+from ontogeny._commands.report import Report, as_json, load
+from ontogeny._errors import InputError, describe
+from ontogeny._models.clock import Clock, checked_step
+from ontogeny._models.live import Part, Taken, is_first_rank, taken
+from ontogeny._models.snapshot import snapshot
+from ontogeny._models.user_code import load_function
+from ontogeny._profiler.diagnosis import check_gate
+from ontogeny._profiler.live import Observation
+from ontogeny._questions.registry import QUESTIONS
+from ontogeny._runtime.atomic import encoded
+from ontogeny._runtime.out_folder import RESULT, write_result
+from ontogeny._tasks.inputs import DataOptions
+
+_NEED_CHECKPOINTS = ("run", "more_runs", "against", "base", "steps", "export", "workers", "cluster")
+_LONG_STRETCH = 250
+"""After so many steps without an observation, the questions' further rounds cost little beside them."""
+_PATIENCE = 1000
+"""Every run starts no better than its baseline. Before this step, only `report` warns of that."""
+
+
+class Monitor:
+    """Profiles a model while it trains, at steps 0, 1, 2, 3, 4, 6, 8, 11, 16, ... It writes no weights.
+
+        monitor = ontogeny.Monitor("out", train="train.txt", test="valid.txt", tokenizer=tokenizer)
+        for step, batch in enumerate(loader):
+            monitor.observe(model, step)
+            ...
+        monitor.observe(model, len(loader), force=True)
+        report = monitor.report()
+
+    Training stays the same to the bit, and each problem of the diagnosis is a Python warning, once.
+
+    Args:
+        out: Where to write the report. A resumed run continues the one that is there.
+        per_doubling: How many observations to make each time the step doubles.
+        **keywords: Those of `profile`, apart from the ones about stored checkpoints and workers.
+    """
+
+    def __init__(self, out: Folder, *, per_doubling: int = 2, **keywords: Any) -> None:
+        self._clock, self._keywords = Clock(per_doubling), _checked(keywords)
+        build = self._keywords.pop("model", None)
+        self._build = None if build is None else load_function(build, "--model")
+        self._out = Path(out).expanduser()
+        self._homes: tuple[Path, ...] = ()
+        self._device = torch.device("cpu")
+        self._session: Session | None = None
+        self._last_taken: int | None = None
+        self._failures: list[str] = []
+        open_out(self._out)
+
+    def observe(self, model: nn.Module | Part, step: int, force: bool = False) -> dict[str, float] | None:
+        """Measure `model` if that is due, and return its values under the names of `Report.scalars`.
+
+        `step` counts finished optimiser updates. In distributed training rank 0 measures and the others get
+        None; if the model is sharded, every rank must call this with the same steps. A failure is a warning,
+        and gives None too.
+        """
+        step, last = checked_step(step), self._last_taken
+        if not (force or self._clock.is_due(step, last) or step < (last or 0)):
+            return None
+        self._last_taken = step
+        with self._never_failing(f"measure step {step}"):
+            if (live := taken(model)) is not None:
+                self._device = next((each.device for each in live.model.parameters()), self._device)
+                with isolated(self._device, live.model):
+                    return self._observe(live, step, force)
+        return None
+
+    def report(self) -> Report:
+        """The report so far, which is also saved with its page. In distributed training, ask on rank 0."""
+        if self._session is None or self._session.last_step is None:
+            if not is_first_rank():
+                raise InputError("Only rank 0 has the monitor's report.", "Ask for it there.")
+            if self._failures or not (self._out / RESULT).exists():
+                cause = self._failures[-1] if self._failures else "Call observe(model, step) first."
+                raise InputError("The monitor has measured nothing.", cause)
+            return load(self._out)
+        with isolated(self._device):
+            report = self._session.report(thorough=True)
+            self._warn_of_problems(self._session, report, is_patient=False)
+            self._session.store()
+            self._session.guarding_inputs(partial(report.save, self._out))
+        return report
+
+    def _observe(self, live: Taken, step: int, force: bool) -> dict[str, float] | None:
+        model = snapshot(live, self._build)
+        if self._session is None:
+            keywords = {"device": self._device} | self._keywords
+            self._session = Session(self._out, keywords, Observation(step, model=model), self._homes)
+        session, stored = self._session, self._session.last_step
+        if (folder := session.go_back_to(step)) and step == 0:
+            message = f"Ontogeny: training starts anew, so the earlier run's observations moved to {folder}."
+            warnings.warn(message, stacklevel=3)
+        # A run that is resumed between two scheduled steps is observed as if it had never stopped.
+        if not (force or step == stored or self._clock.is_due(step, session.last_step)):
+            if folder:
+                self._publish(session, session.report(thorough=False))
+            return None
+        thorough = force or step - (session.last_step or 0) >= _LONG_STRETCH
+        report = session.observe(step, model, thorough=thorough)
+        self._warn_of_problems(session, report, is_patient=step < _PATIENCE)
+        self._publish(session, report)
+        return {name: value for at, name, value in report.scalars() if at == step}
+
+    def _publish(self, session: Session, report: Report) -> None:
+        """Without the page, which takes longer to draw than a small model takes to measure."""
+        files = report._files | {RESULT: encoded(as_json(report) + "\n")}
+        with self._never_failing("save its report"):
+            session.store()
+            session.guarding_inputs(partial(write_result, self._out, files))
+
+    def _warn_of_problems(self, session: Session, report: Report, *, is_patient: bool) -> None:
+        for each in report.diagnosis:
+            is_early = is_patient and each.code == "no_better_than_baseline"
+            if (
+                each.severity == "problem"
+                and (each.code, each.subject) not in session.warned
+                and not is_early
+            ):
+                session.warned.add((each.code, each.subject))
+                message = f"Ontogeny, at step {session.last_step}: {each.code}. {each.message} {each.remedy}"
+                warnings.warn(message, stacklevel=4)
+
+    @contextmanager
+    def _never_failing(self, action: str) -> Iterator[None]:
+        """Each cause is a warning once."""
+        try:
+            yield
+        except Exception as error:
+            cause = error.cause if isinstance(error, InputError) else describe(error)
+            told = f"{cause} {error.remedy}" if isinstance(error, InputError) else f"{cause}."
+            if told not in self._failures:
+                self._failures.append(told)
+                whole = str(error) if isinstance(error, InputError) else told
+                warnings.warn(
+                    f"Ontogeny's monitor could not {action}, and training goes on. {whole}", stacklevel=4
+                )
+
+
+def _checked(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Bad options are refused now. Later, a failure is only a warning."""
+    parameters = inspect.signature(profile).parameters
+    keywords = {name: value for name, value in keywords.items() if value is not None}
+    for name in keywords:
+        if name in _NEED_CHECKPOINTS:
+            remedy = "Save the run with a Recorder, and profile that."
+            raise InputError(f"The monitor has no stored checkpoints, and so takes no `{name}`.", remedy)
+        if name not in parameters:
+            raise InputError(f"The monitor does not know `{name}`.", "It takes the keywords of `profile`.")
+    arguments = {name: each.default for name, each in parameters.items()} | keywords
+    options = RunOptions.among(arguments)
+    check_gate(options.fail_on, options.only)
+    for group in (DataOptions, *(each.options for each in QUESTIONS)):
+        group.among(arguments)
+    if not keywords.keys() & {"train", "reference", "test"}:
+        raise InputError("The monitor has no data.", "Give it train= and test=.")
+    # A tokenizer remembers how it last padded and truncated.
+    return keywords | {name: copy.deepcopy(keywords[name]) for name in keywords.keys() & {"tokenizer"}}

@@ -1,0 +1,149 @@
+"""A profile of a run that is under way. Of its checkpoints, only the latest still has weights."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NoReturn
+
+from torch import nn
+
+from ontogeny._models.run import Checkpoint, Run
+from ontogeny._profiler.profiler import Outcome, Profiler
+from ontogeny._profiler.scored_run import ScoredRun
+from ontogeny._profiler.scoring import Failure, Measured, Scorer
+from ontogeny._questions.history import Answered, History
+from ontogeny._questions.plan import Plan, Request
+from ontogeny._questions.registry import Question
+from ontogeny._runtime.cache import NO_CACHE
+from ontogeny._runtime.keys import key_of
+from ontogeny._tasks.base import Splits
+
+_NO_WEIGHTS = {
+    "reason": "It needs the weights of an earlier step, and the monitor keeps none.",
+    "remedy": "Save the run with a Recorder, and profile that.",
+}
+_PUT_OFF = {
+    "reason": "It needs further passes, which the monitor does not make at every step.",
+    "remedy": "Ask the monitor for its report(), or name the question in `only`.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiveRun(Run):
+    """`profile` reads the data and plans for it as for any run, and then hands over."""
+
+    take_over: Callable[[Any, Callable[[], Any]], Any] = field(compare=False)
+    """Takes the profiler, and the function that makes the report from what the profiler has."""
+
+
+@dataclass
+class Observation:
+    step: int
+    measured: Measured = field(default_factory=dict)
+    failure: Failure | None = None
+    model: nn.Module | None = None
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.step, f"step {self.step}", _gone if self.model is None else self.model)
+
+
+class _NoWeightsError(Exception):
+    """A measurement is wanted of a checkpoint that cannot be measured."""
+
+
+def _gone() -> NoReturn:
+    raise _NoWeightsError
+
+
+class _LiveScores(ScoredRun):
+    def __init__(self, name: str, observations: list[Observation], scorer: Scorer) -> None:
+        by_checkpoint, self.latest = {each.checkpoint(): each for each in observations}, observations[-1]
+        super().__init__(Run(name, tuple(by_checkpoint)), scorer)
+        self.measured = {checkpoint: each.measured for checkpoint, each in by_checkpoint.items()}
+        self.failures = {
+            checkpoint: each.failure for checkpoint, each in by_checkpoint.items() if each.failure
+        }
+        self.live = None if self.latest.model is None else self.run.checkpoints[-1]
+        """The one that may be measured."""
+        self.narrowed: dict[str, _LiveScores] = {}
+        """By question, for those that are answered on the live checkpoint alone."""
+
+    def measure(self, requests: Iterable[tuple[str, Request]]) -> bool:
+        requests, usable, is_first = list(requests), self.usable, not self.keys
+        for _, request in requests:
+            key, asked = key_of(request.measurement), usable if request.at is None else [usable[request.at]]
+            if any(key not in self.measured[each] for each in asked if each != self.live):
+                raise _NoWeightsError
+        is_new = super().measure(requests)
+        if is_first and not is_new:
+            self._set_copies_aside()
+        if (failure := self.failures.get(self.run.checkpoints[-1])) and failure.status != "duplicate":
+            self.latest.failure = failure
+        return is_new
+
+    def history(self, question: str = "", kept: Checkpoint | None = None) -> History:
+        return ScoredRun.history(self.narrowed.get(question, self), question, kept)
+
+    def narrow(self, question: str) -> "_LiveScores":
+        alone = self.narrowed[question] = copy.copy(self)
+        earlier = [each for each in self.run.checkpoints if each != self.live]
+        alone.failures = dict.fromkeys(earlier, Failure("unreadable", "its weights are gone"))
+        return alone
+
+
+class LiveProfiler(Profiler):
+    """Its observations all have the first round's measurements, except a last one that has its model."""
+
+    observations: list[Observation]
+    is_thorough = False
+    """Whether to make the questions' further rounds. Those that are named in `only` always get theirs."""
+
+    @cached_property
+    def requests(self) -> list[tuple[str, Request]]:
+        """Planned once, since planning draws rows and fits generators."""
+        return list(super()._first_round())
+
+    def _first_round(self) -> Iterator[tuple[str, Request]]:
+        return iter(self.requests)
+
+    @cached_property
+    def _planned(self) -> tuple[Splits, dict[Question, Plan]]:
+        return self.splits, dict(self.plans)
+
+    def profile(self) -> list[Outcome]:
+        """Each time as if for the first, so that nothing that was concluded early stays."""
+        (self.splits, plans), self.scored = self._planned, []
+        try:
+            return super().profile()
+        finally:
+            self.plans, self.scored = dict(plans), []
+
+    def _scored(self, run: Run, code: str) -> ScoredRun:
+        return _LiveScores(run.name, self.observations, Scorer(self.loader, NO_CACHE, code))
+
+    def _answer(self, scored: Any, questions: list[Question], kept: Checkpoint | None) -> dict[str, Answered]:
+        live, answered = scored.live, {}
+        for question in questions:
+            goes_on = self.is_thorough or self.is_narrowed
+            scored.live = live if goes_on else None
+            answered[question.name] = self._as_far_as_possible(scored, question, kept, goes_on)
+        scored.live = live
+        return answered
+
+    def _as_far_as_possible(
+        self, scored: _LiveScores, question: Question, kept: Checkpoint | None, goes_on: bool
+    ) -> Answered:
+        """In full; or else without its further rounds; or else of the live checkpoint alone."""
+        name, first_round = question.name, dict(scored.keys)
+        with suppress(_NoWeightsError):
+            return super()._answer(scored, [question], kept)[name]
+        scored.keys = first_round
+        with suppress(KeyError):  # It cannot do without them.
+            return question.part("answer").answer(scored.history(name, kept), self.plans[question])
+        if scored.live in scored.usable:
+            with suppress(_NoWeightsError):
+                return super()._answer(scored.narrow(name), [question], kept)[name]
+        del self.plans[question]
+        return Answered(question.schema(status="undecided", **(_NO_WEIGHTS if goes_on else _PUT_OFF)))
