@@ -12,7 +12,7 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from ontogeny._models.lightning_recorder import LightningRecorder
+from ontogeny.callbacks import LightningRecorder
 
 
 def build():

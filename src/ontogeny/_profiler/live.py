@@ -67,29 +67,32 @@ class _LiveScores(ScoredRun):
         }
         self.live = None if self.latest.model is None else self.run.checkpoints[-1]
         """The one that may be measured."""
-        self.narrowed: dict[str, _LiveScores] = {}
-        """By question, for those that are answered on the live checkpoint alone."""
+        self.of_latest: dict[str, _LiveScores] = {}
+        """What those questions see that are asked of the latest checkpoint, whichever is kept."""
 
     def measure(self, requests: Iterable[tuple[str, Request]]) -> bool:
-        requests, usable, is_first = list(requests), self.usable, not self.keys
+        """What an earlier profile measured is new to this one when it is first asked for."""
+        requests, usable, known = list(requests), self.usable, dict(self.keys)
         for _, request in requests:
             key, asked = key_of(request.measurement), usable if request.at is None else [usable[request.at]]
             if any(key not in self.measured[each] for each in asked if each != self.live):
                 raise _NoWeightsError
         is_new = super().measure(requests)
-        if is_first and not is_new:
+        if not (known or is_new):
             self._set_copies_aside()
         if (failure := self.failures.get(self.run.checkpoints[-1])) and failure.status != "duplicate":
             self.latest.failure = failure
-        return is_new
+        return is_new or self.keys != known
 
     def history(self, question: str = "", kept: Checkpoint | None = None) -> History:
-        return ScoredRun.history(self.narrowed.get(question, self), question, kept)
+        if question in self.of_latest:
+            return ScoredRun.history(self.of_latest[question], question)
+        return super().history(question, kept)
 
-    def narrow(self, question: str) -> "_LiveScores":
-        alone = self.narrowed[question] = copy.copy(self)
-        earlier = [each for each in self.run.checkpoints if each != self.live]
-        alone.failures = dict.fromkeys(earlier, Failure("unreadable", "its weights are gone"))
+    def alone(self) -> "_LiveScores":
+        """Without the earlier checkpoints."""
+        alone, earlier = copy.copy(self), self.run.checkpoints[:-1]
+        alone.failures = self.failures | dict.fromkeys(earlier, Failure("unreadable", "its weights are gone"))
         return alone
 
 
@@ -135,15 +138,22 @@ class LiveProfiler(Profiler):
     def _as_far_as_possible(
         self, scored: _LiveScores, question: Question, kept: Checkpoint | None, goes_on: bool
     ) -> Answered:
-        """In full; or else without its further rounds; or else of the live checkpoint alone."""
-        name, first_round = question.name, dict(scored.keys)
-        with suppress(_NoWeightsError):
-            return super()._answer(scored, [question], kept)[name]
-        scored.keys = first_round
-        with suppress(KeyError):  # It cannot do without them.
-            return question.part("answer").answer(scored.history(name, kept), self.plans[question])
-        if scored.live in scored.usable:
+        """In full; of the latest step in place of the kept; without further rounds; of the latest alone."""
+        name, first_round, in_full = question.name, dict(scored.keys), super()._answer
+
+        def attempt(of_latest: _LiveScores | None) -> Answered | None:
+            scored.of_latest |= {name: of_latest} if of_latest else {}
             with suppress(_NoWeightsError):
-                return super()._answer(scored.narrow(name), [question], kept)[name]
+                return in_full(of_latest or scored, [question], kept)[name]
+            scored.keys = dict(first_round)
+            scored.of_latest.pop(name, None)
+            return None
+
+        if answered := attempt(None) or attempt(scored):
+            return answered
+        with suppress(KeyError):  # Not every answer can do without them.
+            return question.part("answer").answer(scored.history(name, kept), self.plans[question])
+        if scored.run.checkpoints[-1] in scored.usable and (answered := attempt(scored.alone())):
+            return answered
         del self.plans[question]
         return Answered(question.schema(status="undecided", **(_NO_WEIGHTS if goes_on else _PUT_OFF)))
