@@ -57,10 +57,11 @@ def main(train, test, steps=2000):
         print(f"training: {training:.0f} s; importing: {importing:.1f} s")
         for name, seconds in costs.items():
             checkpoints = monitors[name].report().runs[0].checkpoints
+            start, later, _, page = (seconds[hook] for hook in HOOKS)
             print(
-                f"{name}: {(seconds.total() + importing) / training:.1%} for {len(checkpoints)} observations; "
-                f"{seconds['on_train_begin']:.1f} s at step 0, {seconds['on_step_end']:.1f} s at later steps, "
-                f"{seconds['on_train_end']:.1f} s for the page; last test loss {checkpoints[-1].test_loss:.3f}"
+                f"{name}: {(seconds.total() + importing) / training:.1%} for {len(checkpoints)} "
+                f"observations; {start:.1f} s at step 0, {later:.1f} s at later steps, {page:.1f} s for the "
+                f"page; last test loss {checkpoints[-1].test_loss:.3f}"
             )
 
 

@@ -160,6 +160,23 @@ def test_a_run_that_learns_nothing_is_warned_of_when_it_has_had_time(tmp_path):
     ]
 
 
+def test_a_class_that_is_lost_early_is_left_to_the_report(tmp_path):
+    x, y = rows(600, np.random.default_rng(0))
+    y[x[:, 1] > 1] = 2
+    monitor = Monitor(tmp_path, train=(x[:300], y[:300]), test=(x[300:], y[300:]), only="timeline")
+    model = torch.nn.Linear(6, 3)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for step, (gain, bias) in enumerate([(0, 0), (1, 0), (2, 0), (2.1, -50), (2.2, -50)]):
+            model.weight.data = gain * torch.tensor([[-1.0, 0], [1, 0], [0, 4]]) @ torch.eye(2, 6)
+            model.bias.data = torch.tensor([0, 0, bias - 3 * gain], dtype=torch.float32)
+            monitor.observe(model, step)
+        early, problems = told(caught), ontogeny.load(tmp_path).diagnosis
+        monitor.report()
+    assert ("problem", "class=2") in [(each.severity, each.subject) for each in problems]
+    assert ["class=2" in "".join(each) for each in (early, told(caught))] == [False, True]
+
+
 @pytest.mark.filterwarnings("always:Ontogeny's monitor")
 def test_a_failure_is_one_warning_and_training_goes_on(tmp_path):
     monitor = Monitor(tmp_path / "absent", train=tmp_path / "absent.npz")

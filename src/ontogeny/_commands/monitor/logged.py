@@ -1,7 +1,9 @@
 """What the callbacks share: a monitor whose values go to a trainer's loggers."""
 
 import re
+import shutil
 import tempfile
+import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,9 +20,9 @@ class LoggedMonitor(Monitor):
         self._last_taken = None
         if processor is not None and self._session is None:
             with self._never_failing("copy the trainer's tokenizer"):
-                self._scratch = tempfile.TemporaryDirectory()
-                processor.save_pretrained(self._scratch.name)
-                self._homes = (Path(self._scratch.name),)
+                self._homes = (home := Path(tempfile.mkdtemp()),)
+                weakref.finalize(self, shutil.rmtree, home, ignore_errors=True)
+                processor.save_pretrained(home)
 
     def offer(self, model: Any, step: int, force: bool, log: Callable[[dict[str, float]], None]) -> None:
         """A trainer insists on its last step several times. It is measured and logged once."""
@@ -28,8 +30,10 @@ class LoggedMonitor(Monitor):
             named = {f"ontogeny/{_REFUSED_BY_MLFLOW.sub('_', name)}": each for name, each in values.items()}
             with self._never_failing("log its values"), same_randomness(self._device):
                 log(named)
+            self._tell()
 
     def finish(self) -> None:
         if self._session is not None:
             with self._never_failing("save its report"):
                 self.report()
+            self._tell()

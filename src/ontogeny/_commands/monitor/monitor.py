@@ -28,13 +28,14 @@ from ontogeny._profiler.live import Observation
 from ontogeny._questions.registry import QUESTIONS
 from ontogeny._runtime.atomic import encoded
 from ontogeny._runtime.out_folder import RESULT, write_result
+from ontogeny._schema.profile import Diagnosed
 from ontogeny._tasks.inputs import DataOptions
 
 _NEED_CHECKPOINTS = ("run", "more_runs", "against", "base", "steps", "export", "workers", "cluster")
 _LONG_STRETCH = 250
 """After so many steps without an observation, the questions' further rounds cost little beside them."""
 _PATIENCE = 1000
-"""Every run starts no better than its baseline. Before this step, only `report` warns of that."""
+"""Before this step, only `report` warns of what is usual early in a healthy run."""
 
 
 class Monitor:
@@ -64,7 +65,8 @@ class Monitor:
         self._device = torch.device("cpu")
         self._session: Session | None = None
         self._last_taken: int | None = None
-        self._failures: list[str] = []
+        self._failures: dict[str, str] = {}
+        self._news: list[str] = []
         open_out(self._out)
 
     def observe(self, model: nn.Module | Part, step: int, force: bool = False) -> dict[str, float] | None:
@@ -77,13 +79,14 @@ class Monitor:
         step, last = checked_step(step), self._last_taken
         if not (force or self._clock.is_due(step, last) or step < (last or 0)):
             return None
-        self._last_taken = step
+        self._last_taken, values = step, None
         with self._never_failing(f"measure step {step}"):
             if (live := taken(model)) is not None:
                 self._device = next((each.device for each in live.model.parameters()), self._device)
                 with isolated(self._device, live.model):
-                    return self._observe(live, step, force)
-        return None
+                    values = self._observe(live, step, force)
+        self._tell()
+        return values
 
     def report(self) -> Report:
         """The report so far, which is also saved with its page. In distributed training, ask on rank 0."""
@@ -91,14 +94,15 @@ class Monitor:
             if not is_first_rank():
                 raise InputError("Only rank 0 has the monitor's report.", "Ask for it there.")
             if self._failures or not (self._out / RESULT).exists():
-                cause = self._failures[-1] if self._failures else "Call observe(model, step) first."
+                cause = next(reversed(self._failures.values()), "Call observe(model, step) first.")
                 raise InputError("The monitor has measured nothing.", cause)
             return load(self._out)
         with isolated(self._device):
             report = self._session.report(thorough=True)
-            self._warn_of_problems(self._session, report, is_patient=False)
+            self._note_problems(self._session, report, is_patient=False)
             self._session.store()
             self._session.guarding_inputs(partial(report.save, self._out))
+        self._tell()
         return report
 
     def _observe(self, live: Taken, step: int, force: bool) -> dict[str, float] | None:
@@ -109,7 +113,7 @@ class Monitor:
         session, stored = self._session, self._session.last_step
         if (folder := session.go_back_to(step)) and step == 0:
             message = f"Ontogeny: training starts anew, so the earlier run's observations moved to {folder}."
-            warnings.warn(message, stacklevel=3)
+            self._news.append(message)
         # A run that is resumed between two scheduled steps is observed as if it had never stopped.
         if not (force or step == stored or self._clock.is_due(step, session.last_step)):
             if folder:
@@ -117,7 +121,7 @@ class Monitor:
             return None
         thorough = force or step - (session.last_step or 0) >= _LONG_STRETCH
         report = session.observe(step, model, thorough=thorough)
-        self._warn_of_problems(session, report, is_patient=step < _PATIENCE)
+        self._note_problems(session, report, is_patient=step < _PATIENCE)
         self._publish(session, report)
         return {name: value for at, name, value in report.scalars() if at == step}
 
@@ -128,32 +132,36 @@ class Monitor:
             session.store()
             session.guarding_inputs(partial(write_result, self._out, files))
 
-    def _warn_of_problems(self, session: Session, report: Report, *, is_patient: bool) -> None:
+    def _note_problems(self, session: Session, report: Report, *, is_patient: bool) -> None:
         for each in report.diagnosis:
-            is_early = is_patient and each.code == "no_better_than_baseline"
-            if (
-                each.severity == "problem"
-                and (each.code, each.subject) not in session.warned
-                and not is_early
-            ):
+            is_new = each.severity == "problem" and (each.code, each.subject) not in session.warned
+            if is_new and not (is_patient and _is_usual_early(each)):
                 session.warned.add((each.code, each.subject))
-                message = f"Ontogeny, at step {session.last_step}: {each.code}. {each.message} {each.remedy}"
-                warnings.warn(message, stacklevel=4)
+                self._news.append(
+                    f"Ontogeny, at step {session.last_step}: {each.code}. {each.message} {each.remedy}"
+                )
 
     @contextmanager
     def _never_failing(self, action: str) -> Iterator[None]:
-        """Each cause is a warning once."""
+        """Each cause is a warning once, at whatever steps it recurs."""
         try:
             yield
         except Exception as error:
-            cause = error.cause if isinstance(error, InputError) else describe(error)
-            told = f"{cause} {error.remedy}" if isinstance(error, InputError) else f"{cause}."
-            if told not in self._failures:
-                self._failures.append(told)
-                whole = str(error) if isinstance(error, InputError) else told
-                warnings.warn(
-                    f"Ontogeny's monitor could not {action}, and training goes on. {whole}", stacklevel=4
-                )
+            told = str(error) if isinstance(error, InputError) else f"{describe(error)}."
+            if (cause := error.cause if isinstance(error, InputError) else told) not in self._failures:
+                self._failures[cause] = told
+                self._news.append(f"Ontogeny's monitor could not {action}, and training goes on. {told}")
+
+    def _tell(self) -> None:
+        """Last of all, so that a filter which turns a warning into an error loses nothing."""
+        while self._news:
+            warnings.warn(self._news.pop(0), stacklevel=3)
+
+
+def _is_usual_early(problem: Diagnosed) -> bool:
+    """A model starts no better than its baseline, and learns some classes at the cost of others."""
+    is_of_a_class = problem.subject.startswith("class=") and problem.code != "shortcut"
+    return is_of_a_class or problem.code == "no_better_than_baseline"
 
 
 def _checked(keywords: dict[str, Any]) -> dict[str, Any]:
