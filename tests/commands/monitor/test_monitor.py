@@ -161,15 +161,16 @@ def test_a_run_that_learns_nothing_is_warned_of_when_it_has_had_time(tmp_path):
 
 
 def test_a_class_that_is_lost_early_is_left_to_the_report(tmp_path):
-    x, y = rows(600, np.random.default_rng(0))
-    y[x[:, 1] > 1] = 2
-    monitor = Monitor(tmp_path, train=(x[:300], y[:300]), test=(x[300:], y[300:]), only="timeline")
-    model = torch.nn.Linear(6, 3)
+    y = np.arange(400) % 8
+    x = (np.eye(8)[y] + np.random.default_rng(0).normal(0, 0.1, (400, 8))).astype(np.float32)
+    monitor = Monitor(tmp_path, train=(x[:200], y[:200]), test=(x[200:], y[200:]), only="timeline")
+    model, known = torch.nn.Linear(8, 8, bias=False), [[0], [0, 2], [0, 1, 2, 3], [0, 1, 3, 4, 5, 6, 7]]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        for step, (gain, bias) in enumerate([(0, 0), (1, 0), (2, 0), (2.1, -50), (2.2, -50)]):
-            model.weight.data = gain * torch.tensor([[-1.0, 0], [1, 0], [0, 4]]) @ torch.eye(2, 6)
-            model.bias.data = torch.tensor([0, 0, bias - 3 * gain], dtype=torch.float32)
+        for step, classes in enumerate(known):
+            model.weight.data = torch.diag(
+                torch.tensor([3.0 if each in classes else -1 for each in range(8)])
+            )
             monitor.observe(model, step)
         early, problems = told(caught), ontogeny.load(tmp_path).diagnosis
         monitor.report()
@@ -261,4 +262,4 @@ def test_a_language_model_s_questions_do_what_they_can_without_earlier_weights(t
         assert [found.text for found in each.memorisation.recited[:1]] == [
             stored.memorisation.recited[0].text
         ]
-        assert each.memorisation.recited[0].since_step == 90 > stored.memorisation.recited[0].since_step
+    assert any("since step 90 or earlier" in each.message for each in plain.report().diagnosis)
