@@ -161,16 +161,16 @@ def test_a_run_that_learns_nothing_is_warned_of_when_it_has_had_time(tmp_path):
 
 
 def test_a_class_that_is_lost_early_is_left_to_the_report(tmp_path):
-    y = np.arange(400) % 8
-    x = (np.eye(8)[y] + np.random.default_rng(0).normal(0, 0.1, (400, 8))).astype(np.float32)
-    monitor = Monitor(tmp_path, train=(x[:200], y[:200]), test=(x[200:], y[200:]), only="timeline")
-    model, known = torch.nn.Linear(8, 8, bias=False), [[0], [0, 2], [0, 1, 2, 3], [0, 1, 3, 4, 5, 6, 7]]
+    y = np.arange(1600) % 8
+    x = (np.eye(8)[y] + np.random.default_rng(0).normal(0, 0.1, (1600, 8))).astype(np.float32)
+    monitor = Monitor(tmp_path, train=(x[:800], y[:800]), test=(x[800:], y[800:]), only="timeline")
+    model = torch.nn.Linear(8, 8, bias=False)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        for step, classes in enumerate(known):
-            model.weight.data = torch.diag(
-                torch.tensor([3.0 if each in classes else -1 for each in range(8)])
-            )
+        for step in range(9):
+            known = [0, 1, 2, 3] if step < 8 else [0, 1, 3, 4, 5, 6, 7]
+            gains = [3 + step / 10 if each in known else -1 for each in range(8)]
+            model.weight.data = torch.diag(torch.tensor(gains))
             monitor.observe(model, step)
         early, problems = told(caught), ontogeny.load(tmp_path).diagnosis
         monitor.report()

@@ -177,8 +177,9 @@ def _checked(keywords: dict[str, Any]) -> dict[str, Any]:
     arguments = {name: each.default for name, each in parameters.items()} | keywords
     options = RunOptions.among(arguments)
     check_gate(options.fail_on, options.only)
-    for group in (DataOptions, *(each.options for each in QUESTIONS)):
-        group.among(arguments)
+    DataOptions.among(arguments)
+    for question in QUESTIONS:
+        question.options.among(arguments)
     if not keywords.keys() & {"train", "reference", "test"}:
         raise InputError("The monitor has no data.", "Give it train= and test=.")
     # A tokenizer remembers how it last padded and truncated.
