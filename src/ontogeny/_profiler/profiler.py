@@ -133,9 +133,7 @@ class Profiler:
     def profile(self) -> list[Outcome]:
         """Asked again, it measures only what is new."""
         requests, is_first = list(self._first_round()), not self.scored
-        self.scored = self.scored or [
-            ScoredRun(run, Scorer(self.loader, self.cache, code)) for run, code in self.codes.items()
-        ]
+        self.scored = self.scored or [self._scored(run, code) for run, code in self.codes.items()]
         for each in self.scored:
             each.measure(requests)
         if is_first and (history := next(filter(len, (each.history() for each in self.scored)), None)):
@@ -144,6 +142,9 @@ class Profiler:
             for plan in (self.plans | self.later).values():
                 plan.splits = self.splits
         return list(map(self._outcome, self.scored))
+
+    def _scored(self, run: Run, code: str) -> ScoredRun:
+        return ScoredRun(run, Scorer(self.loader, self.cache, code))
 
     def _first_round(self) -> Iterator[tuple[str, Request]]:
         task, saves = self.splits.task, self.is_narrowed and self.cache.folder is not None

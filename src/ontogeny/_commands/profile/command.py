@@ -28,6 +28,7 @@ from ontogeny._models.user_code import FunctionSource, load_function
 from ontogeny._profiler.against import compare
 from ontogeny._profiler.chosen_metric import metric_in
 from ontogeny._profiler.diagnosis import check_gate, failed_on, ranked
+from ontogeny._profiler.live import LiveProfiler, LiveRun
 from ontogeny._profiler.probes import probes_in
 from ontogeny._profiler.profiler import Outcome, Profiler
 from ontogeny._profiler.schema import ProfileResult
@@ -184,13 +185,14 @@ def profile(
     )
     exporter = export_to(export, runs, len(own), loader, tokenizer, out, cache)
     with showing_progress(progress), using(workers, cluster, device):
-        profiler = Profiler(
-            runs, loader, sources, data, asking, options.only, probes_in(probes), judge, exporter
-        )
+        kind = LiveProfiler if isinstance(run, LiveRun) else Profiler
+        profiler = kind(runs, loader, sources, data, asking, options.only, probes_in(probes), judge, exporter)
         open_cache(out, cache)
         if exporter:
             exporter.folder.open()
         answer = partial(_report, profiler, len(own), [options, data, *asking.values()])
+        if isinstance(run, LiveRun):
+            return run.take_over(profiler, answer)
         is_awaited = (progress or out is not None) and not any(map(is_streamed, runs))
         if options.only is None and is_awaited and profiler.put_off_slow_questions():
             early = delivered(answer(), out)
@@ -212,6 +214,8 @@ def _find(
     """A function that `builds` the model does not load adapters, and so not their base."""
     if not own:
         raise InputError("No run was given.", "Name a folder of checkpoints.")
+    if isinstance(own[0], LiveRun):
+        return [own[0]]
     find = partial(find_run, allow_pickle=options.allow_pickle)
     named = None if base is None else find(base)
 
