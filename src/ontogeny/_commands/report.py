@@ -78,7 +78,7 @@ class Report:
         A classifier's profile also gets relabel.csv. They take the place of an earlier result in `folder`. No
         other file is overwritten.
         """
-        page, figures = render_page(self._result, view_of(self._result), with_png=True)
+        page, figures = render_page(self._result, view_of(self._result), with_files=True)
         files = self._files | {RESULT: encoded(as_json(self) + "\n"), PAGE: encoded(page)}
         files |= {f"figures/{name}": content for name, content in figures.items()}
         for name, table in view_of(self._result).records(self._result).items():

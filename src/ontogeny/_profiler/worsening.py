@@ -22,6 +22,8 @@ def worsening_findings(
         code, curve = "overfitting" if event.kind == "overfitted" else "forgetting", curves[event.curve]
         if (code, event.curve) == ("overfitting", "test") and overfitting.verdict is not None:
             continue  # The question has judged it, with a temperature.
+        if code == "overfitting" and overfitting.verdict == "harmful" and curve.watched.label is not None:
+            continue  # The whole model overfitted, and a class is only where it shows.
         severity: Severity = "problem"
         remedy, is_miscalibrated = (
             _REMEDIES[code],

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from ontogeny._schema.base import Estimate, Finding, Interval
 
-LineStyle = Literal["solid", "dashed", "dotted", "points", "joined"]
+LineStyle = Literal["solid", "dashed", "dotted", "points", "joined", "thin"]
 
 
 class Line(Finding):

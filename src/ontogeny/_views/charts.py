@@ -1,18 +1,19 @@
 """The look that all figures share."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
 import matplotlib.style
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FixedLocator
+
+from ontogeny._views.scales import STRETCHES, Scale, tick_label
 
 INK = "#1c2430"
 GREY = "#6b7482"
+ALARM = "#a33b00"
 # Okabe and Ito's colours, then Paul Tol's: both sets are safe for colour-blind readers.
 _COLOURS = ("#E69F00", "#0072B2", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#332288", "#999933", "#882255")
 
@@ -57,21 +58,13 @@ def new_chart(height: float = 3.7) -> tuple[Figure, Axes]:
     return figure, figure.add_subplot()
 
 
-def step_axis(axes: Axes, steps: Sequence[float]) -> None:
-    """A logarithmic axis that has room for step 0."""
-    axes.set_xscale("function", functions=(lambda step: np.log1p(np.maximum(step, -0.99)), np.expm1))
-    low, high = np.log1p([min(steps), max(steps)])
-    margin = 0.02 * (high - low) or 0.5
-    axes.set_xlim(np.expm1(low - margin), np.expm1(high + margin))
-    multiples = (1,) if high - low > 5 else (1, 2, 5) if high - low > 1.5 else range(1, 10)
-    ticks = [0, *(multiple * 10**power for power in range(13) for multiple in multiples)]
-    shown = [tick for tick in ticks if min(steps) <= tick <= max(steps)]
-    axes.xaxis.set_major_locator(FixedLocator(shown if len(shown) > 1 else sorted(set(steps))))
-    minor = [multiple * 10**power for power in range(13) for multiple in range(2, 10)]
-    # Matplotlib builds every tick that it is given, also those out of sight, and each is slow.
-    axes.xaxis.set_minor_locator(FixedLocator([tick for tick in minor if min(steps) <= tick <= max(steps)]))
-    axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.set_xlabel("Training step")
+def set_scale(axes: Axes, name: str, scale: Scale, most: int = 6, *, percent: bool = False) -> None:
+    """`name` is x or y."""
+    if scale.kind != "linear":
+        getattr(axes, f"set_{name}scale")("function", functions=STRETCHES[scale.kind])
+    ticks = scale.ticks(most)
+    getattr(axes, f"set_{name}ticks")(ticks, [tick_label(tick, percent=percent) for tick in ticks])
+    getattr(axes, f"set_{name}lim")(scale.low, scale.high)
 
 
 def legend_above(figure: Figure, axes: Axes, columns: int = 6) -> None:

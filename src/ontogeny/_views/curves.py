@@ -1,5 +1,7 @@
 """What a curve's unit says about it."""
 
+import numpy as np
+
 from ontogeny._schema.profile import Curve
 from ontogeny._stats.metrics import METRICS
 from ontogeny._stats.own_metric import PREFIX, metric_named
@@ -18,6 +20,9 @@ def higher_is_better(curve: Curve) -> bool:
 
 
 def score_name(curve: Curve) -> str:
-    if curve.unit in METRICS or curve.unit.startswith(PREFIX):
-        return metric_named(curve.unit).title
-    return {**_SHARES, "probe": "value"}.get(curve.unit, f"loss ({curve.unit})")
+    return {**_SHARES, "rmse": "RMSE", "probe": "value"}.get(curve.unit, f"loss ({curve.unit})")
+
+
+def badness(curve: Curve) -> np.ndarray:
+    """At the checkpoints that were scored."""
+    return np.array([each for each in curve.value if each is not None]) * (-1) ** higher_is_better(curve)

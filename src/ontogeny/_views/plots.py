@@ -1,78 +1,96 @@
-"""The two kinds of figure that most reports are made of: curves, and intervals side by side."""
+"""Drawings as Matplotlib figures, for their files."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator
 
 from ontogeny._schema.base import Interval
 from ontogeny._schema.chart import Chart, Heat, Line
-from ontogeny._views.charts import GREY, colour, legend_above, new_chart, step_axis
+from ontogeny._views.charts import ALARM, GREY, colour, legend_above, new_chart, set_scale
+from ontogeny._views.drawings import Drawing, Intervals, Lanes, Plot
+from ontogeny._views.scales import Scale
 from ontogeny._views.words import shortened
 
 # In characters.
 _LEGEND, _HANDLE = 100, 9
-_LOOKS = {"points": ("none", "o"), "joined": ("solid", "o")}
+_LOOKS = {"points": ("none", "o"), "joined": ("solid", "o"), "thin": ("solid", "")}
+_WIDTHS = {"solid": 1.9, "joined": 1.9, "thin": 0.6}
 
 
-def draw_chart(chart: Chart) -> Figure:
+def draw(drawing: Drawing) -> Figure:
+    if isinstance(drawing, Intervals):
+        return draw_intervals(drawing.rows, drawing.label, drawing.reference)
+    return _draw_lanes(drawing) if isinstance(drawing, Lanes) else _draw_plot(drawing)
+
+
+def _draw_plot(plot: Plot) -> Figure:
+    chart = plot.chart
     figure, axes = new_chart(4.2 if chart.heat else 3.4)
-    for each in chart.lines:
-        _draw_line(axes, each, chart.x_from)
-    if chart.x_label is None:
-        steps = [at for each in chart.lines for at in each.x]
-        first = min(steps, default=0) if chart.x_from is None else chart.x_from
-        step_axis(axes, [first, max([*steps, first + 1])])
-    else:
-        axes.set_xlabel(chart.x_label)
-    for logarithmic, scale, axis, span in (
-        (chart.log_x, axes.set_xscale, axes.xaxis, axes.dataLim.intervalx),
-        (chart.log_y, axes.set_yscale, axes.yaxis, axes.dataLim.intervaly),
-    ):
-        if logarithmic:
-            scale("log")
-            if span[1] < 200 * span[0]:
-                axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-            axis.set_major_formatter(lambda value, _: f"{value:,.0f}" if 1 <= value < 1e7 else f"{value:g}")
-            axis.set_minor_formatter("")
+    _fill(axes, plot, ticks=6)
     if chart.heat:
         _draw_heat(figure, axes, chart.heat, chart)
-    for at, name in chart.marks:
-        axes.axvline(at, color=GREY, linewidth=0.8, linestyle="--")
-        place = {"xycoords": ("data", "axes fraction"), "xytext": (0, 3), "textcoords": "offset points"}
-        axes.annotate(name, (at, 1), ha="center", fontsize=8.5, color=GREY, **place)  # type: ignore[arg-type]
-    axes.set_ylabel(chart.y_label)
+    axes.set(xlabel=plot.x_label, ylabel=chart.y_label)
     widths = [len(each.label) + _HANDLE for each in chart.lines if each.label]
     columns = len(widths) if sum(widths) <= _LEGEND else max(1, _LEGEND // max(widths))
     legend_above(figure, axes, columns)
     return figure
 
 
-def _draw_line(axes: Axes, line: Line, x_from: float | None) -> None:
-    shown = np.array(line.x) >= (-np.inf if x_from is None else x_from)
-    if not shown.any():
+def _draw_lanes(drawing: Lanes) -> Figure:
+    heights = [2.0 if drawing.leads else 0.7, *[0.7] * (len(drawing.lanes) - 1)]
+    figure = Figure(figsize=(7.2, 0.6 + sum(heights) + 0.3 * len(heights)), layout="constrained")
+    stack = figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0]
+    for axes, lane, height in zip(stack, drawing.lanes, heights, strict=True):
+        _fill(axes, lane, ticks=4 if height > 1 else 2, names_marks=height > 1)
+        title = f"{shortened(lane.chart.title, 32)}, {lane.chart.y_label}. {lane.chart.caption}"
+        axes.set_title(shortened(title, 105), loc="left", fontsize=8.5, pad=14 if height > 1 else 3)
+        axes.tick_params(labelbottom=axes is stack[-1])
+    stack[-1].set_xlabel(drawing.lanes[-1].x_label)
+    if drawing.leads:
+        legend_above(figure, stack[0])
+    return figure
+
+
+def _fill(axes: Axes, plot: Plot, ticks: int, *, names_marks: bool = True) -> None:
+    for each in plot.chart.lines:
+        _draw_line(axes, each)
+    for pin in plot.pins:
+        tint = ALARM if pin.is_loss else colour(pin.colour)
+        look = (
+            {"marker": "D", "markersize": 6} if pin.is_loss else {"marker": "o", "markerfacecolor": "white"}
+        )
+        axes.plot(pin.x, pin.y, color=tint, zorder=5, **{"markersize": 7, "markeredgewidth": 1.8} | look)  # type: ignore[arg-type]
+        axes.axvspan(*pin.span, ymax=0.03, color=tint, alpha=0.55, linewidth=0)
+    for at, name in plot.chart.marks:
+        axes.axvline(at, color=GREY, linewidth=0.8, linestyle="--")
+        place = {"xycoords": ("data", "axes fraction"), "xytext": (0, 3), "textcoords": "offset points"}
+        axes.annotate(name * names_marks, (at, 1), ha="center", fontsize=8.5, color=GREY, **place)  # type: ignore[arg-type]
+    set_scale(axes, "x", plot.x)
+    set_scale(axes, "y", plot.y, ticks, percent=plot.percent)
+
+
+def _draw_line(axes: Axes, line: Line) -> None:
+    if not line.x:
         return
-    x, y, tint = np.array(line.x)[shown], np.array(line.y)[shown], colour(line.colour)
     dashes, marker = _LOOKS.get(line.style, (line.style, ""))
-    width = 1.9 if dashes == "solid" else 1.3
-    size = 5 if line.style == "points" else None
-    axes.plot(
-        x, y, color=tint, linestyle=dashes, marker=marker, linewidth=width, markersize=size, label=line.label
-    )
-    if line.band:
-        low, high = np.array(line.band)[shown].T
+    tint, size = colour(line.colour), 5 if line.style == "points" else None
+    look = {"linestyle": dashes, "marker": marker, "linewidth": _WIDTHS.get(line.style, 1.3)}
+    axes.plot(line.x, line.y, color=tint, markersize=size, label=line.label, **look)  # type: ignore[arg-type]
+    if len(line.band) == len(line.x):
+        low, high = np.array(line.band).T
         if line.style == "points":
-            axes.vlines(x, low, high, color=tint, linewidth=1)
+            axes.vlines(line.x, low, high, color=tint, linewidth=1)
         else:
-            axes.fill_between(x, low, high, color=tint, alpha=0.16, linewidth=0)
+            axes.fill_between(line.x, low, high, color=tint, alpha=0.16, linewidth=0)
 
 
 def _draw_heat(figure: Figure, axes: Axes, heat: Heat, chart: Chart) -> None:
     x, y = _edges(heat.x, chart.log_x), _edges(heat.y, chart.log_y)
     figure.colorbar(axes.pcolormesh(x, y, heat.values, cmap="YlOrBr", vmin=0, zorder=0), label=heat.label)
-    axes.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
+    for name, edges, logarithmic in (("x", x, chart.log_x), ("y", y, chart.log_y)):
+        set_scale(axes, name, Scale("log" if logarithmic else "linear", edges[0], edges[-1]))
     axes.grid(visible=False)
     if len(heat.y) <= 10:
         axes.set_yticks(heat.y)

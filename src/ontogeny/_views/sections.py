@@ -1,15 +1,16 @@
 """The parts of a page: each says what was found, shows it, gives the numbers, and names the method."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
 from matplotlib.figure import Figure
 
-from ontogeny._schema.base import Example
+from ontogeny._schema.base import Example, Result
 from ontogeny._schema.chart import Chart
-from ontogeny._views.plots import draw_chart
+from ontogeny._views.drawings import Drawing, Lanes, Pin, Plot
+from ontogeny._views.plots import draw
 from ontogeny._views.tables import Grid, Records
 
 
@@ -18,11 +19,16 @@ class Picture:
     name: str
     title: str
     caption: str
-    draw: Callable[[], Figure]
+    content: Drawing | Callable[[], Figure]
+    """A function draws what is no usual kind, and the page then holds Matplotlib's SVG."""
 
     @classmethod
-    def of(cls, chart: Chart) -> "Picture":
-        return cls(chart.name, chart.title, chart.caption, partial(draw_chart, chart))
+    def of(cls, chart: Chart, pins: Sequence[Pin] = (), *, percent: bool = False) -> "Picture":
+        plot = Plot(chart, pins, percent)
+        return cls(chart.name, chart.title, chart.caption, partial(draw, plot) if chart.heat else plot)
+
+    def draw(self) -> Figure:
+        return self.content() if callable(self.content) else draw(self.content)
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,15 @@ class Fragment:
     template: str
 
 
-Part = str | Picture | Grid | Exhibit | Fragment
+@dataclass(frozen=True)
+class Folded:
+    """What most readers can do without."""
+
+    title: str
+    parts: "Sequence[Part | None]"
+
+
+Part = str | Picture | Lanes | Grid | Exhibit | Fragment | Folded
 
 
 @dataclass(frozen=True)
@@ -50,11 +64,13 @@ class Section:
     parts: Sequence[Part | None]
     method: str = ""
     is_appendix: bool = False
-    """Whether it stands after all answers."""
+    """Whether it stands after all answers, folded."""
+    explains: Collection[str] = ()
+    """What it is the evidence for: codes of the diagnosis, each alone or with a space and a subject."""
 
 
 class View(Protocol):
-    """A command's module `view`. It may also have `scalars(result)`, for loggers."""
+    """A command's module `view`. It may also have `brief`, `overview`, and `scalars` for loggers."""
 
     sentences: Callable[[Any], list[str]]
     facts: Callable[[Any], str]
@@ -63,3 +79,13 @@ class View(Protocol):
     """The tables that the terminal shows."""
     records: Callable[[Any], dict[str, Records]]
     """The tables that are saved as Parquet."""
+
+
+def brief_of(result: Result, view: View) -> list[str]:
+    """The sentences of the first screen, the headline first."""
+    return getattr(view, "brief", view.sentences)(result)
+
+
+def overview_of(result: Result, view: View) -> Picture | None:
+    """The first screen's picture, if the view has one for it. Else the page moves its first one there."""
+    return getattr(view, "overview", lambda _: None)(result)

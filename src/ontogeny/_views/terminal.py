@@ -2,17 +2,21 @@
 
 from pathlib import Path
 
+import numpy as np
 from rich import box
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from ontogeny._schema.base import Result
-from ontogeny._views.diagnosis import items_of
-from ontogeny._views.sections import View
-from ontogeny._views.words import visible
+from ontogeny._views.diagnosis import SHOWN, Item, items_of, the_rest
+from ontogeny._views.drawings import Lanes, Plot
+from ontogeny._views.sections import View, brief_of, overview_of
+from ontogeny._views.words import shortened, visible
 
 _SEVERITIES = {"problem": "bold red", "caution": "yellow", "healthy": "green"}
+_MOST_LANES = 3
+_BLOCKS = "▁▂▃▄▅▆▇█"
 
 
 def print_summary(result: Result, view: View, page: Path) -> None:
@@ -31,17 +35,41 @@ def print_so_far(result: Result, view: View, page: Path | None) -> None:
 
 
 def _print_answer(console: Console, result: Result, view: View) -> None:
-    console.print()
-    sentences, items = view.sentences(result), items_of(result)
-    console.print(_text(" ".join(sentences[:1] if items else sentences), "bold"))
-    if items:
-        listed = Table.grid(padding=(0, 2))
-        for item in items:
-            remedy = _text(f"\n{item.remedy} ({item.code})" * bool(item.remedy), "dim")
-            listed.add_row(
-                _text(item.severity, _SEVERITIES.get(item.severity, "")), _text(item.message) + remedy
-            )
-        console.print("", listed, *["", _text(" ".join(sentences[1:]))] * (len(sentences) > 1), sep="\n")
+    """The page's first screen."""
+    (headline, *more), items = brief_of(result, view), items_of(result)
+    overview = overview_of(result, view)
+    blocks: list[RenderableType] = [_text(headline, "bold")]
+    blocks += [_listed(items)] if items else []
+    if overview and isinstance(overview.content, Lanes):
+        blocks.append(_lanes(overview.content, console.width))
+    blocks += [_text(" ".join(more))] if more else []
+    for block in blocks:
+        console.print("", block, sep="\n")
+
+
+def _listed(items: list[Item]) -> Table:
+    listed = Table.grid(padding=(0, 2))
+    for item in items[:SHOWN]:
+        remedy = _text(f" {item.remedy} ({item.code})" * bool(item.remedy), "dim")
+        listed.add_row(_text(item.severity, _SEVERITIES.get(item.severity, "")), _text(item.message) + remedy)
+    if rest := the_rest(items):
+        listed.add_row("", _text(f"The report has {rest}.", "dim"))
+    return listed
+
+
+def _lanes(drawing: Lanes, width: int) -> Table:
+    listed = Table.grid(padding=(0, 2))
+    for lane in [each for each in drawing.lanes if each.chart.name != "orders"][:_MOST_LANES]:
+        name, told = shortened(lane.chart.title, 20), filter(None, [lane.chart.y_label, lane.chart.caption])
+        listed.add_row(_text(name), _spark(lane, 12 if width > 70 else 8), _text(". ".join(told)))
+    return listed
+
+
+def _spark(lane: Plot, width: int) -> str:
+    line = lane.chart.lines[-1]
+    levels = np.interp(np.linspace(0, 100, width), lane.x.place(line.x), lane.y.place(line.y))
+    heights = (levels - levels.min()) / max(np.ptp(levels), 25) * (len(_BLOCKS) - 1)
+    return "".join(_BLOCKS[round(height)] for height in heights)
 
 
 def _print_grids(console: Console, result: Result, view: View) -> None:

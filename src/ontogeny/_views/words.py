@@ -2,7 +2,9 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from ontogeny._schema.base import Answer, Estimate, Interval
 from ontogeny._stats.course import Course
@@ -19,6 +21,25 @@ _ORDER_NAMES = {
     6: "six-body interactions",
 }
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CLOCK = ContextVar("clock", default="step")
+
+
+@contextmanager
+def counting(unit: str) -> Iterator[None]:
+    """Inside this, a point of the run is called by what the run counts: step or epoch."""
+    token = _CLOCK.set(unit)
+    try:
+        yield
+    finally:
+        _CLOCK.reset(token)
+
+
+def clock() -> str:
+    return _CLOCK.get()
+
+
+def moment(value: float | None) -> str:
+    return f"{clock()} {step(value)}"
 
 
 def order_name(order: int, generator: str) -> str:

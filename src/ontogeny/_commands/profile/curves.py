@@ -1,7 +1,5 @@
 """How a run's curves are shown."""
 
-import re
-from collections import defaultdict
 from functools import partial
 from itertools import zip_longest
 
@@ -9,63 +7,50 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ontogeny._commands.profile.lanes import COLOURS, Timeline
 from ontogeny._schema.base import Estimate
 from ontogeny._schema.profile import Curve, Profile, RunResult
 from ontogeny._views.charts import GREY, INK, colour, legend_above, new_chart
-from ontogeny._views.checkpoints import curve, is_snapshot, last_index, timeline
-from ontogeny._views.curves import higher_is_better, is_share, score_name
-from ontogeny._views.sections import Part, Picture, Section
+from ontogeny._views.checkpoints import is_snapshot, last_index, timeline
+from ontogeny._views.curves import badness, is_share, score_name
+from ontogeny._views.drawings import Lanes
+from ontogeny._views.sections import Folded, Part, Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
-from ontogeny._views.words import figures, in_percent, percent, sentence, shortened, spanned, step
+from ontogeny._views.words import counted, figures, in_percent, moment, percent, sentence, shortened, spanned
 
-_MOST_DRAWN = 9
+_WORST = 3
 _METHOD = (
     "Half of a curve's documents choose its best checkpoint, and the other half test the rise since, "
-    "allowing for "
-    "the number of curves. A rise counts if it is also beyond the curve's own wobble, and at least 0.05 nats "
-    "or 2 "
-    "points. A small group is scored on more rows than its share of the sample."
+    "allowing for the number of curves. A rise counts if it is also beyond the curve's own wobble, and at "
+    "least 0.05 nats or 2 points. A small group is scored on more rows than its share of the sample."
 )
 
 
 def sections(result: Profile) -> list[Section]:
-    run = result.runs[0]
+    shown, run = Timeline(result), result.runs[0]
     evals = [each for each in run.curves if each.name.startswith("eval:") and each.unit == run.curves[0].unit]
-    families = defaultdict(list)
-    for each in run.curves[1:]:
-        families[each.name if each.unit == "probe" else re.split("[:=]", each.name)[0], each.unit].append(
-            each
-        )
-    flagged = {each.subject for each in result.diagnosis if each.run == run.name}
-    pictures = [
-        _picture(run, number, family, curves, flagged)
-        for number, ((family, _), curves) in enumerate(families.items(), start=1)
-    ]
-    parts: list[Part | None] = [_trade(run, evals), *pictures, _table(run)]
-    return [Section("What was gained and lost, and where", parts, _METHOD)] if families else []
+    parts: list[Part | None] = [_trade(shown, evals)]
+    rest = []
+    for number, ((family, _), curves) in enumerate(shown.families.items(), start=1):
+        ranked = [each for each in shown.ranked if each in curves]
+        count = max(_WORST, sum(map(shown.is_eventful, curves))) if len(curves) > COLOURS else COLOURS
+        drawn = ranked[: min(count, COLOURS)]
+        parts.append(_picture(shown, number, family, [each for each in curves if each in drawn], len(curves)))
+        rest += [each for each in curves if each not in drawn]
+    if not is_snapshot(run):
+        eventful = [shown.lane(each) for each in rest if shown.is_eventful(each)]
+        quiet = [shown.lane(each) for each in rest if not shown.is_eventful(each)]
+        parts.append(Lanes(eventful) if eventful else None)
+        parts.append(Folded(counted(len(quiet), "more curve"), [Lanes(quiet)]) if quiet else None)
+    title = "Each part of the data" if is_snapshot(run) else "What was gained and lost, and where"
+    section = Section(title, [*parts, _table(run)], _METHOD, explains=("forgetting", "overfitting"))
+    return [section] if shown.families else []
 
 
-def _badness(curve: Curve) -> np.ndarray:
-    """At the checkpoints that were scored."""
-    return np.array([each for each in curve.value if each is not None]) * (
-        -1 if higher_is_better(curve) else 1
-    )
-
-
-def _picture(
-    run: RunResult, number: int, family: str, curves: list[Curve], flagged: set[str]
-) -> Picture | None:
-    """Of many curves, those in the diagnosis and those that end worst."""
-    drawn = sorted(curves, key=lambda each: (each.name not in flagged, -_badness(each)[-1]))[:_MOST_DRAWN]
+def _picture(shown: Timeline, number: int, family: str, drawn: list[Curve], count: int) -> Picture | None:
     lines = [
-        curve(
-            run,
-            shortened(each.name, 28),
-            each.value,
-            tint,
-            band=each.interval if len(drawn) <= 3 or each.name in flagged else (),
-        )
-        for tint, each in enumerate((each for each in curves if each in drawn), start=1)
+        shown.line(each, shortened(each.name, 28), banded=len(drawn) <= 3 or each.name in shown.flagged)
+        for each in drawn
     ]
     title = {
         "eval": "The other held-out sets",
@@ -73,33 +58,41 @@ def _picture(
         "role": "Prompts and completions",
         "tokens": "Kinds of token",
     }.get(family, f"Your {family}" if family.startswith("probe:") else f"Each value of {family}")
-    caption = "Bands are intervals." * any(
-        len(drawn) <= 3 or each.name in flagged for each in drawn
-    ) + f" Of {len(curves)} curves, those in the diagnosis and those that end worst are drawn." * (
-        len(drawn) < len(curves)
+    caption = f"Of {count} curves, those with events and those that end worst." * (len(drawn) < count)
+    pins = [pin for each in drawn for pin in shown.pins(each)]
+    unit = sentence(score_name(drawn[0]))[:-1]
+    return timeline(
+        shown.run, f"curves-{number}", title, caption, unit, lines, pins=pins, percent=is_share(drawn[0])
     )
-    return timeline(run, f"curves-{number}", title, caption, sentence(score_name(curves[0]))[:-1], lines)
 
 
-def _trade(run: RunResult, evals: list[Curve]) -> Picture | None:
+def _trade(shown: Timeline, evals: list[Curve]) -> Picture | None:
     caption = (
         "Each point is a checkpoint, against the first. Up is a gain on the task, and right is a loss "
         "elsewhere."
     )
+    draw = partial(_draw_trade, shown.run, evals[:COLOURS], shown.colours)
     return (
-        Picture("trade", "What the gain cost", caption, partial(_draw_trade, run, evals[:_MOST_DRAWN]))
-        if evals and not is_snapshot(run)
+        Picture("trade", "What the gain cost", caption, draw)
+        if evals and not is_snapshot(shown.run)
         else None
     )
 
 
-def _draw_trade(run: RunResult, evals: list[Curve]) -> Figure:
+def _draw_trade(run: RunResult, evals: list[Curve], colours: dict[str, int]) -> Figure:
     (figure, axes), test = new_chart(), run.curves[0]
     steps = [each.step for each in run.checkpoints if each.status == "ok"]
-    gains = _badness(test)[0] - _badness(test)
-    for tint, each in enumerate(evals, start=1):
-        costs = _badness(each) - _badness(each)[0]
-        axes.plot(costs, gains, "o-", color=colour(tint), label=shortened(each.name, 28), markersize=4.5)
+    gains = badness(test)[0] - badness(test)
+    for each in evals:
+        costs = badness(each) - badness(each)[0]
+        axes.plot(
+            costs,
+            gains,
+            "o-",
+            color=colour(colours[each.name]),
+            label=shortened(each.name, 28),
+            markersize=4.5,
+        )
         if run.keep and run.keep.decided_by:
             at = steps.index(run.keep.step)
             axes.plot(
@@ -109,9 +102,9 @@ def _draw_trade(run: RunResult, evals: list[Curve]) -> Figure:
                 color="none",
                 markeredgecolor=INK,
                 markersize=11,
-                label="Keep" * (tint == len(evals)),
+                label="Keep" * (each is evals[-1]),
             )
-        if tint == 1:
+        if each is evals[0]:
             _label(axes, np.column_stack([costs, gains]), steps)
     axes.axhline(0, color=GREY, linewidth=0.7)
     axes.axvline(0, color=GREY, linewidth=0.7)
@@ -131,7 +124,7 @@ def _label(axes: Axes, points: np.ndarray, steps: list[int | None]) -> None:
         if all(np.abs(scaled[index] - scaled[other]).max() > 0.1 for other in labelled):
             labelled.append(index)
             axes.annotate(
-                f"step {step(steps[index])}",
+                moment(steps[index]),
                 points[index],
                 xytext=(6, -12),
                 textcoords="offset points",
@@ -160,7 +153,7 @@ def _table(run: RunResult) -> Grid:
             if is_share(each) and interval
             else spanned(value, interval)
         )
-        best = known[int(_badness(each).argmin())]
+        best = known[int(badness(each).argmin())]
         rows.append(
             [
                 each.name,
@@ -172,7 +165,7 @@ def _table(run: RunResult) -> Grid:
                 f"{each.documents:,}",
             ]
         )
-    return Grid(f"All {len(rows)} curves", columns, rows, [], folded=len(rows) > 12)
+    return Grid(f"All {len(rows)} curves", columns, rows, [], folded=not is_snapshot(run) or len(rows) > 12)
 
 
 def records(result: Profile) -> Records:

@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from ontogeny._commands.profile import against, curves, shipping
-from ontogeny._commands.profile.headline import headline, score_picture
+from ontogeny._commands.profile.headline import headline
+from ontogeny._commands.profile.lanes import Timeline
 from ontogeny._profiler.schema import ProfileResult
 from ontogeny._questions.registry import QUESTIONS, Question
 from ontogeny._schema.profile import RunResult
-from ontogeny._views.sections import Fragment, Section
+from ontogeny._views.sections import Fragment, Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
 from ontogeny._views.words import ABSENT, counted, figures, number, sentence, spanned, step
 
@@ -20,6 +21,7 @@ _MEANS = {
     "train_error": "Training error",
 }
 _JUDGES = [question for question in QUESTIONS if question.judges]
+_NEWS = ("order", "timeline", "features")
 _MODELS = {
     "classification": "A classifier of {:,} classes",
     "token-classification": "A tagger with {:,} tags",
@@ -71,6 +73,19 @@ def sentences(result: ProfileResult) -> list[str]:
     ]
 
 
+def brief(result: ProfileResult) -> list[str]:
+    """Without the verdicts that the diagnosis speaks for. A doubt about the headline's interval stays."""
+    (first, *rest), run = sentences(result), result.runs[0]
+    if run.baseline is None:
+        return [first, *rest]
+    routine = {
+        told for question, own in _offered("sentences") if question.name not in _NEWS for told in own(result)
+    }
+    doubt = f"That interval is not reliable. {run.trust.reason} {run.trust.remedy}"
+    is_doubtful = len(result.runs) == 1 and run.trust.interval is not None and not run.trust.reliable
+    return [first, *[doubt] * is_doubtful, *(each for each in rest if each not in routine)]
+
+
 def _in_order(result: ProfileResult) -> list[Question]:
     """A language model's report opens with its orders, and any other with what decided `keep`."""
     judge = result.runs[0].keep and result.runs[0].keep.decided_by
@@ -93,12 +108,19 @@ def _offered(name: str) -> Iterator[tuple[Question, Callable[..., Any]]]:
 
 def grids(result: ProfileResult) -> list[Grid]:
     compared = [against.grid(result, result.summary.against)] if result.summary.against else []
-    return [*(grid for _, own in _offered("grids") for grid in own(result)), *_verdicts(result), *compared]
+    return [*_verdicts(result), *compared]
+
+
+def overview(result: ProfileResult) -> Picture | None:
+    return Timeline(result).overview()
 
 
 def _verdicts(result: ProfileResult) -> list[Grid]:
+    """Of several runs, side by side."""
     runs = [(run, run.keep) for run in (*result.runs, *result.against) if run.keep]
-    if all(getattr(run, each.name).status == "skipped" for run, _ in runs for each in QUESTIONS[1:]):
+    if len(runs) < 2 or all(
+        getattr(run, each.name).status == "skipped" for run, _ in runs for each in QUESTIONS[1:]
+    ):
         return []
     columns = [
         Column("Run"),
@@ -132,8 +154,7 @@ def _verdicts(result: ProfileResult) -> list[Grid]:
 
 def sections(result: ProfileResult) -> list[Section]:
     first = result.runs[0]
-    glance = [score_picture(result), *(replace(grid, title="") for grid in _verdicts(result))]
-    found = [Section("At a glance", glance)] * any(glance)
+    found = [Section("The runs side by side", [replace(grid, title="")]) for grid in _verdicts(result)]
     found += [*filter(None, [shipping.section(result), against.section(result)]), *curves.sections(result)]
     if result.data.examples:
         lead = "Only the marked tokens count in the loss. They should be those that the model was trained on."
@@ -148,7 +169,7 @@ def sections(result: ProfileResult) -> list[Section]:
         for name, each in answers.items()
         if each.status == "skipped" and each.reason
     ]
-    found += [Section("Questions that were skipped", lines)] * bool(lines)
+    found += [Section("Questions that were skipped", lines, is_appendix=True)] * bool(lines)
     found.append(
         Section("Checkpoints", list(map(_checkpoints, (*result.runs, *result.against))), is_appendix=True)
     )
@@ -171,7 +192,7 @@ def _checkpoints(run: RunResult) -> Grid:
         ]
         for each in run.checkpoints
     ]
-    return Grid(run.name, columns, rows, [], folded=len(rows) > 5)
+    return Grid(run.name, columns, rows, [])
 
 
 def records(result: ProfileResult) -> dict[str, Records]:

@@ -1,6 +1,6 @@
 """The loss on each clone, and the staircase of shares."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,18 +10,19 @@ from matplotlib.figure import Figure
 from ontogeny._questions.order.gallery import draw_gallery
 from ontogeny._questions.order.schema import Clone
 from ontogeny._schema.base import Series
+from ontogeny._schema.chart import Line, LineStyle, line
 from ontogeny._schema.profile import Profile, RunResult
-from ontogeny._views.charts import GREY, INK, colour, legend_above, new_chart, step_axis
-from ontogeny._views.checkpoints import is_snapshot, last_index
+from ontogeny._views.charts import GREY, INK, colour, legend_above, new_chart
+from ontogeny._views.checkpoints import curve, is_snapshot, last_index, timeline
+from ontogeny._views.drawings import Pin
 from ontogeny._views.sections import Picture
-from ontogeny._views.words import number, step
-
-Curve = dict[int, float]
+from ontogeny._views.words import number
 
 
-def pictures(result: Profile, runs: Sequence[RunResult]) -> Iterator[Picture]:
+def pictures(result: Profile, runs: Sequence[RunResult]) -> Iterator[Picture | None]:
     """`runs` are those that have clones."""
     order, snapshots, several = runs[0].order, all(map(is_snapshot, runs)), len(runs) > 1
+    longest = min(runs, key=is_snapshot)
     if order.gallery:
         of_points = "Each colour is a class, on the data's first two principal axes."
         caption = "One example of each class." if order.gallery[0].thumbnails else of_points
@@ -31,7 +32,10 @@ def pictures(result: Profile, runs: Sequence[RunResult]) -> Iterator[Picture]:
             "While the model uses no more than a clone keeps, it does as well on that clone as on real data, "
             "or better."
         )
-        yield Picture("accuracy-on-clones", "Accuracy on each clone", caption, partial(_accuracies, runs))
+        title = "Accuracy on each clone"
+        yield timeline(
+            longest, "accuracy-on-clones", title, caption, "Accuracy", _accuracies(runs), percent=True
+        )
     unresolved = [clone.status == "unresolved" for clone in order.clones]
     entropies = bool(order.clones[0].checks and order.clones[0].checks.entropy is not None)
     losses = (
@@ -48,105 +52,83 @@ def pictures(result: Profile, runs: Sequence[RunResult]) -> Iterator[Picture]:
         losses += " No model can do better than a clone's entropy." * entropies
         shares = "An order counts as held from 0.5."
     unit = f"Loss (nats per {'token' if result.data.vocabulary else 'example'})"
-    draw = partial(_losses_of_snapshots if snapshots else _losses, runs, unit)
-    yield Picture("loss-on-clones", "Loss on each clone", losses, draw)
-    if not all(unresolved):
-        caption = (
-            "A share is 0 for a predictor of the next lower order and 1 for this order's generator; a "
+    title = "Loss on each clone"
+    if snapshots:
+        yield Picture("loss-on-clones", title, losses, partial(_losses_of_snapshots, runs, unit))
+    else:
+        yield timeline(longest, "loss-on-clones", title, losses, unit, _losses(runs))
+    if all(unresolved):
+        return
+    title, caption = (
+        "How much of each order the model holds",
+        (
+            "This share is 0 for a predictor of the next lower order and 1 for this order's generator; a "
             f"better model can pass 1. {shares}"
-        )
-        draw = partial(_shares_of_snapshots if snapshots else _shares, runs)
-        yield Picture("shares", "Share of each order", caption, draw)
+        ),
+    )
+    if snapshots:
+        yield Picture("shares", title, caption, partial(_shares_of_snapshots, runs))
+    else:
+        lines, pins = share_lines(runs)
+        yield timeline(longest, "shares", title, caption, "Share of the order", lines, pins=pins)
 
 
 def _by_order(runs: Sequence[RunResult]) -> list[tuple[Clone, ...]]:
     return list(zip(*(run.order.clones for run in runs), strict=True))
 
 
-def _curve(run: RunResult, values: Series) -> Curve:
-    pairs = zip(run.checkpoints, values, strict=True)
-    return {checkpoint.step or 0: value for checkpoint, value in pairs if value is not None}
-
-
-def _timeline(runs: Sequence[RunResult], label: str) -> tuple[Figure, Axes]:
-    figure, axes = new_chart()
-    step_axis(axes, [at for run in runs for at in _curve(run, run.order.real_loss)])
-    axes.set_ylabel(label)
-    return figure, axes
-
-
-def _plot(axes: Axes, curves: Sequence[Curve], tint: str, label: str, dashes: str = "-") -> None:
+def _lines(
+    runs: Sequence[RunResult], values: Iterable[Series], tint: int, label: str, style: LineStyle = "joined"
+) -> list[Line]:
     """One run as a line. Several as thin lines, with their mean and range where they overlap."""
-    if len(curves) == 1:
-        axes.plot(*zip(*curves[0].items(), strict=True), dashes, marker="o", color=tint, label=label)
-        return
-    for curve in curves:
-        x, y = zip(*curve.items(), strict=True)
-        axes.plot(x, y, marker=".", markersize=2, color=tint, linewidth=0.6, alpha=0.6)
-    first, last = max(map(min, curves)), min(map(max, curves))
-    steps = sorted({at for curve in curves for at in curve if first <= at <= last})
-    at = np.log1p(steps)
-    values = np.array([np.interp(at, np.log1p(list(curve)), list(curve.values())) for curve in curves])
-    axes.fill_between(steps, values.min(0), values.max(0), color=tint, alpha=0.18, linewidth=0)
-    axes.plot(steps, values.mean(0), dashes, color=tint, label=label)
+    each_run = [curve(run, "", own, tint, "thin") for run, own in zip(runs, values, strict=True)]
+    if len(each_run) == 1:
+        return [each_run[0].model_copy(update={"label": label, "style": style})]
+    first, last = max(each.x[0] for each in each_run), min(each.x[-1] for each in each_run)
+    steps = sorted({at for each in each_run for at in each.x if first <= at <= last})
+    levels = np.array([np.interp(np.log1p(steps), np.log1p(each.x), each.y) for each in each_run])
+    band = zip(levels.min(0), levels.max(0), strict=True)
+    return [*each_run, line(label, steps, levels.mean(0), tint, style, band)]
 
 
-def _losses(runs: Sequence[RunResult], unit: str) -> Figure:
-    figure, axes = _timeline(runs, unit)
+def _losses(runs: Sequence[RunResult]) -> list[Line]:
+    lines = []
     for clones in _by_order(runs):
-        order, resolved = clones[0].order, clones[0].status != "unresolved"
-        curves = [_curve(run, clone.loss) for run, clone in zip(runs, clones, strict=True)]
-        _plot(axes, curves, colour(order), f"Order {order} clone", "-" if resolved else "--")
-        if clones[0].checks and clones[0].checks.entropy is not None:
-            axes.axhline(clones[0].checks.entropy, color=colour(order), linewidth=1.3, linestyle=":")
-    if controls := [_curve(run, run.order.control.loss) for run in runs if run.order.control]:
-        _plot(axes, controls, GREY, "Control")
-    _plot(axes, [_curve(run, run.order.real_loss) for run in runs], INK, "Real data")
-    legend_above(figure, axes, columns=5 if len(axes.get_legend_handles_labels()[1]) <= 5 else 3)
-    return figure
+        first = clones[0]
+        style: LineStyle = "dashed" if first.status == "unresolved" else "joined"
+        lines += _lines(
+            runs, (each.loss for each in clones), first.order, f"Order {first.order} clone", style
+        )
+        if first.checks and first.checks.entropy is not None:
+            lines.append(curve(runs[0], "", (first.checks.entropy,) * len(first.loss), first.order, "dotted"))
+    if controlled := [run for run in runs if run.order.control]:
+        lines += _lines(controlled, (run.order.control.loss for run in controlled), -1, "Control")
+    return lines + _lines(runs, (run.order.real_loss for run in runs), 0, "Real data")
 
 
-def _accuracies(runs: Sequence[RunResult]) -> Figure:
-    figure, axes = _timeline(runs, "Accuracy")
+def _accuracies(runs: Sequence[RunResult]) -> list[Line]:
+    lines = []
     for clones in _by_order(runs):
-        curves = [_curve(run, clone.accuracy) for run, clone in zip(runs, clones, strict=True)]
-        _plot(axes, curves, colour(clones[0].order), f"Order {clones[0].order} clone")
-    _plot(axes, [_curve(run, run.order.real_accuracy) for run in runs], INK, "Real data")
-    legend_above(figure, axes)
-    return figure
+        order = clones[0].order
+        lines += _lines(runs, (each.accuracy for each in clones), order, f"Order {order} clone")
+    return lines + _lines(runs, (run.order.real_accuracy for run in runs), 0, "Real data")
 
 
-def _shares(runs: Sequence[RunResult]) -> Figure:
-    figure, axes = _timeline(runs, "Share of the order")
-    for level in (0, 1):
-        axes.axhline(level, color=GREY, linewidth=0.7)
-    axes.axhline(0.5, color=GREY, linewidth=0.7, linestyle="--")
+def share_lines(runs: Sequence[RunResult]) -> tuple[list[Line], list[Pin]]:
+    """Of the resolved orders, each with the step at which it was learned."""
+    lines, pins = [], []
     for clones in _by_order(runs):
         if any(clone.status == "unresolved" for clone in clones):
             continue
-        tint, label = colour(clones[0].order), f"Order {clones[0].order}"
-        curves = [_curve(run, clone.share) for run, clone in zip(runs, clones, strict=True)]
+        first, label = clones[0], f"Order {clones[0].order}"
         if len(runs) == 1:
-            low, high = zip(*filter(None, clones[0].share_interval), strict=True)
-            axes.fill_between(list(curves[0]), low, high, color=tint, alpha=0.2, linewidth=0)
+            lines.append(curve(runs[0], label, first.share, first.order, band=first.share_interval))
+        else:
+            lines += _lines(runs, (each.share for each in clones), first.order, label)
         if steps := [clone.learned_at for clone in clones if clone.learned_at]:
-            middle = float(np.exp(np.mean(np.log(steps))))
-            span = clones[0].learned_at_interval if len(runs) == 1 else (min(steps), max(steps))
-            axes.plot(span or (), (0.5, 0.5), color=tint, linewidth=3, solid_capstyle="butt")
-            axes.plot(
-                middle,
-                0.5,
-                "o",
-                markersize=7,
-                color="white",
-                markeredgecolor=tint,
-                markeredgewidth=1.8,
-                zorder=5,
-            )
-            label += f": step {step(middle)}"
-        _plot(axes, curves, tint, label)
-    legend_above(figure, axes, columns=4)
-    return figure
+            span = (len(runs) == 1 and first.learned_at_interval) or (min(steps), max(steps))
+            pins.append(Pin(float(np.exp(np.mean(np.log(steps)))), 0.5, span, first.order))
+    return lines, pins
 
 
 def _losses_of_snapshots(runs: Sequence[RunResult], unit: str) -> Figure:

@@ -8,7 +8,7 @@ from ontogeny._questions.order.schema import Clone, OrderAnswer
 from ontogeny._schema.base import Series
 from ontogeny._schema.profile import Profile, RunResult
 from ontogeny._views.checkpoints import is_snapshot, last_index
-from ontogeny._views.sections import Fragment, Section
+from ontogeny._views.sections import Folded, Fragment, Section
 from ontogeny._views.tables import Column, Grid, Records
 from ontogeny._views.words import number, step_with_interval, with_interval
 
@@ -31,11 +31,16 @@ def sections(result: Profile) -> list[Section]:
     if not (runs := [run for run in result.runs if run.order.clones]):
         return []
     lead, method = _GAUSSIAN if result.generator == "gaussian" else _explained(result, runs[0].order)
-    tables = [grid if len(result.runs) > 1 else replace(grid, title="") for grid in grids(result)]
-    title = "Which orders the model holds" if all(map(is_snapshot, runs)) else "What was learned when"
+    tables = [replace(_grid(run), title=run.name * (len(result.runs) > 1)) for run in runs]
+    title = "Which orders the model holds" if all(map(is_snapshot, runs)) else "In which order it learned"
+    drawn = {each.name: each for each in pictures(result, runs) if each}
+    shown = [
+        drawn.pop(name, None) for name in ("gallery", "shares" if "shares" in drawn else "loss-on-clones")
+    ]
+    more = Folded("Each order in numbers, and the scores on the clones", [*tables, *drawn.values()])
     cards = Section("The clones", [Fragment("_questions/order/cards.html")], is_appendix=True)
     return [
-        Section(title, [lead, *pictures(result, runs), *tables], method),
+        Section(title, [" ".join(sentences(result)), lead, *shown, more], method),
         *[cards] * (result.generator != "gaussian"),
     ]
 
@@ -83,10 +88,6 @@ def records(result: Profile) -> dict[str, Records]:
     return {"order": Records({"run": str, "step": int, "order": int, **shares}, rows)}
 
 
-def grids(result: Profile) -> list[Grid]:
-    return [_grid(run) for run in result.runs if run.order.clones]
-
-
 def _grid(run: RunResult) -> Grid:
     last, snapshot = last_index(run), is_snapshot(run)
     columns = [
@@ -120,6 +121,7 @@ def _grid(run: RunResult) -> Grid:
         for clone in run.order.clones
         if clone.control_share is not None and clone.status != "not_started"
     ]
+    notes.append("Reliability is the part of what an order adds on which two independent generators agree.")
     if budgets := [clone.budget for clone in run.order.clones if clone.budget]:
         most = max(budgets, key=lambda budget: budget.steps)
         notes.append(f"Each generator got up to {most.steps:,} steps, over {most.tokens:,} tokens.")

@@ -1,0 +1,153 @@
+"""The timeline of the first screen: a lane for each curve, with its events on it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from ontogeny._questions.order.figures import share_lines
+from ontogeny._schema.chart import Chart, Line
+from ontogeny._schema.profile import Curve, Event, Profile, RunResult
+from ontogeny._views.checkpoints import curve, is_snapshot, steps_of
+from ontogeny._views.curves import badness, is_share, score_name
+from ontogeny._views.drawings import Lanes, Pin, Plot
+from ontogeny._views.scales import Scale
+from ontogeny._views.sections import Picture
+from ontogeny._views.words import figures, moment, order_name, percent
+
+COLOURS = 9
+_MOST_LANES = 5
+_TOLD = {
+    "learned": "half learned by",
+    "sudden": "learned suddenly at",
+    "delayed": "learned late, at",
+    "forgotten": "forgotten after",
+    "overfitted": "overfitted after",
+    "spike": "spike at",
+}
+_LOSSES = ("forgotten", "overfitted", "spike")
+_ROWS = {"test": "Held-out", "train": "Training", "reference": "Reference"}
+
+
+class Timeline:
+    """Of the first run."""
+
+    def __init__(self, result: Profile) -> None:
+        self.result, self.run = result, result.runs[0]
+        self.events = defaultdict[str, list[Event]](list)
+        for event in self.run.timeline.events:
+            self.events[event.curve].append(event)
+        self.flagged = [each.subject for each in result.diagnosis if each.run == self.run.name]
+        self.ranked = sorted(self.run.curves[1:], key=self._rank)
+        self.families = defaultdict[tuple[str, str], list[Curve]](list)
+        for each in self.run.curves[1:]:
+            family = each.name if each.unit == "probe" else re.split("[:=]", each.name)[0]
+            self.families[family, each.unit].append(each)
+        self.colours = {
+            each.name: (2, 1, 3, 4, 6, 7, 8, 9, 5)[place % COLOURS]
+            for family in self.families.values()
+            for place, each in enumerate(sorted(family, key=self._rank))
+        }
+
+    def is_eventful(self, each: Curve) -> bool:
+        return each.name in self.flagged or bool(self.events[each.name])
+
+    def _rank(self, each: Curve) -> tuple[float, ...]:
+        """The diagnosis first, then losses, other events and other held-out sets, then what ends worst."""
+        kinds = {event.kind for event in self.events[each.name]}
+        return (
+            [*self.flagged, each.name].index(each.name),
+            kinds.isdisjoint(_LOSSES),
+            kinds <= {"learned"},
+            not each.name.startswith(("eval:", "probe:")),
+            not kinds,
+            -badness(each)[-1],
+        )
+
+    def overview(self) -> Picture | None:
+        if is_snapshot(self.run):
+            return None
+        shown = [each for each in self.ranked if self.is_eventful(each) or each.name.startswith("eval:")]
+        lanes, orders = [self._score(), *map(self.lane, shown)], self._orders()
+        place = 1 + min(2, sum(each.name in self.flagged for each in shown))
+        lanes[place:place] = [orders] if orders else []
+        title = f"The timeline of {self.run.name}" if len(self.result.runs) > 1 else "The timeline"
+        caption = "A ring is a gain, a diamond the start of a loss, and the bar below each is its span."
+        has_pins = any(each.pins for each in lanes)
+        return Picture("timeline", title, caption * has_pins, Lanes(lanes[:_MOST_LANES], leads=True))
+
+    def lane(self, each: Curve) -> Plot:
+        return self._plot(each, each.name, [self.line(each, each.name, banded=True)])
+
+    def line(self, each: Curve, label: str, *, banded: bool) -> Line:
+        band = each.interval if banded else ()
+        return curve(self.run, label, each.value, self.colours.get(each.name, 0), band=band)
+
+    def pins(self, each: Curve) -> list[Pin]:
+        line, steps = self.line(each, "", banded=False), Scale.of_steps(steps_of(self.run))
+        return [
+            Pin(
+                event.step,
+                float(np.interp(steps.place(event.step), steps.place(line.x), line.y)),
+                event.span,
+                line.colour,
+                event.kind in _LOSSES,
+            )
+            for event in self.events[each.name]
+        ]
+
+    def _score(self) -> Plot:
+        run, rows = self.run, _ROWS[self.result.data.real_rows_from]
+        test = run.curves[0] if run.curves else _loss_of(run, self.result)
+        lines = [
+            curve(run, "Training", test.train_value, -1, "solid"),
+            curve(run, "Ignoring the input", (test.baseline,) * len(run.checkpoints), -1, "dashed"),
+            self.line(test, rows, banded=True),
+        ]
+        return self._plot(test, rows, lines)
+
+    def _plot(self, each: Curve, title: str, lines: list[Line]) -> Plot:
+        shown, values = percent if is_share(each) else figures, lines[-1].y
+        told = [f"{_TOLD[event.kind]} {moment(event.step)}" for event in self.events[each.name]]
+        label = f"{score_name(each)} {shown(values[0])} → {shown(values[-1])}"
+        is_steep = not is_share(each) and 0 < 30 * min(values) < max(values)
+        chart = self._chart("lane", title, told, label, lines).model_copy(update={"log_y": is_steep})
+        return Plot(chart, self.pins(each), is_share(each), steps_of(self.run))
+
+    def _orders(self) -> Plot | None:
+        if not self.run.order.clones:
+            return None
+        lines, pins = share_lines([self.run])
+        told = [
+            f"{order_name(each.order, self.result.generator)} by {moment(each.learned_at)}"
+            for each in sorted(self.run.order.clones, key=lambda each: each.learned_at or 0)
+            if each.learned_at
+        ]
+        lines = [each.model_copy(update={"band": ()}) for each in lines]
+        chart = self._chart("orders", "Order of learning", told, "how much of each is held", lines)
+        return Plot(chart, pins, True, steps_of(self.run)) if lines else None
+
+    def _chart(self, name: str, title: str, told: Sequence[str], label: str, lines: list[Line]) -> Chart:
+        keep, caption = self.run.keep, ", ".join(told)
+        marks = ((keep.step or 0, "keep"),) if keep and keep.decided_by and keep.usable else ()
+        caption = caption[:1].upper() + caption[1:]
+        return Chart(name=name, title=title, caption=caption, y_label=label, lines=tuple(lines), marks=marks)
+
+
+def _loss_of(run: RunResult, result: Profile) -> Curve:
+    """For a result that was saved without curves."""
+    test, train = (
+        tuple(getattr(each, name) if each.status == "ok" else None for each in run.checkpoints)
+        for name in ("test_loss", "train_loss")
+    )
+    has_test = any(each is not None for each in test)
+    return Curve(
+        name="test",
+        unit=result.unit,
+        value=test if has_test else train,
+        interval=(),
+        train_value=train if has_test else (),
+        baseline=None,
+        documents=result.data.real_rows,
+    )
