@@ -8,6 +8,7 @@ from playwright.sync_api import sync_playwright
 
 import ontogeny
 from tests.classifiers import planted_run, profiled, rows
+from tests.views.long_run import FORGOTTEN, long_run
 from tests.views.test_page import with_markup
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -15,6 +16,8 @@ MARKUP = (
     '<img src="https://example.invalid/x" onerror="window.ran=1"><script>window.ran=1</script>' + "w" * 200
 )
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+pytestmark = pytest.mark.xdist_group("browser")
 
 
 def reports(folder):
@@ -33,21 +36,68 @@ def reports(folder):
     yield ontogeny.skills({"passed": y, "skills": names[y]})
 
 
-@pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on the PATH")
-def test_a_report_asks_for_nothing_runs_nothing_and_fits_the_window(tmp_path):
+@pytest.fixture(scope="module")
+def page():
+    if CHROMIUM is None:
+        pytest.skip("Chromium is not on the PATH")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
         # The page's own policy is switched off, so that it cannot hide a failure to escape.
-        page, requests = browser.new_context(offline=True, bypass_csp=True).new_page(), []
-        page.on("request", lambda request: requests.append(request.url))
-        for report in reports(tmp_path):
-            report.save(tmp_path / "out")
-            requests.clear()
-            page.goto(address := (tmp_path / "out/report.html").as_uri())
-            page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
-            assert [url for url in requests if not url.startswith("data:")] == [address]
-            assert page.evaluate("[window.ran, document.scripts.length]") == [None, 0]
-            assert "<" in page.inner_text("main")
-            for width in (400, 1400):
-                page.set_viewport_size({"width": width, "height": 800})
-                assert page.evaluate("document.documentElement.scrollWidth") <= width
+        yield browser.new_context(offline=True, bypass_csp=True).new_page()
+
+
+def opened(page, report, folder):
+    """Fails on any request, script or error."""
+    report.save(folder)
+    seen = {"request": [], "pageerror": []}
+    for event, own in seen.items():
+        page.on(event, lambda each, own=own: own.append(each))
+    page.goto(address := (folder / "report.html").as_uri())
+    assert [each.url for each in seen["request"] if not each.url.startswith("data:")] == [address]
+    assert not seen["pageerror"] and page.evaluate("[window.ran, document.scripts.length]") == [None, 0]
+
+
+def test_a_report_asks_for_nothing_runs_nothing_and_fits_the_window(page, tmp_path):
+    for number, report in enumerate(reports(tmp_path)):
+        opened(page, report, tmp_path / f"out-{number}")
+        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+        assert "<" in page.inner_text("main")
+        for width in (390, 1280):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+        page.set_viewport_size({"width": 390, "height": 800})
+        assert page.evaluate(
+            "[...document.querySelectorAll('.scroll')].every(e => e.scrollWidth <= e.clientWidth)"
+        )
+
+
+def test_the_first_screen_answers_and_links_to_the_evidence(page, tmp_path):
+    opened(page, long_run(), tmp_path)
+    assert (tmp_path / "report.html").stat().st_size < 3e6
+    assert page.inner_text("h1").startswith("Keep checkpoint 9,900")
+    assert page.inner_text(".diagnosis summary") == "2 more cautions"
+    assert page.locator(".overview .lane .above b").all_inner_texts() == ["Held-out", *FORGOTTEN]
+    assert page.locator(".overview .pin.loss").count() == 2
+    assert (
+        page.locator("details .lane").count() == 49 - 3 and page.locator("details .lane:visible").count() == 0
+    )
+    for width in (390, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        for link in page.locator(".diagnosis > ol a").all():
+            page.evaluate("scrollTo(0, 0)")
+            for part in ("h1", ".diagnosis", ".overview .plot"):
+                box = page.locator(part).bounding_box()
+                assert box["y"] + box["height"] <= 800
+            link.click()
+            assert link.inner_text() in page.inner_text("section:target")
+            assert "What to do." in page.inner_text("section:target")
+            assert 0 <= page.locator("section:target h2").bounding_box()["y"] < 800
+
+
+def test_hovering_gives_the_values_at_that_checkpoint(page, tmp_path):
+    opened(page, report := long_run(checkpoints=11, curves=33), tmp_path)
+    strip, test = page.locator(".overview .tall .hover").nth(5), report.runs[0].curves[0]
+    shown = "each => getComputedStyle(each, '::after').content"
+    assert strip.evaluate(shown) == "none"
+    strip.hover()
+    assert "step 500" in strip.evaluate(shown) and f"Held-out: {test.value[5]:.2f}" in strip.evaluate(shown)

@@ -1,11 +1,15 @@
 from html.parser import HTMLParser
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import ontogeny
 from ontogeny._commands.report import show
 from ontogeny._profiler.schema import ProfileResult
+from ontogeny._views.scales import Scale
 from tests.test_formats import FORMATS
+from tests.views.long_run import long_run
 
 MARKUP = "<script>alert(1)</script> [bold red]$x_$[/] \x1b[2J"
 
@@ -30,6 +34,8 @@ def with_markup():
     run["name"] = run["checkpoints"][0]["path"] = MARKUP
     run["order"]["clones"][0]["checks"]["samples"] = [MARKUP]
     saved["warnings"] = [{"code": "x", "message": MARKUP}]
+    told = {"run": MARKUP, "subject": MARKUP, "message": MARKUP, "remedy": "Look."}
+    saved["diagnosis"] = [{"code": "forgetting", "severity": "problem", "step": 2, **told}]
     return ProfileResult.model_validate(saved)
 
 
@@ -38,7 +44,7 @@ def test_the_page_is_self_contained_and_keeps_text_as_text(tmp_path):
     report = ontogeny.Report(with_markup())
     report.save(tmp_path)
     page = Page((tmp_path / "report.html").read_text(encoding="utf-8"))
-    assert page.tags.count("svg") == 2
+    assert page.tags.count("svg") == 4
     assert not {"script", "link", "img", "iframe"} & set(page.tags)
     assert page.text.count("<script>alert(1)</script>") >= 4
     ids = [value for name, value in page.attributes if name == "id"]
@@ -51,3 +57,24 @@ def test_the_page_is_self_contained_and_keeps_text_as_text(tmp_path):
 def test_the_terminal_keeps_text_as_text(tmp_path, capsys):
     show(ontogeny.Report(with_markup()), tmp_path)
     assert MARKUP.replace("\x1b", r"\x1b") in capsys.readouterr().out
+
+
+def test_the_terminal_prints_the_first_screen_in_a_few_lines(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    show(long_run(), tmp_path)
+    lines = capsys.readouterr().out.strip().splitlines()
+    assert len(lines) <= 15 and lines[0].startswith("Keep checkpoint 9,900")
+    assert sum("Forgotten after step 5,000" in line for line in lines) == 2
+    assert any("2 more cautions" in line for line in lines)
+
+
+@given(st.lists(st.integers(0, 10**9), min_size=2, unique=True))
+def test_an_axis_of_steps_holds_them_all_and_has_a_few_whole_ticks(steps):
+    scale = Scale.of_steps(steps)
+    assert all(0 < place < 100 for place in scale.place(steps))
+    assert 1 <= len(ticks := scale.ticks()) <= 9 and all(tick % 1 == 0 <= tick for tick in ticks)
+
+
+def test_only_checkpoints_that_crowd_the_start_get_a_logarithmic_axis():
+    assert Scale.of_steps([0, 500, 1000, 1500]).kind == "linear"
+    assert Scale.of_steps([0, 1, 4, 16, 64, 256]).kind == "steps"

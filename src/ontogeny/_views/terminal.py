@@ -58,8 +58,10 @@ def _listed(items: list[Item]) -> Table:
 
 
 def _lanes(drawing: Lanes, width: int) -> Table:
+    """The first, and those with a loss."""
     listed = Table.grid(padding=(0, 2))
-    for lane in [each for each in drawing.lanes if each.chart.name != "orders"][:_MOST_LANES]:
+    first, *rest = drawing.lanes
+    for lane in [first, *(each for each in rest if any(pin.is_loss for pin in each.pins))][:_MOST_LANES]:
         name, told = shortened(lane.chart.title, 20), filter(None, [lane.chart.y_label, lane.chart.caption])
         listed.add_row(_text(name), _spark(lane, 12 if width > 70 else 8), _text(". ".join(told)))
     return listed

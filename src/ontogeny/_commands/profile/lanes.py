@@ -119,13 +119,11 @@ class Timeline:
         if not self.run.order.clones:
             return None
         lines, pins = share_lines([self.run])
-        told = [
-            f"{order_name(each.order, self.result.generator)} by {moment(each.learned_at)}"
-            for each in sorted(self.run.order.clones, key=lambda each: each.learned_at or 0)
-            if each.learned_at
+        named = [
+            each.model_copy(update={"band": (), "label": order_name(each.colour, self.result.generator)})
+            for each in lines
         ]
-        lines = [each.model_copy(update={"band": ()}) for each in lines]
-        chart = self._chart("orders", "Order of learning", told, "how much of each is held", lines)
+        chart = self._chart("orders", "Order of learning", (), "how much of each is held", named)
         return Plot(chart, pins, True, steps_of(self.run)) if lines else None
 
     def _chart(self, name: str, title: str, told: Sequence[str], label: str, lines: list[Line]) -> Chart:
