@@ -1,5 +1,10 @@
-"""`ontogeny.demo`: train a small transformer on Python's own reference text, and profile it."""
+"""`ontogeny.demo`: train a small transformer with a fault in its data loader, and profile it.
 
+It learns Python's own reference text, and at first a server's log too. Part of the way through, the log drops
+out of the mixture. The profile is not told so.
+"""
+
+import random
 import shutil
 import tempfile
 from pathlib import Path
@@ -20,10 +25,11 @@ from ontogeny._runtime.out_folder import write_kept
 from ontogeny._runtime.progress import showing_progress, stage
 from ontogeny._schema.options import Options
 
-STEPS = 1200
+STEPS = 1000
+LOG_ENDS = 256
 LENGTH = 64
-_BATCH_ROWS = 32
-_PROFILE: dict[str, Any] = {"orders": (2, 3), "sequences": 256, "fit_tokens": 1_200_000}
+_BATCH_ROWS, _LOG_ROWS = 14, 2
+_PROFILE: dict[str, Any] = {"orders": (2, 3), "sequences": 160, "fit_tokens": 1_200_000}
 
 
 def demo(
@@ -51,13 +57,17 @@ def demo(
         run = Path(scratch if out is None else out).expanduser() / "demo-run"
         open_out(out)
         train_text, test_text = reference_text()
-        texts = {"demo-run/train.txt": train_text.encode(), "demo-run/test.txt": test_text.encode()}
-        write_kept(run.parent, texts)
+        log, test_log = _server_log(2000, seed), _server_log(100, seed + 1)
+        texts = {"train": train_text, "test": test_text, "log": test_log}
+        write_kept(run.parent, {f"demo-run/{name}.txt": text.encode() for name, text in texts.items()})
         for earlier in run.glob("step-*/ontogeny.json"):
             shutil.rmtree(earlier.parent)
         with showing_progress(progress), private_randomness(seed):
-            _train(run, train_text, Tokenizer.of_characters(train_text + test_text).backend, chosen)
+            _train(
+                run, train_text, log, Tokenizer.of_characters(train_text + test_text + log).backend, chosen
+            )
         options: dict[str, Any] = _PROFILE | {"train": run / "train.txt", "test": run / "test.txt"}
+        options["evals"] = {"log": run / "log.txt"}
         return profile(run, device=chosen, seed=seed, out=out, cache=cache, progress=progress, **options)
 
 
@@ -73,7 +83,16 @@ def reference_text() -> tuple[str, str]:
     return "\n".join(paragraphs), "\n".join(held_out)
 
 
-def _train(run: Path, text: str, tokenizer: Any, device: torch.device) -> None:
+def _server_log(lines: int, seed: int) -> str:
+    draw = random.Random(seed)
+    return "\n".join(
+        f"{draw.choice(('GET', 'POST'))} /{draw.choice(('user', 'order', 'item'))}/{draw.randrange(100)} "
+        f"{draw.choice(('200 OK', '404 Not Found'))} {draw.randrange(10, 100)}ms"
+        for _ in range(lines)
+    )
+
+
+def _train(run: Path, text: str, log: str, tokenizer: Any, device: torch.device) -> None:
     from transformers import GPTNeoXConfig, GPTNeoXForCausalLM
 
     config = GPTNeoXConfig(
@@ -87,14 +106,16 @@ def _train(run: Path, text: str, tokenizer: Any, device: torch.device) -> None:
         use_cache=False,
     )
     model = GPTNeoXForCausalLM(config).to(device)
-    ids = torch.tensor(tokenizer(text)["input_ids"])
+    prose, logged = (torch.tensor(tokenizer(each)["input_ids"]).unfold(0, LENGTH, 1) for each in (text, log))
+    step = 0
 
     def loss() -> torch.Tensor:
-        rows = ids[torch.randint(len(ids) - LENGTH, (_BATCH_ROWS, 1)) + torch.arange(LENGTH)].to(device)
+        sources = ((prose, _BATCH_ROWS), (logged if step < LOG_ENDS else prose, _LOG_ROWS))
+        rows = torch.cat([each[torch.randint(len(each), (count,))] for each, count in sources]).to(device)
         return model(input_ids=rows, labels=rows).loss
 
     recorder = Recorder(run, tokenizer=tokenizer)
-    groups = [{"params": list(model.parameters()), "lr": 3e-3, "weight_decay": 0.01}]
+    groups = [{"params": list(model.parameters()), "lr": 6e-3, "weight_decay": 0.01}]
     with stage("Training a small transformer", STEPS) as advance:
         for step in train(groups, loss, steps=STEPS, warm_up=50):
             recorder.record(model, step, force=step == STEPS)
