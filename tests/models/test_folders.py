@@ -127,7 +127,7 @@ def test_values_that_numpy_1_pickled_need_no_flag(tmp_path):
 
 def save_distributed(content, folder):
     with warnings.catch_warnings(action="ignore"):
-        dcp.save(content, checkpoint_id=folder, no_dist=True)
+        dcp.save(content, checkpoint_id=folder)
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def test_plain_weights_that_do_not_fit_are_refused(tmp_path, change, message):
     [
         ({"n_layer": 3}, "h.2.* is missing"),
         ({"n_layer": 1}, "holds .*h.1"),
-        ({"n_positions": 8}, "wpe.* has shape"),
+        ({"n_positions": 8}, "wpe.* has (another )?shape"),
     ],
 )
 def test_pretrained_weights_that_do_not_fit_are_refused(tmp_path, change, message):

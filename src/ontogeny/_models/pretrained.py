@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -24,14 +24,13 @@ def quietly() -> Iterator[None]:
     """Silence transformers' own bars and load reports, which Ontogeny turns into messages of its own."""
     from transformers.utils import logging
 
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
-    hook = logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **{**options, "disable": True}))
-    try:
+    with ExitStack() as stack:
+        stack.callback(logging.set_verbosity, logging.get_verbosity())
+        logging.set_verbosity_error()
+        if logging.is_progress_bar_enabled():
+            stack.callback(logging.enable_progress_bar)
+            logging.disable_progress_bar()
         yield
-    finally:
-        logging.set_tqdm_hook(hook)
-        logging.set_verbosity(verbosity)
 
 
 def is_pretrained(model: nn.Module) -> bool:
@@ -98,8 +97,11 @@ def load_pretrained(
         refuse_remote_code(error, where)
         read_checkpoint(folder, allow_pickle=allow_pickle)  # This names a refused pickle or a damaged shard.
         raise UnreadableError(describe(error)) from error
-    if misshapen := [each for each in found["mismatched_keys"] if not supplied(each[0])]:
-        raise misfit(wrong_shape(*min(misshapen)), _REMEDY, where)
+    # transformers 4 gives the name alone, and 5 both shapes with it.
+    misshapen = [(each,) if isinstance(each, str) else each for each in found["mismatched_keys"]]
+    for key, *shapes in sorted(each for each in misshapen if not supplied(each[0])):
+        cause = wrong_shape(key, *shapes) if shapes else f"{key!r} has another shape than in the model"
+        raise misfit(cause, _REMEDY, where)
     if missing := [key for key in found["missing_keys"] if not supplied(key)]:
         raise misfit(f"{min(missing)!r} is missing from it", _REMEDY, where)
     model.config.architectures = [type(model).__name__]

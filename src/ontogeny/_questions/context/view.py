@@ -4,16 +4,15 @@ from ontogeny._questions.context.schema import ContextAnswer
 from ontogeny._schema.base import Series
 from ontogeny._schema.profile import Profile, RunResult
 from ontogeny._views.checkpoints import curve, last_index, timeline
-from ontogeny._views.sections import Fragment, Part, Section
+from ontogeny._views.sections import Folded, Fragment, Part, Section
 from ontogeny._views.tables import Column, Grid
 from ontogeny._views.words import counted, number, with_interval
 
 _METHOD = (
     "A fifth of the context's tokens are redrawn from the tokens' frequencies, and then all of them. What "
-    "joins the "
-    "target with many tokens is lost sooner than what joins it with one, so the two falls give an order. It "
-    "is a mean "
-    "over all that the model uses, weighted by its evidence, and redrawn rows are unlike real ones."
+    "joins the target with many tokens is lost sooner than what joins it with one, so the two falls give an "
+    "order. It is a mean over all that the model uses, weighted by its evidence, and redrawn rows are unlike "
+    "real ones."
 )
 _COPIES = 1.0
 
@@ -44,43 +43,25 @@ def sections(result: Profile) -> list[Section]:
     if learned:
         caption += (
             " Dashed lines mark where the clones find an order learned. They ask whether the model has half "
-            "of what "
-            "that order adds; this asks about the mean of all that it uses, so it passes an order later."
+            "of what that order adds; this asks about the mean of all that it uses, so it passes an order "
+            "later."
         )
     reach = [
         curve(run, counted(each.tokens, "token"), each.loss, tint)
         for tint, each in enumerate(answer.reach, start=1)
     ]
-    copying = [curve(run, "Copying", answer.copying, 3)]
+    gaps = "The same targets, after at most so many tokens. Each gap is what the further ones add."
+    repeat = "The loss on a run of random tokens, minus the loss on its repeat."
+    further = [
+        timeline(run, "reach", "How far back it looks", gaps, "Loss (nats)", reach) or _reach(run),
+        timeline(run, "copying", "Copying", repeat, "Nats", [curve(run, "Copying", answer.copying, 3)]),
+    ]
+    title = "How many tokens act together"
     parts: list[Part | None] = [
         " ".join(sentences(result)),
-        timeline(
-            run,
-            "effective-order",
-            "How many tokens act together",
-            caption,
-            "Effective order",
-            order,
-            marks=learned,
-        ),
-        timeline(
-            run,
-            "reach",
-            "How far back it looks",
-            "The same targets, after at most so many tokens. Each gap is what the further ones add.",
-            "Loss (nats)",
-            reach,
-        )
-        or _reach(run),
-        timeline(
-            run,
-            "copying",
-            "Copying",
-            "The loss on a run of random tokens, minus the loss on its repeat.",
-            "Nats",
-            copying,
-        ),
+        timeline(run, "effective-order", title, caption, "Effective order", order, marks=learned),
         Fragment("_questions/context/passages.html"),
+        Folded("How far back it looks, and whether it copies", further),
     ]
     return [Section("How does it use its context?", parts, _METHOD)]
 

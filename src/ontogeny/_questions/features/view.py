@@ -8,7 +8,7 @@ from ontogeny._schema.profile import Profile, RunResult
 from ontogeny._views import words
 from ontogeny._views.checkpoints import curve, last_index, timeline
 from ontogeny._views.plots import draw_intervals
-from ontogeny._views.sections import Part, Picture, Section
+from ontogeny._views.sections import Folded, Part, Picture, Section
 from ontogeny._views.words import cannot_tell, estimate, in_percent, number, percent, step
 
 _METHOD = (
@@ -72,7 +72,7 @@ def sections(result: Profile) -> list[Section]:
         curve(run, "Model unchanged", unchanged, 0, "dotted"),
     ]
     caption = (
-        f"The features are the {_layer(answer.layer or '')}, and the scores are on {answer.rows:,} rows. A "
+        f"A probe is a new last layer, fitted to the frozen features. These are the {_layer(answer.layer or '')}, and the scores are on {answer.rows:,} rows. A "
         "fall that vanishes when each feature is standardised is mere shrinkage."
     )
     usable = [each.step for each in run.checkpoints if each.status == "ok"]
@@ -99,21 +99,20 @@ def sections(result: Profile) -> list[Section]:
     picture = timeline(run, "probe", title, caption, metric, scores, marks=marks)
     doubt = "Some heads are not certified." * (not answer.certified)
     cones = "A diagnostic. Clusters are the 15° cones that hold 90% of the weights' squared norm."
+    stages = (
+        "A diagnostic, on training rows. At 0, classes have no spread (NC1), their means form a simplex "
+        "(NC2), the head points at them (NC3), and it picks the nearest (NC4)."
+    )
+    shapes = [
+        timeline(run, "rank", "How many directions are in use", cones, "Count", sizes),
+        timeline(run, "collapse", "Neural collapse", stages, "Distance from collapse", collapse),
+    ]
     parts: list[Part | None] = [
         " ".join([*_verdict(run), gains if picture else alone, doubt]),
-        picture,
+        picture if answer.target == "transfer" or answer.verdict == "peak" else Folded(title, [picture]),
         _worst_group(run),
         _blocks(answer, metric),
-        timeline(run, "rank", "How many directions are in use", cones, "Count", sizes),
-        timeline(
-            run,
-            "collapse",
-            "Neural collapse",
-            "A diagnostic, on training rows. At 0, classes have no spread (NC1), their means form a "
-            "simplex (NC2), the head points at them (NC3), and it picks the nearest (NC4).",
-            "Distance from collapse",
-            collapse,
-        ),
+        Folded("The shape of the features", shapes),
     ]
     title = (
         "Which checkpoint transfers best?" if answer.target == "transfer" else "What became of the features?"

@@ -1,10 +1,10 @@
 """How the memorisation question is shown."""
 
-from ontogeny._questions.memorisation.schema import MemorisationAnswer
+from ontogeny._questions.memorisation.schema import Recited
+from ontogeny._schema.base import Example
 from ontogeny._schema.profile import Profile
-from ontogeny._views.sections import Section
-from ontogeny._views.tables import Column, Grid
-from ontogeny._views.words import counted, number, shortened, step
+from ontogeny._views.sections import Exhibit, Part, Section
+from ontogeny._views.words import counted, moment, number
 
 _METHOD = (
     "The most repeated passages of the training data, and then a sample, are shown to the last checkpoint. A "
@@ -13,7 +13,6 @@ _METHOD = (
     "for nothing. A passage is listed if it scores over twice the best held-out row and greedy decoding "
     "gives it back. Other prompts or sampling may draw out more."
 )
-_IN_TERMINAL = 5
 
 
 def sentences(result: Profile) -> list[str]:
@@ -31,27 +30,19 @@ def sections(result: Profile) -> list[Section]:
     answer = result.runs[0].memorisation
     if answer.verdict is None:
         return []
-    return [Section("What does it recite?", [*sentences(result), _grid(answer, None, 2000)], _METHOD)]
-
-
-def grids(result: Profile) -> list[Grid]:
-    grid = _grid(result.runs[0].memorisation, _IN_TERMINAL, 60)
-    return [grid] if grid and len(result.runs) == 1 else []
-
-
-def _grid(answer: MemorisationAnswer, most: int | None, characters: int) -> Grid | None:
-    numbers = (Column(title, "diagnostic") for title in ("Copies", "Tokens", "Score", "Since step"))
-    rows = [
-        [
-            each.id,
-            f"{each.copies:,}",
-            f"{each.tokens:,}",
-            number(each.score, 0),
-            step(each.since_step),
-            f"{each.prefix[-characters // 3 :]} → {shortened(each.text, characters)}",
-        ]
-        for each in answer.recited[:most]
+    passages = [
+        (Example(row=place, id=each.id, text=f"{each.prefix} → {each.text}"), _about(each))
+        for place, each in enumerate(answer.recited)
     ]
-    note = f"The strongest come first. A passage must score over {number(answer.threshold, 0)} nats."
-    columns = [Column("Row"), *numbers, Column("Prefix → what the model adds")]
-    return Grid("Recited passages", columns, rows, [note]) if rows else None
+    lead = (
+        "Given the text before the arrow, the model adds the rest. The most surprising come first, and each "
+        f"must pass {number(answer.threshold, 0)} nats."
+    )
+    parts: list[Part] = [*sentences(result), Exhibit("Recited passages", lead, passages)]
+    return [Section("What does it recite?", parts, _METHOD, explains=("recitation",))]
+
+
+def _about(passage: Recited) -> str:
+    copies = "1 copy" if passage.copies == 1 else f"{passage.copies:,} copies"
+    since = f", since {moment(passage.since_step)}" * (passage.since_step is not None)
+    return f"{copies} in the training data; {passage.tokens:,} tokens, {number(passage.score, 0)} nats{since}"

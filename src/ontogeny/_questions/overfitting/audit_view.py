@@ -37,7 +37,7 @@ def audit_section(result: Profile) -> Section:
             parts += [_exhibit(title, lead, audited.suspects), _swaps(audited, side)]
     if answer.noise_rate is None and answer.noise_doubt is None:
         return Section("Are labels wrong?", parts[1:])
-    return Section("Are labels wrong?", parts, _METHOD)
+    return Section("Are labels wrong?", parts, _METHOD, explains=("label_noise",))
 
 
 def hardest(result: Profile) -> Exhibit:

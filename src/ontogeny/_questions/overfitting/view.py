@@ -5,7 +5,7 @@ from ontogeny._questions.overfitting.schema import OverfittingAnswer
 from ontogeny._schema.base import Series
 from ontogeny._schema.profile import Profile
 from ontogeny._views.checkpoints import curve, timeline
-from ontogeny._views.sections import Part, Section
+from ontogeny._views.sections import Folded, Part, Section
 from ontogeny._views.tables import Column, Grid, Records
 from ontogeny._views.words import cannot_tell, errors_of, estimate, figures, in_percent, number, step
 
@@ -98,32 +98,24 @@ def sections(result: Profile) -> list[Section]:
         curve(run, "Training", means["train_error"], -1),
         curve(run, "Held-out", means["test_error"], 0),
     ]
-    loss_name, error_name = (
-        "Mean squared error" if result.task == "regression" else f"Loss ({result.unit})",
-        "Error rate",
-    )
+    loss_name = "Mean squared error" if result.task == "regression" else f"Loss ({result.unit})"
+    title, counts = "Training and held-out error", f"The share of {errors_of(result.task)}."
+    wrong = timeline(run, "error", title, counts, "Error rate", errors, marks=marks, percent=True)
     caption = "A gap is not harm. Harm is a held-out curve that rises again" + (
-        "." if regression else ", and that no temperature brings down."
+        "."
+        if regression
+        else ", and that no temperature (a number that the logits are divided by) brings down."
     )
     audited = result.task == "classification"
     parts: list[Part | None] = [
         " ".join(sentences(result)) or f"There is no verdict. {answer.reason} {answer.remedy}",
         timeline(run, "loss", "Training and held-out loss", caption, loss_name, losses, marks=marks),
-        None
-        if regression
-        else timeline(
-            run,
-            "error",
-            "Training and held-out error",
-            f"The share of {errors_of(result.task)}.",
-            error_name,
-            errors,
-            marks=marks,
-        ),
-        _grid(answer, regression),
+        Folded("The costs in numbers", [_grid(answer, regression), None if regression else wrong]),
         None if audited else hardest(result),
     ]
-    harm = Section("Did overfitting do harm?", parts, _METHOD if answer.gap else "")
+    harm = Section(
+        "Did overfitting do harm?", parts, _METHOD if answer.gap else "", explains=("overfitting test",)
+    )
     return [harm, audit_section(result)] if audited else [harm]
 
 

@@ -3,7 +3,7 @@
 from ontogeny._schema.profile import Profile
 from ontogeny._stats.copies import CONTEXT_LENGTHS
 from ontogeny._views.scores import METHOD, bounds_grid, headline, score_grid
-from ontogeny._views.sections import Part, Section
+from ontogeny._views.sections import Folded, Part, Section
 from ontogeny._views.tables import Column, Grid
 from ontogeny._views.words import cannot_tell, errors_of, estimate, in_percent, percent, step
 
@@ -39,13 +39,16 @@ def sections(result: Profile) -> list[Section]:
         Column("Loss", "estimate"),
     ]
     note = "A low loss after long known contexts may be memory, or merely easy text."
-    parts: list[Part | None] = [
-        " ".join([at, *headline(answer), error, partly]),
+    tables = [
         score_grid(answer),
         Grid("Loss by familiar context", columns, rows, [note]) if rows else None,
         bounds_grid(answer, "Bounds on the error rate, each with probability 95%"),
     ]
-    return [Section("How far can the held-out number be trusted?", parts, METHOD)]
+    parts: list[Part] = [
+        " ".join([at, *headline(answer), error, partly]),
+        Folded("Rows, bounds and assumptions", tables),
+    ]
+    return [Section("How far can the held-out number be trusted?", parts, METHOD, explains=("leakage test",))]
 
 
 def _lengths(least: int) -> str:
