@@ -1,5 +1,8 @@
+import re
+import shutil
 from html.parser import HTMLParser
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,6 +11,7 @@ import ontogeny
 from ontogeny._commands.report import show
 from ontogeny._profiler.schema import ProfileResult
 from ontogeny._views.scales import Scale
+from tests.classifiers import planted_run, profiled, rows
 from tests.test_formats import FORMATS
 from tests.views.long_run import long_run
 
@@ -78,3 +82,26 @@ def test_an_axis_of_steps_holds_them_all_and_has_a_few_whole_ticks(steps):
 def test_only_checkpoints_that_crowd_the_start_get_a_logarithmic_axis():
     assert Scale.of_steps([0, 500, 1000, 1500]).kind == "linear"
     assert Scale.of_steps([0, 1, 4, 16, 64, 256]).kind == "steps"
+
+
+def test_a_run_that_counts_epochs_is_told_in_epochs(tmp_path):
+    x, y = rows(1200, np.random.default_rng(0))
+    run = planted_run(tmp_path / "run", [(0,), (1,), (1, 3)])
+    for epoch, folder in enumerate(sorted(run.iterdir()), start=1):
+        (folder / "model.safetensors").rename(run / f"epoch_{epoch}.safetensors")
+        shutil.rmtree(folder)
+    report = profiled(run, train=(x[:600], y[:600]), test=(x[600:], y[600:]), out=tmp_path / "out")
+    text = Page((tmp_path / "out/report.html").read_text(encoding="utf-8")).text
+    assert report.runs[0].clock == "epoch" and repr(report).startswith("Keep epoch 2")
+    assert "Training epoch" in text and "after epoch 2" in text and not re.search(r"\b[sS]teps? \d", text)
+
+
+def test_the_same_result_is_drawn_again_only_if_a_file_is_missing(tmp_path):
+    page = tmp_path / "report.html"
+    ontogeny.holdout([1.0, 2.0, 4.0], out=tmp_path)
+    first = page.stat().st_ino, page.stat().st_mtime_ns
+    ontogeny.holdout([1.0, 2.0, 4.0], out=tmp_path)
+    assert (page.stat().st_ino, page.stat().st_mtime_ns) == first
+    (figure := next(tmp_path.glob("figures/*.svg"))).unlink()
+    ontogeny.holdout([1.0, 2.0, 4.0], out=tmp_path)
+    assert figure.exists()

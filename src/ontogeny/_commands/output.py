@@ -6,11 +6,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ontogeny._commands.report import Report
+from ontogeny._commands.report import Report, as_file
 from ontogeny._runtime.atomic import make_folder, sweep
 from ontogeny._runtime.cache import NO_CACHE, Cache
 from ontogeny._runtime.notes import Command, noted
-from ontogeny._runtime.out_folder import ALWAYS_WRITTEN, PAGE, RELABEL, RESULT, check_free
+from ontogeny._runtime.out_folder import ALWAYS_WRITTEN, PAGE, RELABEL, RESULT, check_free, holds
 from ontogeny._schema.base import Assumption, Notice, Provenance
 from ontogeny._schema.options import Options
 
@@ -32,7 +32,8 @@ def delivered(report: AnyReport, out: Folder | None) -> AnyReport:
     """With the notes that were taken on the way, and saved if there is an `out`."""
     notes = {"warnings": (*noted(Notice), *report.warnings), "assumptions": noted(Assumption)}
     report._result = report._result.model_copy(update=notes)
-    if out is not None:
+    # Drawing takes longer than all the rest of a command whose work is cached.
+    if out is not None and not holds(Path(out).expanduser(), as_file(report)):
         report.save(out)
     return report
 

@@ -3,7 +3,8 @@
 import io
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,12 @@ from ontogeny._runtime.atomic import encoded
 from ontogeny._runtime.encodings import as_parquet
 from ontogeny._runtime.out_folder import PAGE, RELABEL, RESULT, write_result
 from ontogeny._schema.base import FORMAT, Result
+from ontogeny._schema.profile import Profile
 from ontogeny._views.diagnosis import items_of
 from ontogeny._views.page import in_frame, render_page
+from ontogeny._views.sections import View
 from ontogeny._views.terminal import print_so_far, print_summary
+from ontogeny._views.words import counting
 
 
 class Report:
@@ -46,12 +50,19 @@ class Report:
         return isinstance(other, Report) and self._result == other._result
 
     def __repr__(self) -> str:
-        told = view_of(self._result).sentences(self._result)
+        with self._view() as view:
+            told = view.sentences(self._result)
         problems = [each.message for each in items_of(self._result) if each.severity == "problem"]
         return " ".join(dict.fromkeys([told[0], *problems, *told[1:]]))
 
     def _repr_html_(self) -> str:
-        return in_frame(render_page(self._result, view_of(self._result))[0])
+        with self._view() as view:
+            return in_frame(render_page(self._result, view)[0])
+
+    @contextmanager
+    def _view(self) -> Iterator[View]:
+        with counting(self._result.runs[0].clock if isinstance(self._result, Profile) else "step"):
+            yield view_of(self._result)
 
     def to_dict(self) -> dict[str, Any]:
         """The content of report.json."""
@@ -78,8 +89,9 @@ class Report:
         A classifier's profile also gets relabel.csv. They take the place of an earlier result in `folder`. No
         other file is overwritten.
         """
-        page, figures = render_page(self._result, view_of(self._result), with_files=True)
-        files = self._files | {RESULT: encoded(as_json(self) + "\n"), PAGE: encoded(page)}
+        with self._view() as view:
+            page, figures = render_page(self._result, view, with_files=True)
+        files = self._files | {RESULT: as_file(self), PAGE: encoded(page)}
         files |= {f"figures/{name}": content for name, content in figures.items()}
         for name, table in view_of(self._result).records(self._result).items():
             files[f"{name}.parquet"] = as_parquet(pl.DataFrame(table.rows, schema=table.schema, orient="row"))
@@ -92,12 +104,18 @@ def as_json(report: Report) -> str:
     return json.dumps(report.to_dict(), indent=1, allow_nan=False)
 
 
+def as_file(report: Report) -> bytes:
+    return encoded(as_json(report) + "\n")
+
+
 def show(report: Report, page: Path) -> None:
-    print_summary(report._result, view_of(report._result), page)
+    with report._view() as view:
+        print_summary(report._result, view, page)
 
 
 def show_so_far(report: Report, page: Path | None) -> None:
-    print_so_far(report._result, view_of(report._result), page)
+    with report._view() as view:
+        print_so_far(report._result, view, page)
 
 
 def load(folder: str | os.PathLike[str]) -> Report:

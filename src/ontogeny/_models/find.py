@@ -121,7 +121,10 @@ def _local_run(path: Path, allow_pickle: bool) -> Run:
     adapter = next(filter(base_folder, folders), None)
     homes += tuple(filter(None, [adapter and base_folder(adapter)]))
     base = None if adapter is None else base_checkpoint(adapter)
-    return Run(str(path), tuple(ordered), tuple(filter(Path.is_dir, homes)), tuple(notices), base)
+    counted = [each for each in progress.values() if each.step is not None]
+    in_epochs = any(each.step for each in counted) and all(each.step == each.epoch for each in counted)
+    run = Run(str(path), tuple(ordered), tuple(filter(Path.is_dir, homes)), tuple(notices), base)
+    return replace(run, clock="epoch") if in_epochs else run
 
 
 def _entries(path: Path) -> list[Path]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torch import nn
 
-from ontogeny._schema.base import Notice
+from ontogeny._schema.base import Clock, Notice
 
 
 class UnreadableError(Exception):
@@ -39,3 +39,4 @@ class Run:
     notices: tuple[Notice, ...] = ()
     base: Checkpoint | None = None
     """For a run of adapters, the model that they were trained on, at step 0."""
+    clock: Clock = "step"

@@ -35,6 +35,7 @@ from ontogeny._stats.metrics import Metric
 from ontogeny._tasks.base import Splits
 from ontogeny._tasks.inputs import DataOptions, Inputs, Sources
 from ontogeny._tasks.registry import choose_task
+from ontogeny._views.words import counting
 
 Asking = dict[Question, Options]
 
@@ -141,7 +142,11 @@ class Profiler:
                 self.splits = in_file_order(dependent)
             for plan in (self.plans | self.later).values():
                 plan.splits = self.splits
-        return list(map(self._outcome, self.scored))
+        outcomes = []
+        for each in self.scored:
+            with counting(each.run.clock):
+                outcomes.append(self._outcome(each))
+        return outcomes
 
     def _scored(self, run: Run, code: str) -> ScoredRun:
         return ScoredRun(run, Scorer(self.loader, self.cache, code))
@@ -159,7 +164,11 @@ class Profiler:
     def _outcome(self, scored: ScoredRun) -> Outcome:
         splits, history, checkpoints = self.splits, scored.history(), list(scored.results(self.splits))
         warn_of_run(scored, splits)
-        fields: dict[str, Any] = {"name": scored.run.name, "checkpoints": checkpoints}
+        fields: dict[str, Any] = {
+            "name": scored.run.name,
+            "checkpoints": checkpoints,
+            "clock": scored.run.clock,
+        }
         weights, findings = (
             key_of(list(scored.weights().values())),
             list(non_finite_findings(scored.run.name, checkpoints)),

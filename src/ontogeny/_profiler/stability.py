@@ -9,7 +9,7 @@ from ontogeny._schema.profile import CheckpointResult, Diagnosed
 from ontogeny._stats.course import WOBBLES, Course
 from ontogeny._stats.metrics import LOSS
 from ontogeny._tasks.base import Splits
-from ontogeny._views.words import change, step
+from ontogeny._views.words import change, clock, moment, step
 
 _CALMER = (
     "Lower the learning rate, warm up for longer or clip the gradients, and look at the data around that "
@@ -23,7 +23,7 @@ _EXPLOSION = 2
 def non_finite_findings(name: str, checkpoints: Sequence[CheckpointResult]) -> Iterator[Diagnosed]:
     readable = [each for each in checkpoints if each.status in ("ok", "non_finite")]
     if broken := [each.step for each in readable if each.status == "non_finite"]:
-        recovers, at = readable[-1].status == "ok", "" if broken[0] is None else f" at step {step(broken[0])}"
+        recovers, at = readable[-1].status == "ok", "" if broken[0] is None else f" at {moment(broken[0])}"
         yield Diagnosed(
             code="instability",
             severity="caution" if recovers else "problem",
@@ -47,7 +47,7 @@ def instability_findings(history: History, splits: Splits) -> Iterator[Diagnosed
         return
     if (index := _breakdown(history, splits, course, gains, size)) is not None:
         message = (
-            f"Training broke down between steps {step(history.steps[index - 1])} and "
+            f"Training broke down between {clock()}s {step(history.steps[index - 1])} and "
             f"{step(history.steps[index])}, and never recovered: {change(metric, course, index - 1)} "
             "by the end."
         )
@@ -55,7 +55,7 @@ def instability_findings(history: History, splits: Splits) -> Iterator[Diagnosed
     elif spikes := _spikes(history, splits, course, gains, size):
         index = max(spikes, key=lambda each: gains[each - 1] - gains[each])
         message = (
-            f"There is a spike at step {step(history.steps[index])}: "
+            f"There is a spike at {moment(history.steps[index])}: "
             f"{change(metric, course, index - 1, index)}, and then recovered."
         )
         more = f" It is the worst of {len(spikes)}." * (len(spikes) > 1)
@@ -112,7 +112,7 @@ def improvement_findings(history: History, splits: Splits) -> Iterator[Diagnosed
             return  # A falling loss is no gain while the metric gets worse.
         if course.rises(-1, start, max(0.2 * splits.size(metric, course.levels[-1]), course.wobble())):
             message = (
-                f"The run was still improving: since step {step(history.steps[start])} "
+                f"The run was still improving: since {moment(history.steps[start])} "
                 f"{change(metric, course, start)}."
             )
             yield history.finding(

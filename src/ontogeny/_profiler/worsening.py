@@ -6,7 +6,7 @@ from ontogeny._profiler.curves import Followed
 from ontogeny._profiler.events import LOSSES
 from ontogeny._questions.history import History
 from ontogeny._schema.profile import Diagnosed, Event, RunResult, Severity
-from ontogeny._views.words import change, step
+from ontogeny._views.words import change, moment
 
 _REMEDIES = {
     "forgetting": "Mix such data into training, lower the learning rate, or keep an earlier checkpoint.",
@@ -45,7 +45,7 @@ def worsening_findings(
         best = [each or 0 for each in history.steps].index(round(event.step))
         subject = "the held-out data" if event.curve == "test" else event.curve
         told = (
-            f"after step {step(event.step)}: "
+            f"after {moment(event.step)}: "
             f"{change(curve.metric, curve.held_out.course(curve.metric), best, subject='its')}"
         )
         message = f"The model {'overfitted' if code == 'overfitting' else 'got worse on'} {subject} {told}."

@@ -19,8 +19,8 @@ class Question:
     - `schema`: the class `<Name>Answer`, and `<Name>Options` and the `CODES` of its findings if it has any.
     - `measure`: the class `<Name>Plan`, which says what to measure.
     - `answer`: `answer(history, plan)`, and `files(history, plan)` if it has any.
-    - `view`: `sentences(result)` and `sections(result)`. It may have `grids(result)` for the terminal,
-      `records(result)` for Parquet files, and `series(answer)` for loggers.
+    - `view`: `sentences(result)` and `sections(result)`. It may have `records(result)` for Parquet files,
+      and `logged(answer)` for loggers.
     """
 
     name: str

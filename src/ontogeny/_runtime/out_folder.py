@@ -58,6 +58,13 @@ def write_result(folder: Path, files: Mapping[str, bytes]) -> None:
         sweep(folder, pattern)
 
 
+def holds(folder: Path, result: bytes) -> bool:
+    """Whether that is the folder's report.json, and the page and all other files are as they were written."""
+    written = _written_in(folder)
+    is_same = PAGE in written.result and written.result.get(RESULT) == _digests({RESULT: result})[RESULT]
+    return is_same and all(_is_unchanged(folder, name, written) for name in written.result)
+
+
 def write_kept(folder: Path, files: Mapping[str, bytes]) -> None:
     written = _announce(folder, files, "kept")
     write_together({folder / name: content for name, content in files.items()})

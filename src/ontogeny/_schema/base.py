@@ -11,6 +11,8 @@ Series = tuple[float | None, ...]
 """One value for each checkpoint of the run, None where the checkpoint could not be scored."""
 Thumbnail = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]+$")]
 """A PNG file in base 64."""
+Clock = Literal["step", "epoch"]
+"""What the steps of a run count."""
 RowKind = Literal["independent", "ordered", "grouped"]
 NumberKind = Literal["certificate", "estimate", "diagnostic"]
 

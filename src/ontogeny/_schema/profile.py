@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from ontogeny._schema.base import Estimate, Finding, Interval, Result, Series
+from ontogeny._schema.base import Clock, Estimate, Finding, Interval, Result, Series
 from ontogeny._schema.clones import GeneratorKind
 
 Severity = Literal["problem", "caution", "note"]
@@ -137,6 +137,7 @@ class RunResult(Finding):
 
     name: str
     checkpoints: tuple[CheckpointResult, ...]
+    clock: Clock = "step"
     baseline: Baseline | None = None
     curves: tuple[Curve, ...] = ()
     keep: Keep | None = None

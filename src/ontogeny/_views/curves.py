@@ -4,7 +4,7 @@ import numpy as np
 
 from ontogeny._schema.profile import Curve
 from ontogeny._stats.metrics import METRICS
-from ontogeny._stats.own_metric import PREFIX, metric_named
+from ontogeny._stats.own_metric import PREFIX
 
 _SHARES = {"recall": "recall", "preference": "share of pairs"} | {
     name: each.title for name, each in METRICS.items() if each.is_share

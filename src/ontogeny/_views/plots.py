@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ontogeny._schema.base import Interval
 from ontogeny._schema.chart import Chart, Heat, Line
 from ontogeny._views.charts import ALARM, GREY, colour, legend_above, new_chart, set_scale
 from ontogeny._views.drawings import Drawing, Intervals, Lanes, Plot
@@ -21,7 +20,7 @@ _WIDTHS = {"solid": 1.9, "joined": 1.9, "thin": 0.6}
 
 def draw(drawing: Drawing) -> Figure:
     if isinstance(drawing, Intervals):
-        return draw_intervals(drawing.rows, drawing.label, drawing.reference)
+        return _draw_intervals(drawing)
     return _draw_lanes(drawing) if isinstance(drawing, Lanes) else _draw_plot(drawing)
 
 
@@ -101,10 +100,8 @@ def _edges(centres: Sequence[float], logarithmic: bool) -> np.ndarray:
     return np.exp((padded[1:] + padded[:-1]) / 2) if logarithmic else (padded[1:] + padded[:-1]) / 2
 
 
-def draw_intervals(
-    rows: Sequence[tuple[str, float, Interval, int]], label: str, reference: float | None = None
-) -> Figure:
-    """Each row is a name, a value, its interval and a colour."""
+def _draw_intervals(drawing: Intervals) -> Figure:
+    rows, label, reference = drawing.rows, drawing.label, drawing.reference
     figure, axes = new_chart(0.8 + 0.3 * len(rows))
     for place, (_, value, interval, tint) in enumerate(rows):
         axes.plot(interval, (place, place), color=colour(tint), linewidth=2.4, solid_capstyle="butt")

@@ -42,6 +42,10 @@ def moment(value: float | None) -> str:
     return f"{clock()} {step(value)}"
 
 
+def checkpoint(value: float | None) -> str:
+    return f"checkpoint {step(value)}" if clock() == "step" else moment(value)
+
+
 def order_name(order: int, generator: str) -> str:
     if generator == "gaussian":
         return "class means" if order == 1 else "class covariances"

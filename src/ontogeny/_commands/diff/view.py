@@ -17,7 +17,7 @@ from ontogeny._commands.diff.schema import (
 )
 from ontogeny._stats.metrics import METRICS
 from ontogeny._views.charts import colour, new_chart
-from ontogeny._views.plots import draw_intervals
+from ontogeny._views.drawings import Intervals
 from ontogeny._views.sections import Exhibit, Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
 from ontogeny._views.words import (
@@ -91,14 +91,14 @@ def sections(result: DiffResult) -> list[Section]:
         (each.name, each.change.mean, each.change.interval, _TINTS[each.verdict])
         for each in _leading([each for each in curves if each.unit == result.unit], _DRAWN)
     ]
-    draw = partial(draw_intervals, rows, f"Change in loss{_unit(result, ' ({})')}", 0)
+    drawing = Intervals(rows, f"Change in loss{_unit(result, ' ({})')}", 0)
     caption = "Blue is clearly better, orange clearly worse, and grey unclear."
     method = (
         "Each row's change is taken first, and the interval is that of their mean, allowing for groups and "
         "order. The verdicts of the curves after test allow for their number and need 8 rows, so "
         "one may be unclear though its interval excludes 0."
     )
-    picture = Picture("changes", "The change on each curve", caption, draw)
+    picture = Picture("changes", "The change on each curve", caption, drawing)
     found = [
         Section("Where it changed", [picture, _curve_grid(result, curves, len(curves) > _DRAWN)], method)
     ]

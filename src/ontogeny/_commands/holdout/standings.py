@@ -1,11 +1,10 @@
 """How the ranks, their breakdown and the gate are shown."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from ontogeny._commands.holdout.schema import HoldoutAnswer, ModelScore
 from ontogeny._stats.metrics import METRICS
-from ontogeny._views.plots import draw_intervals
+from ontogeny._views.drawings import Intervals
 from ontogeny._views.scores import metric_name
 from ontogeny._views.sections import Picture, Section
 from ontogeny._views.tables import Column, Grid
@@ -145,9 +144,9 @@ def sections(answer: HoldoutAnswer) -> list[Section]:
     ]
     if len(gaps) > 1:
         caption = "A model whose bar crosses the dashed line cannot be told from the best."
-        draw = partial(draw_intervals, gaps, f"Behind the best, in {axis}", 0)
+        drawing = Intervals(gaps, f"Behind the best, in {axis}", 0)
         parts: list[Picture | Grid] = [
-            Picture("behind", "Behind the best", caption, draw),
+            Picture("behind", "Behind the best", caption, drawing),
             *ranking_grids(answer),
         ]
         found.append(Section("Is the difference real?", parts, _METHOD + _GATE * bool(answer.gate)))
@@ -165,8 +164,8 @@ def sections(answer: HoldoutAnswer) -> list[Section]:
     ]
     if answer.by:
         caption = "Each model's own interval. The table compares them row by row."
-        draw = partial(draw_intervals, bars, sentence(axis)[:-1])
-        picture = Picture("by", "Each part", caption, draw) if 0 < len(bars) <= MOST_DRAWN else None
+        drawing = Intervals(bars, sentence(axis)[:-1])
+        picture = Picture("by", "Each part", caption, drawing) if 0 < len(bars) <= MOST_DRAWN else None
         method = f"{_METHOD} Here they are widened for the number of parts too."
         found.append(Section("Part by part", [picture, *part_grids(answer)], method))
     return found

@@ -1,7 +1,6 @@
 """How the result of `holdout` is shown."""
 
 from dataclasses import replace
-from functools import partial
 
 from ontogeny._commands.baseline import (
     beside_baseline,
@@ -10,7 +9,7 @@ from ontogeny._commands.holdout import standings
 from ontogeny._commands.holdout.schema import HoldoutAnswer, HoldoutResult, ModelScore
 from ontogeny._schema.chart import Chart, line
 from ontogeny._stats.metrics import METRICS, RMSE
-from ontogeny._views.plots import draw_intervals
+from ontogeny._views.drawings import Intervals
 from ontogeny._views.scores import METHOD, bounds_grid, headline, metric_name, score_grid
 from ontogeny._views.sections import Picture, Section
 from ontogeny._views.tables import Grid, Records
@@ -112,7 +111,7 @@ def _intervals(answer: HoldoutAnswer) -> Picture | None:
     ]
     baseline = answer.baseline.score if answer.baseline else None
     caption += " The dashed line is the baseline." * (baseline is not None)
-    return Picture("interval", "Intervals", caption, partial(draw_intervals, rows, _axis(answer), baseline))
+    return Picture("interval", "Intervals", caption, Intervals(rows, _axis(answer), baseline))
 
 
 def _axis(answer: HoldoutAnswer) -> str:

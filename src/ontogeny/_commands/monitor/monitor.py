@@ -17,7 +17,7 @@ from ontogeny._commands.monitor.session import Session
 from ontogeny._commands.output import Folder, open_out
 from ontogeny._commands.profile.command import profile
 from ontogeny._commands.profile.options import RunOptions
-from ontogeny._commands.report import Report, as_json, load
+from ontogeny._commands.report import Report, as_file, load
 from ontogeny._errors import InputError, describe
 from ontogeny._models.clock import Clock, checked_step
 from ontogeny._models.live import Part, Taken, is_first_rank, taken
@@ -26,7 +26,6 @@ from ontogeny._models.user_code import load_function
 from ontogeny._profiler.diagnosis import check_gate
 from ontogeny._profiler.live import Observation
 from ontogeny._questions.registry import QUESTIONS
-from ontogeny._runtime.atomic import encoded
 from ontogeny._runtime.out_folder import RESULT, write_result
 from ontogeny._schema.profile import Diagnosed
 from ontogeny._tasks.inputs import DataOptions
@@ -127,7 +126,7 @@ class Monitor:
 
     def _publish(self, session: Session, report: Report) -> None:
         """Without the page, which takes longer to draw than a small model takes to measure."""
-        files = report._files | {RESULT: encoded(as_json(report) + "\n")}
+        files = report._files | {RESULT: as_file(report)}
         with self._never_failing("save its report"):
             session.store()
             session.guarding_inputs(partial(write_result, self._out, files))

@@ -1,11 +1,10 @@
-"""A profile's first sentence, and the picture that goes with it."""
+"""A profile's first sentence."""
 
 from ontogeny._commands.profile.shipping import average_name, shown
 from ontogeny._schema.profile import Profile
 from ontogeny._stats.own_metric import metric_named
-from ontogeny._views.checkpoints import curve, is_snapshot, timeline
-from ontogeny._views.sections import Picture
-from ontogeny._views.words import score, sentence, series, step
+from ontogeny._views.checkpoints import is_snapshot
+from ontogeny._views.words import checkpoint, score, series
 
 
 def headline(result: Profile) -> list[str]:
@@ -17,12 +16,12 @@ def headline(result: Profile) -> list[str]:
     if len(result.runs) > 1 or keep is None:
         return []
     if baseline is None or keep.metric is None:
-        return [f"Keep checkpoint {step(keep.step)}."] if keep.decided_by else []
+        return [f"Keep {checkpoint(keep.step)}."] if keep.decided_by else []
     metric, at = metric_named(keep.metric), [each.path for each in run.checkpoints].index(keep.path)
     value, interval = run.curves[0].value[at], run.curves[0].interval[at]
     rows = {"test": "held-out", "train": "training", "reference": "reference"}[result.data.real_rows_from]
     subject = (
-        f"Keep checkpoint {step(keep.step)}: its"
+        f"Keep {checkpoint(keep.step)}: its"
         if keep.decided_by
         else f"The {'last ' * (not is_snapshot(run))}checkpoint's"
     )
@@ -33,26 +32,3 @@ def headline(result: Profile) -> list[str]:
         f"{subject} {rows} {metric.title} is {shown(metric, value, interval)}, against "
         f"{score(metric, baseline.score)} for {baseline.name}."
     ]
-
-
-def score_picture(result: Profile) -> Picture | None:
-    run = result.runs[0]
-    if not (run.keep and run.keep.metric and run.baseline):
-        return None
-    test, title = run.curves[0], metric_named(run.keep.metric).title
-    lines = [
-        curve(run, "Training", test.train_value, -1),
-        curve(
-            run,
-            "Held-out" if result.data.real_rows_from == "test" else "Real rows",
-            test.value,
-            0,
-            band=test.interval,
-        ),
-        curve(run, f"Baseline: {run.baseline.name}", (test.baseline,) * len(run.checkpoints), 5, "dashed"),
-    ]
-    marks = ((run.keep.step or 0, "keep"),) if run.keep.decided_by and run.keep.usable else ()
-    caption = "The baseline is a predictor that ignores its input. The band is the interval."
-    return timeline(
-        run, "score", f"The {title} through the run", caption, sentence(title)[:-1], lines, marks=marks
-    )

@@ -7,7 +7,17 @@ from ontogeny._stats.own_metric import metric_named
 from ontogeny._stats.selection import FOLDS
 from ontogeny._views.sections import Section
 from ontogeny._views.tables import Column, Grid
-from ontogeny._views.words import estimate, in_percent, percent, sentence, series, spanned, step
+from ontogeny._views.words import (
+    checkpoint,
+    clock,
+    estimate,
+    in_percent,
+    percent,
+    sentence,
+    series,
+    spanned,
+    step,
+)
 
 _MOST_LISTED = 6
 _METHOD = (
@@ -27,8 +37,9 @@ def shown(metric: Metric, value: float | None, interval: Interval | None) -> str
 def average_name(average: Average) -> str:
     first, last = step(average.steps[0]), step(average.steps[-1])
     if average.steps[0] == 0:
-        return f"checkpoint {last} with {percent(average.weights[0], 0)} of its base"
-    return f"the average of checkpoints {first} {'to' if len(average.steps) > 2 else 'and'} {last}"
+        return f"{checkpoint(average.steps[-1])} with {percent(average.weights[0], 0)} of its base"
+    kind = "checkpoint" if clock() == "step" else clock()
+    return f"the average of {kind}s {first} {'to' if len(average.steps) > 2 else 'and'} {last}"
 
 
 def sentences(result: Profile) -> list[str]:
@@ -55,7 +66,7 @@ def section(result: Profile) -> Section | None:
     rivals = [single * chosen, _ties(keep), _average(keep, metric)]
     parts = [" ".join(verdict), _grid(run, keep, metric), " ".join(filter(None, rivals)), _next(keep)]
     title = "What to ship" + f" ({run.name})" * (len(result.runs) > 1)
-    return Section(title, list(filter(None, parts)), _METHOD)
+    return Section(title, list(filter(None, parts)), _METHOD, explains=("still_improving",))
 
 
 def _ties(keep: Keep) -> str | None:

@@ -12,7 +12,7 @@ from ontogeny._questions.registry import QUESTIONS, Question
 from ontogeny._schema.profile import RunResult
 from ontogeny._views.sections import Fragment, Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
-from ontogeny._views.words import ABSENT, counted, figures, number, sentence, spanned, step
+from ontogeny._views.words import ABSENT, counted, figures, moment, number, sentence, spanned, step
 
 _MEANS = {
     "test_loss": "Test loss",
@@ -138,7 +138,7 @@ def _verdicts(result: ProfileResult) -> list[Grid]:
             ),
             spanned(run.trust.mean, run.trust.interval),
             figures(run.baseline.loss if run.baseline else None),
-            "none" if not keep.usable else ABSENT if keep.step is None else f"step {step(keep.step)}",
+            "none" if not keep.usable else ABSENT if keep.step is None else f"{moment(keep.step)}",
         ]
         for run, keep in runs
     ]
@@ -170,15 +170,15 @@ def sections(result: ProfileResult) -> list[Section]:
         if each.status == "skipped" and each.reason
     ]
     found += [Section("Questions that were skipped", lines, is_appendix=True)] * bool(lines)
-    found.append(
-        Section("Checkpoints", list(map(_checkpoints, (*result.runs, *result.against))), is_appendix=True)
-    )
+    scores = [*map(_checkpoints, (*result.runs, *result.against))]
+    explained = ("no_better_than_baseline", "instability", "still_improving")
+    found.append(Section("Each checkpoint's scores", scores, is_appendix=True, explains=explained))
     return sorted(found, key=lambda section: section.is_appendix)
 
 
 def _checkpoints(run: RunResult) -> Grid:
     columns = [
-        Column("Step"),
+        Column(clock().title()),
         Column("Status"),
         *(Column(title, "diagnostic") for title in _MEANS.values()),
         Column("Path"),
@@ -210,10 +210,9 @@ def scalars(result: ProfileResult) -> Iterator[tuple[int, str, float]]:
     for run in (runs := (*result.runs, *result.against)):
         named = {name: [getattr(each, name) for each in run.checkpoints] for name in _MEANS}
         named |= {f"curves/{each.name}": list(each.value) for each in run.curves}
-        for question, series in _offered("series"):
-            named |= {
-                f"{question.name}/{name}": each for name, each in series(getattr(run, question.name)).items()
-            }
+        for question, logged in _offered("logged"):
+            own = logged(getattr(run, question.name))
+            named |= {f"{question.name}/{name}": each for name, each in own.items()}
         for name, values in named.items():
             for checkpoint, value in zip(run.checkpoints, values, strict=False):
                 if value is not None:

@@ -1,11 +1,9 @@
 """How the result of `skills` is shown."""
 
-from functools import partial
-
 from ontogeny._commands.skills.schema import Skill, SkillsAnswer, SkillsResult
 from ontogeny._schema.base import Estimate
 from ontogeny._schema.chart import Chart, line
-from ontogeny._views.plots import draw_intervals
+from ontogeny._views.drawings import Intervals
 from ontogeny._views.sections import Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
 from ontogeny._views.words import (
@@ -60,7 +58,7 @@ def sections(result: SkillsResult) -> list[Section]:
         (skill.name, skill.competence, skill.interval, 5 if skill.weak else 2)
         for skill in answer.skills[:_SHOWN]
     ]
-    draw = partial(draw_intervals, rows, "Share of items passed", 1 - answer.failure_rate)
+    drawing = Intervals(rows, "Share of items passed", 1 - answer.failure_rate)
     caption = (
         "The dashed line is the share over all items. Orange skills are clearly below it, allowing for "
         "their number."
@@ -77,7 +75,7 @@ def sections(result: SkillsResult) -> list[Section]:
     return [
         Section(
             "Competence",
-            [Picture("skills", "The weakest skills", caption, draw), *grids(result), _steps(answer)],
+            [Picture("skills", "The weakest skills", caption, drawing), *grids(result), _steps(answer)],
         ),
         Section("Beside the bound", [test, _curve(answer)], method),
     ]

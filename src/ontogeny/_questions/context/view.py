@@ -81,5 +81,5 @@ def _reach(run: RunResult) -> Grid | None:
     )
 
 
-def series(answer: ContextAnswer) -> dict[str, Series]:
+def logged(answer: ContextAnswer) -> dict[str, Series]:
     return {"effective_order": answer.effective_order, "copying": answer.copying}

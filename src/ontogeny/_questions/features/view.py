@@ -1,15 +1,13 @@
 """How the features question is shown."""
 
-from functools import partial
-
 from ontogeny._questions.features.schema import FeaturesAnswer
 from ontogeny._schema.base import Estimate, Series
 from ontogeny._schema.profile import Profile, RunResult
 from ontogeny._views import words
 from ontogeny._views.checkpoints import curve, last_index, timeline
-from ontogeny._views.plots import draw_intervals
+from ontogeny._views.drawings import Intervals
 from ontogeny._views.sections import Folded, Part, Picture, Section
-from ontogeny._views.words import cannot_tell, estimate, in_percent, number, percent, step
+from ontogeny._views.words import cannot_tell, estimate, in_percent, moment, number, percent
 
 _METHOD = (
     "At each checkpoint a certified linear head is fitted to half of the target rows. A quarter select the "
@@ -24,7 +22,7 @@ def sentences(result: Profile) -> list[str]:
     return _verdict(run) if run.features.target == "transfer" or run.features.verdict == "peak" else []
 
 
-def series(answer: FeaturesAnswer) -> dict[str, Series]:
+def logged(answer: FeaturesAnswer) -> dict[str, Series]:
     names = ("score", "standardised_score", "unchanged_score", "rank", "neuron_clusters")
     return {name: getattr(answer, name) for name in names}
 
@@ -41,7 +39,7 @@ def _verdict(run: RunResult) -> list[str]:
     )
     told = {
         "peak": (
-            f"{subject} peaks at step {step(answer.best_step)} with {top}, and falls to {end} by the last "
+            f"{subject} peaks at {moment(answer.best_step)} with {top}, and falls to {end} by the last "
             "checkpoint"
         ),
         "improving": f"{subject} improves with training, from {start} to {end}",
@@ -72,7 +70,8 @@ def sections(result: Profile) -> list[Section]:
         curve(run, "Model unchanged", unchanged, 0, "dotted"),
     ]
     caption = (
-        f"A probe is a new last layer, fitted to the frozen features. These are the {_layer(answer.layer or '')}, and the scores are on {answer.rows:,} rows. A "
+        f"A probe is a new last layer, fitted to the frozen features. These are the "
+        f"{_layer(answer.layer or '')}, and the scores are on {answer.rows:,} rows. A "
         "fall that vanishes when each feature is standardised is mere shrinkage."
     )
     usable = [each.step for each in run.checkpoints if each.status == "ok"]
@@ -80,7 +79,7 @@ def sections(result: Profile) -> list[Section]:
     margins = [
         f"{_change(answer, gain)} over the {name}" for name, at, gain in ends if at != answer.best_step
     ]
-    gains = f"The selected checkpoint, step {step(answer.best_step)}, scores {words.series(margins)}."
+    gains = f"The selected checkpoint, {moment(answer.best_step)}, scores {words.series(margins)}."
     alone = f"The probe has {_score(answer, answer.score[last_index(run)])}."
     sizes = [
         curve(run, "Effective rank of the features", answer.rank, 3),
@@ -149,5 +148,5 @@ def _blocks(answer: FeaturesAnswer, metric: str) -> Picture | None:
         "Each part of the input is swapped between held-out examples. The last checkpoint does not use a "
         "part whose swap costs nothing."
     )
-    draw = partial(draw_intervals, rows, f"Fall in {metric.replace('A', 'a')} when shuffled", 0)
-    return Picture("blocks", "What the model relies on", caption, draw) if rows else None
+    drawing = Intervals(rows, f"Fall in {metric.replace('A', 'a')} when shuffled", 0)
+    return Picture("blocks", "What the model relies on", caption, drawing) if rows else None

@@ -8,7 +8,7 @@ from ontogeny._questions.history import Answered, History
 from ontogeny._questions.memorisation.schema import MemorisationAnswer, Recited
 from ontogeny._questions.memorisation.score import Run, Text, distinct, heaviest_runs
 from ontogeny._schema.profile import Diagnosed
-from ontogeny._views.words import counted, shortened, step
+from ontogeny._views.words import counted, moment, shortened
 
 if TYPE_CHECKING:
     from ontogeny._questions.memorisation.measure import MemorisationPlan
@@ -86,7 +86,7 @@ def _since(history: History, plan: "MemorisationPlan", run: Run, row: int, bars:
 
 
 def _finding(history: History, passage: Recited, since: int) -> Diagnosed:
-    when = "" if passage.since_step is None else f", since step {step(passage.since_step)}"
+    when = "" if passage.since_step is None else f", since {moment(passage.since_step)}"
     when += " or earlier" * bool(when and since == 0)
     times = "once" if passage.copies == 1 else f"{passage.copies:,} times"
     message = (

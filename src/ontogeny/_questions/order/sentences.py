@@ -6,7 +6,7 @@ from functools import partial
 from ontogeny._questions.order.schema import Clone, across_seeds
 from ontogeny._schema.profile import Profile, RunResult
 from ontogeny._views.checkpoints import is_snapshot, last_index
-from ontogeny._views.words import cannot_tell, number, order_name, sentence, series, step
+from ontogeny._views.words import cannot_tell, clock, moment, number, order_name, sentence, series, step
 
 Namer = Callable[[int], str]
 
@@ -48,15 +48,15 @@ def _learned(name: Namer, times: list[tuple[int, str]]) -> str:
 def _when(clone: Clone) -> str:
     low, high = clone.learned_at_interval or (0, 0)
     if 1 + high > 2 * (1 + low):
-        return f"between steps {step(low)} and {step(high)}"
-    return f"by step {step(clone.learned_at)}"
+        return f"between {clock()}s {step(low)} and {step(high)}"
+    return f"by {moment(clone.learned_at)}"
 
 
 def _of_one_run(name: Namer, run: RunResult) -> list[str]:
     said = []
     if early := _having(run, "before_first_checkpoint"):
         first = next(checkpoint.step for checkpoint in run.checkpoints if checkpoint.status == "ok")
-        said.append(f"{_names(name, early)} were learned before step {step(first)}, the first checkpoint")
+        said.append(f"{_names(name, early)} were learned before {moment(first)}, the first checkpoint")
     if learned := sorted(_having(run, "learned"), key=lambda clone: clone.learned_at or 0):
         said.append(_learned(name, [(clone.order, _when(clone)) for clone in learned]))
     if learning := _having(run, "learning"):
@@ -93,7 +93,7 @@ def _of_seeds(name: Namer, result: Profile) -> list[str]:
     for order in orders:
         if set(order.statuses) == {"learned"} and order.learned_at_range:
             low, high = map(step, order.learned_at_range)
-            times.append((order.order, f"by step {step(order.learned_at_mean)} ({low} to {high})"))
+            times.append((order.order, f"by {moment(order.learned_at_mean)} ({low} to {high})"))
     if times:
         said.append(f"across {len(result.runs)} runs, {_learned(name, times)}")
     for status, verb in verbs.items():

@@ -67,7 +67,7 @@ def _explained(result: Profile, answer: OrderAnswer) -> tuple[str, str]:
     return lead, " ".join(filter(None, method))
 
 
-def series(answer: OrderAnswer) -> dict[str, Series]:
+def logged(answer: OrderAnswer) -> dict[str, Series]:
     return {
         f"{name}_{clone.order}": getattr(clone, name)
         for clone in answer.clones

@@ -10,7 +10,7 @@ from ontogeny._runtime.notes import warn
 from ontogeny._schema.profile import Diagnosed
 from ontogeny._stats.course import WOBBLES, Course
 from ontogeny._stats.metrics import LOSS
-from ontogeny._views.words import change, step
+from ontogeny._views.words import change, moment
 
 if TYPE_CHECKING:
     from ontogeny._questions.overfitting.measure import OverfittingPlan
@@ -41,12 +41,12 @@ def findings(history: History, plan: "OverfittingPlan", answer: OverfittingAnswe
     if worse or scores.rises(since, -1) or not splits.task.classifies:
         yield _harm(history, plan, scores, since, confirmed=answer.verdict == "harmful")
     else:
-        at = step(history.steps[since])
+        at = moment(history.steps[since])
         message = (
-            f"Overfitting set in after step {at}, though the {metric.title} is not clearly worse: "
+            f"Overfitting set in after {at}, though the {metric.title} is not clearly worse: "
             f"{change(LOSS, history.course(REAL, LOSS, splits.structure), since)}."
         )
-        remedy = f"If you use its probabilities, take the checkpoint of step {at}. {_NEXT_TIME}"
+        remedy = f"If you use its probabilities, take the checkpoint of {at}. {_NEXT_TIME}"
         yield history.finding("overfitting", "caution", since, message, remedy)
 
 
@@ -61,17 +61,17 @@ def label_findings(history: History, answer: OverfittingAnswer) -> Iterator[Diag
 def _harm(
     history: History, plan: "OverfittingPlan", scores: Course, since: int, *, confirmed: bool
 ) -> Diagnosed:
-    metric, at = plan.splits.metric, step(history.steps[since])
+    metric, at = plan.splits.metric, moment(history.steps[since])
     trained = history.course(SEEN, metric, plan.seen.structure)
     size = plan.splits.size(metric, scores.levels[since])
     # The optimiser's noise hits the training rows too, so it is ruled out where they clearly gained.
     least = size if trained.rises(-1, since, size) else max(size, WOBBLES * scores.wobble())
     harmful = confirmed and scores.rises(since, -1, least)
     message = (
-        f"Overfitting {'did harm' if harmful else 'set in'} after step {at}: "
+        f"Overfitting {'did harm' if harmful else 'set in'} after {at}: "
         f"{change(metric, scores, since)}, while {change(metric, trained, since, subject='the training')}."
     )
-    remedy = f"For this task, use the checkpoint of step {at}. {_NEXT_TIME}"
+    remedy = f"For this task, use the checkpoint of {at}. {_NEXT_TIME}"
     return history.finding("overfitting", "problem" if harmful else "caution", since, message, remedy)
 
 
@@ -79,11 +79,11 @@ def _overconfidence(
     history: History, plan: "OverfittingPlan", answer: OverfittingAnswer, *, keeps_last: bool
 ) -> Diagnosed:
     losses = history.course(REAL, LOSS, plan.splits.structure)
-    at = step(history.steps[best := losses.best()])
+    at = moment(history.steps[best := losses.best()])
     message = (
-        f"The model grew overconfident after step {at}: {change(LOSS, losses, best)}, though its choices are "
+        f"The model grew overconfident after {at}: {change(LOSS, losses, best)}, though its choices are "
         "not clearly worse."
     )
-    start = "If you use its probabilities," if keeps_last else f"Use the checkpoint of step {at}, or"
+    start = "If you use its probabilities," if keeps_last else f"Use the checkpoint of {at}, or"
     remedy = f"{start} divide the last checkpoint's logits by {answer.temperature:.2f}."
     return history.finding("overfitting", "caution", best, message, remedy)

@@ -7,7 +7,7 @@ from ontogeny._schema.profile import Profile
 from ontogeny._views.checkpoints import curve, timeline
 from ontogeny._views.sections import Folded, Part, Section
 from ontogeny._views.tables import Column, Grid, Records
-from ontogeny._views.words import cannot_tell, errors_of, estimate, figures, in_percent, number, step
+from ontogeny._views.words import cannot_tell, errors_of, estimate, figures, in_percent, moment, number
 
 _METHOD = (
     "Half of the held-out rows choose the best earlier checkpoint and each temperature. The other half "
@@ -37,9 +37,9 @@ def sentences(result: Profile) -> list[str]:
         return [] if answer.status == "skipped" else cannot_tell(answer, "whether overfitting did harm")
     if answer.verdict == "harmful":
         trained = {each.step: each.train_loss or 0 for each in run.checkpoints if each.status == "ok"}
-        harm = f"going on past step {step(answer.best_step)} {_harm(answer, result.task)}"
+        harm = f"going on past {moment(answer.best_step)} {_harm(answer, result.task)}"
         if run.keep and run.keep.step != answer.best_step:
-            harm = f"against step {step(answer.best_step)}, which half of the held-out rows chose, going on "
+            harm = f"against {moment(answer.best_step)}, which half of the held-out rows chose, going on "
             harm += _harm(answer, result.task)
         if list(trained.values())[-1] > trained[answer.best_step] and not answer.objective_differs:
             return [f"Training did harm: {harm}. The training loss rose too, so that is not overfitting."]
@@ -102,9 +102,7 @@ def sections(result: Profile) -> list[Section]:
     title, counts = "Training and held-out error", f"The share of {errors_of(result.task)}."
     wrong = timeline(run, "error", title, counts, "Error rate", errors, marks=marks, percent=True)
     caption = "A gap is not harm. Harm is a held-out curve that rises again" + (
-        "."
-        if regression
-        else ", and that no temperature (a number that the logits are divided by) brings down."
+        "." if regression else ", and that no temperature (a divisor of the logits) brings down."
     )
     audited = result.task == "classification"
     parts: list[Part | None] = [
@@ -119,7 +117,7 @@ def sections(result: Profile) -> list[Section]:
     return [harm, audit_section(result)] if audited else [harm]
 
 
-def series(answer: OverfittingAnswer) -> dict[str, Series]:
+def logged(answer: OverfittingAnswer) -> dict[str, Series]:
     return {"tempered_loss": answer.tempered_loss}
 
 

@@ -12,7 +12,7 @@ from ontogeny._schema.profile import Diagnosed
 from ontogeny._stats.course import is_clear
 from ontogeny._stats.intervals import FEWEST_ROWS, Mean
 from ontogeny._stats.metrics import LOSS, RowScores
-from ontogeny._views.words import score, step
+from ontogeny._views.words import moment, score
 
 if TYPE_CHECKING:
     from ontogeny._tasks.base import Splits
@@ -52,7 +52,7 @@ def leakage(history: History, splits: "Splits", overlap: Overlap) -> Iterator[Di
         told = f"{leaked.sum():,} of the {len(leaked):,} held-out rows {how}"
         if (~leaked).sum() >= FEWEST_ROWS:
             flattered, effect = _effect(history.measured[history.kept][REAL], splits, leaked)
-            at = f", at step {step(history.steps[history.kept])}," * (len(history) > 1)
+            at = f", at {moment(history.steps[history.kept])}," * (len(history) > 1)
             effect = f"Without them{at} {effect}."
             if leaked is overlap.near and overlap.stock > 0.5:
                 flattered = False
