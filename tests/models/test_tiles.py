@@ -5,14 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from ontogeny._models import tiles
+from ontogeny._models import products, tiles
 from ontogeny._models.tiles import reduce_logits
 
 
-@pytest.fixture(autouse=True, scope="module", params=["AMD", "other"])
-def narrow_tiles_on_either_processor(request):
+@pytest.fixture(autouse=True, scope="module", params=["by_torch", "by_onednn"])
+def narrow_tiles_by_either_kernel(request):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tiles, "is_amd_processor", lambda: request.param == "AMD")
+        patch.setattr(products, "kernel_for", lambda *shape: getattr(products, request.param))
+        patch.setattr(products, "DEPTH", 2)
         patch.setattr(tiles, "LOGITS_FOR_A_CORE", 0)
         patch.setattr(tiles, "_NARROWEST", 4)
         yield

@@ -1,6 +1,7 @@
 """One view of a Hugging Face tokenizer."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.notes import warn
 
 _CHARACTERS_AT_ONCE = 1 << 20
+_LONG_TEXT = 1 << 17
+_TRIED_CHARACTERS = 1 << 12
 
 
 def shared_start(first: Sequence[Any], second: Sequence[Any]) -> int:
@@ -34,6 +37,12 @@ class Tokenizer:
         """What the tokenizer puts before every text."""
         self.suffix: tuple[int, ...] = tuple(marked["input_ids"][first_own + added.count(0) :])
         self.mask_id: int | None = backend.mask_token_id
+        self._last: tuple[str, np.ndarray] | None = None
+        """The key and the ids of the last long text. Without --train, the held-out text is read twice."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker is sent the tokenizer, but not the text."""
+        return vars(self) | {"_last": None}
 
     @classmethod
     def of_characters(cls, text: str) -> "Tokenizer":
@@ -72,14 +81,21 @@ class Tokenizer:
 
     def encode(self, passages: Sequence[Passage], cache: Cache = NO_CACHE) -> Int[np.ndarray, " tokens"]:
         """One stream of ids, with the end token between documents where the tokenizer has one."""
-        is_long = sum(len(passage.text) for passage in passages) > _CHARACTERS_AT_ONCE
-        if not is_long or cache.folder is None or not hasattr(self.backend, "backend_tokenizer"):
+        is_long = sum(len(passage.text) for passage in passages) > _LONG_TEXT
+        if not is_long or not hasattr(self.backend, "backend_tokenizer"):
             return self._encoded(passages)
         # The start of the text stands in for what a tokenizer's class does beyond its file.
-        behaviour = (self._encoded(passages[:2]), self.to_json(), self.backend.eos_token_id)
-        key = key_of(behaviour, passages)
-        stored = cache.fetch("tokens", key, lambda: {"ids": self._encoded(passages).astype(np.int32)})
-        return stored["ids"].astype(np.int64)
+        start = self._encoded([each._replace(text=each.text[:_TRIED_CHARACTERS]) for each in passages[:2]])
+        texts = [(each.text.encode(errors="surrogatepass"), each.starts_document) for each in passages]
+        key = key_of(start, self._digest, self.backend.eos_token_id, texts)
+        if self._last is None or self._last[0] != key:
+            stored = cache.fetch("tokens", key, lambda: {"ids": self._encoded(passages).astype(np.int32)})
+            self._last = key, stored["ids"]
+        return self._last[1].astype(np.int64)
+
+    @cached_property
+    def _digest(self) -> str:
+        return key_of(self.to_json().encode())
 
     def _encoded(self, passages: Sequence[Passage]) -> Int[np.ndarray, " tokens"]:
         end = self.backend.eos_token_id
@@ -97,6 +113,8 @@ class Tokenizer:
         return np.concatenate(pieces)
 
     def doubt_unknown(self, ids: np.ndarray, name: str) -> None:
+        if self.unknown is None:
+            return
         own = ids[~np.isin(ids, [*self.prefix, *self.suffix])]
         if own.size and (unknown := float(np.mean(own == self.unknown))) > 0.1:
             message = f"{unknown:.0%} of the tokens of {name} are unknown to the tokenizer."

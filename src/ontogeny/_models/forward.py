@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -20,6 +20,9 @@ from ontogeny._models.user_code import running_user_code
 LOWEST_LOG_PROBABILITY = -100.0
 """A model may rule a token or a class out with a logit of −∞. It is scored as this unlikely, in nats."""
 
+Rows = TypeVar("Rows", np.ndarray, Tensor)
+
+_TRIAL_TOKENS = 12
 _CONTRACT = (
     "A language model must take ids of shape (rows, length) and return logits of shape (rows, length, "
     "vocabulary), and any other model must return one row of outputs for each example"
@@ -50,6 +53,12 @@ class Predictor:
     @property
     def parameters(self) -> int:
         return sum(parameter.numel() for parameter in self.model.parameters())
+
+    def shortened(self, rows: Rows) -> Rows:
+        """For trials, which make all logits. A model that continues text takes rows of any length."""
+        model = cast(Any, self.model)
+        generates = self.forward is None and is_pretrained(model) and model.can_generate()
+        return rows[:, -_TRIAL_TOKENS:] if generates and not model.config.is_encoder_decoder else rows
 
     def __call__(self, inputs: Int[np.ndarray, "rows length"]) -> Float[Tensor, "rows length vocabulary"]:
         batch = torch.tensor(inputs, dtype=torch.long)

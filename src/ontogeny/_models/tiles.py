@@ -7,14 +7,14 @@ than to compute.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
-from ontogeny._runtime.device import is_amd_processor
+from ontogeny._models.products import logit_tiles
 
 LOGITS_FOR_A_CORE = 1 << 18
 
@@ -47,32 +47,38 @@ def reduce_logits(
     scales: Sequence[float] = (),
 ) -> Reduced:
     """The logits are `layer` of `values` or, without a layer, the values themselves."""
-    on_cpu, dtype = values.device.type == "cpu", torch.promote_types(values.dtype, torch.float32)
+    dtype = torch.promote_types(values.dtype, torch.float32)
     vocabulary = values.shape[1] if layer is None else layer.out_features
-    room = LOGITS_FOR_A_CORE * torch.get_num_threads() if on_cpu else _LOGITS_OFF_THE_CPU
-    width = min(vocabulary, max(room // len(values) // _NARROWEST, 1) * _NARROWEST)
+    room = LOGITS_FOR_A_CORE if values.is_cpu else _LOGITS_OFF_THE_CPU
+    # A tile has a block for each thread. Blocks are reduced apart, so the threads do not change the rounding.
+    block = min(vocabulary, max(room // len(values) // _NARROWEST, 1) * _NARROWEST)
+    width = block * (torch.get_num_threads() if values.is_cpu else 1)
+    rest = vocabulary % block
+    widths = [*[width] * (vocabulary // width), *filter(None, (vocabulary % width - rest, rest))]
     probed = targets.new_zeros(0, 0) if probed is None else probed
-    count, homes = -(-vocabulary // width), targets // width
-    by_tile = zip(_by_home(homes, count), _by_home(probed.flatten() // width, count), strict=True)
-    # For each context, its line of the tile that holds its target.
-    own = values.new_full((len(values), width), -torch.inf, dtype=dtype)
-    spare = torch.empty_like(own) if scales else own
+    by_tile = zip(_by_tile(targets, widths), _by_tile(probed.flatten(), widths), strict=True)
+    # For each context, its line of the block that holds its target.
+    own = values.new_full((len(values), block), -torch.inf, dtype=dtype)
+    spare, homes = own.new_empty(len(values) * width * bool(scales)), targets // block
     picked, tops, totals = own.new_empty(probed.numel()), [], []
-    for logits, (contexts, slots) in zip(_tiles(values, layer, width), by_tile, strict=True):
+    for logits, ((contexts, columns), (slots, wanted)) in zip(
+        _tiles(values, layer, widths), by_tile, strict=True
+    ):
         tile = logits.to(dtype)
+        blocks = tile.view(len(tile), -1, min(block, tile.shape[1]))
         if len(contexts):
-            own[contexts, : tile.shape[1]] = tile[contexts]
+            own[contexts, : blocks.shape[2]] = blocks[contexts, columns // block]
         if len(slots):
-            picked[slots] = tile[slots // probed.shape[1], probed.flatten()[slots] % width]
-        tops.append(tile.amax(dim=1, keepdim=True))
-        tile.sub_(tops[-1].clamp(min=torch.finfo(dtype).min))
-        totals += [_sum_of_exp(tile, beta, spare[:, : tile.shape[1]]) for beta in scales]
-        totals.append(_sum_of_exp(tile, 1.0, tile))
+            picked[slots] = tile[slots // probed.shape[1], wanted]
+        tops.append(blocks.amax(dim=2))
+        blocks.sub_(tops[-1].clamp(min=torch.finfo(dtype).min)[..., None])
+        sums = [_sum_of_exp(blocks, beta, spare[: tile.numel()].view_as(blocks)) for beta in scales]
+        totals.append(torch.stack([*sums, _sum_of_exp(blocks, 1.0, blocks)], dim=2))
     top, betas = torch.cat(tops, dim=1), own.new_tensor([*scales, 1.0])
     highest, best = top.max(dim=1, keepdim=True)
-    parts = torch.stack(totals, dim=1).view(*top.shape, -1).log() + (top - highest)[..., None] * betas
+    parts = torch.cat(totals, dim=1).log() + (top - highest)[..., None] * betas
     log_totals = _array(parts.logsumexp(dim=1))
-    log_total, column = _array(highest) + log_totals[:, -1:], targets[:, None] % width
+    log_total, column = _array(highest) + log_totals[:, -1:], targets[:, None] % block
     return Reduced(
         (_array(own.gather(1, column)) - log_total)[:, 0],
         ((best[:, 0] == homes) & (own.max(dim=1).indices == column[:, 0])).cpu().numpy(),
@@ -81,41 +87,25 @@ def reduce_logits(
     )
 
 
-def _tiles(values: Tensor, layer: nn.Linear | None, width: int) -> Iterator[Tensor]:
-    """Each is the caller's to overwrite, and lasts until the next is asked for."""
-    if layer is None:
-        for logits in values.split(width, dim=1):
-            yield logits.clone(memory_format=torch.contiguous_format)
-        return
-    parts = layer.weight.split(width)
-    biases = [None] * len(parts) if layer.bias is None else layer.bias.split(width)
-    # torch hands dense float32 products to MKL, which on AMD processors has half the speed of oneDNN. On
-    # Intel's it is the faster. Choosing by a timing would let the rounding differ from run to run.
-    possible = values.is_cpu and values.dtype == torch.float32 and torch.backends.mkldnn.is_available()
-    if possible and is_amd_processor():
-        values = values.to_mkldnn()
-        for weights, bias in zip(parts, biases, strict=True):
-            yield F.linear(values, weights, bias).to_dense()
-        return
-    # One buffer serves all tiles: the allocator may hand each new one fresh pages, which are slow to touch.
-    buffer = values.new_empty(len(values) * width)
-    for weights, bias in zip(parts, biases, strict=True):
-        tile = buffer[: len(values) * len(weights)].view(len(values), -1)
-        if bias is None:
-            yield torch.mm(values, weights.T, out=tile)
-        else:
-            yield torch.addmm(bias, values, weights.T, out=tile)
+def _tiles(values: Tensor, layer: nn.Linear | None, widths: list[int]) -> Iterator[Tensor]:
+    """Each is the caller's to overwrite."""
+    if layer is not None:
+        return logit_tiles(values, layer, widths)
+    return (each.clone(memory_format=torch.contiguous_format) for each in values.split(widths, dim=1))
 
 
-def _by_home(homes: Int[Tensor, " places"], count: int) -> tuple[Tensor, ...]:
-    """For each of `count` tiles, the places that name it."""
-    return homes.argsort().split(homes.bincount(minlength=count).tolist())
+def _by_tile(tokens: Int[Tensor, " places"], widths: list[int]) -> Iterator[tuple[Tensor, Tensor]]:
+    """For each tile, the places of the tokens that it holds, and their columns in it."""
+    starts = tokens.new_tensor([0, *accumulate(widths[:-1])])
+    homes = torch.bucketize(tokens.contiguous(), starts, right=True) - 1
+    places, counts = homes.argsort(), homes.bincount(minlength=len(widths)).tolist()
+    return zip(places.split(counts), (tokens - starts[homes])[places].split(counts), strict=True)
 
 
 def _sum_of_exp(tile: Tensor, scale: float, room: Tensor) -> Tensor:
     """In base 2, because torch's exp2 can be four times as fast as its exp."""
     powers = torch.mul(tile, scale / math.log(2), out=room)
-    return powers.clamp_(min=_NEGLIGIBLE_POWER).exp2_().sum(dim=1)
+    return powers.clamp_(min=_NEGLIGIBLE_POWER).exp2_().sum(dim=-1)
 
 
 def _array(tensor: Tensor) -> np.ndarray:

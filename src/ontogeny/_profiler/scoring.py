@@ -59,7 +59,8 @@ class Scorer:
         failures, places, items = dict[Checkpoint, Failure](), dict[Checkpoint, str](), list[_Item]()
         for checkpoint, keys in wanted.items():
             try:
-                content = content_key(checkpoint)
+                with self.cache.keeping_digests():
+                    content = content_key(checkpoint)
             except UnreadableError as error:
                 failures[checkpoint] = _unreadable(error)
                 continue

@@ -1,7 +1,8 @@
 """A private, disposable store of named arrays."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from ontogeny._runtime.atomic import write_bytes
-from ontogeny._runtime.keys import code_key, key_of
+from ontogeny._runtime.keys import DIGEST_STORE, code_key, key_of
 
 Arrays = dict[str, np.ndarray]
 
@@ -30,6 +31,19 @@ class Cache:
             arrays = compute()
             self.put(kind, key, arrays)
         return arrays
+
+    @contextmanager
+    def keeping_digests(self) -> Iterator[None]:
+        """In the block, a large file that an earlier process has read is known by its dates and its inode."""
+
+        def fetch(key: str, read: Callable[[], str]) -> str:
+            return unpack_text(self.fetch("digests", key, lambda: {"digest": pack_text(read())})["digest"])
+
+        token = DIGEST_STORE.set(fetch)
+        try:
+            yield
+        finally:
+            DIGEST_STORE.reset(token)
 
     def get(self, kind: str, key: str) -> Arrays | None:
         if self.folder is None:

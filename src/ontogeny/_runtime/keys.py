@@ -2,15 +2,21 @@
 
 import hashlib
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from dataclasses import fields, is_dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+DIGEST_STORE: ContextVar[Callable[[str, Callable[[], str]], str] | None] = ContextVar("digests", default=None)
+"""Keeps large files' digests for later processes. It takes a key, and the way to find what it lacks."""
+
 _CLOCK_TICK_NS = 20_000_000
+_COARSEST_TICK_NS = 2_000_000_000
+_LARGE_FILE = 1 << 22
 
 
 def key_of(*parts: object) -> str:
@@ -62,7 +68,15 @@ def stamp_of(path: Path) -> tuple[int, ...]:
 
 def remembered_key(paths: Iterable[Path]) -> str:
     """A digest of what the files hold, for which each is read once as long as it stays as it is."""
-    return key_of([_file_key(path, stamp_of(path)) for path in paths])
+    return key_of(list(map(_remembered, paths)))
+
+
+def _remembered(path: Path) -> str:
+    size, _, changed, _ = stamp = stamp_of(path)
+    read = partial(_file_key, path, stamp)
+    if (fetch := DIGEST_STORE.get()) and size >= _LARGE_FILE and time.time_ns() - changed > _COARSEST_TICK_NS:
+        return fetch(key_of(str(path.absolute()), stamp), read)
+    return read()
 
 
 @lru_cache(maxsize=1 << 16)

@@ -64,7 +64,7 @@ class Causal(TokenTask):
 
     def check(self, predictor: Predictor, examples: Examples) -> bool:
         mixes = super().check(predictor, examples)
-        rows = np.asarray(self.trial_batch(examples))
+        rows = np.asarray(self.trial_batch(predictor, examples))
         half, changed, laws = rows.shape[1] // 2, rows.copy(), []
         changed[:, half:] = (changed[:, half:] + 1) % self.vocabulary
         for each in (rows, changed):

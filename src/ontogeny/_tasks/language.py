@@ -166,7 +166,7 @@ class TokenTask(Task):
         return len(self.prefix) + len(self.suffix)
 
     def check(self, predictor: Predictor, examples: Examples) -> bool:
-        batch = self.trial_batch(examples)
+        batch = self.trial_batch(predictor, examples)
         if (own := predictor.call(batch).shape[-1]) != self.vocabulary:
             cause = (
                 f"its vocabulary has {own:,} tokens, where the first checkpoint's has {self.vocabulary:,}."
@@ -181,12 +181,13 @@ class TokenTask(Task):
             )
         return False
 
-    def trial_batch(self, examples: Examples) -> Batch:
+    def trial_batch(self, predictor: Predictor, examples: Examples) -> Batch:
         """A model that takes rows of any length is tried on short ones, since trials make all logits."""
         batch = self.first_batch(examples)
-        if examples.lengths is None or isinstance(batch, dict) or not np.ptp(examples.lengths):
+        if isinstance(batch, dict):
             return batch
-        return batch[:, -_TRIAL_TOKENS:]
+        varies = examples.lengths is not None and np.ptp(examples.lengths)
+        return predictor.shortened(batch[:, -_TRIAL_TOKENS:] if varies else batch)
 
     def first_batch(self, examples: Examples) -> Batch:
         queries = self.queries_of(examples[:2])

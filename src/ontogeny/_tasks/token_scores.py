@@ -145,7 +145,9 @@ class TokenScorer:
 def output_layer_of(predictor: Predictor, queries: Queries, saved: Arrays) -> OutputLayer | None:
     """It is looked for once for each checkpoint, and its name is kept in `saved`."""
     if "output_layer" not in predictor.found and "output_layer" not in saved:
-        layer = OutputLayer.of(predictor, queries.inputs[:2, : queries.lengths[:2].min()])
+        layer = OutputLayer.of(
+            predictor, predictor.shortened(queries.inputs[:2, : queries.lengths[:2].min()])
+        )
         predictor.found["output_layer"] = pack_text(layer.name if layer else "")
     saved["output_layer"] = predictor.found.setdefault("output_layer", saved.get("output_layer"))
     name = unpack_text(saved["output_layer"])

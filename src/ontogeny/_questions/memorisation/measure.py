@@ -42,7 +42,7 @@ from ontogeny._tasks.token_scores import answer, output_layer_of
 _COUNTED_TOKENS = 1 << 18
 _MOST_PASSES = 8
 _MOST_DECODED = 64
-_WORTH_CACHING = 1 << 24
+_WORTH_CACHING = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +148,8 @@ class MemorisationPlan(Plan):
         self.key = None
         if files and source.rough_size > _WORTH_CACHING and self.cache.folder is not None:
             first = next(source.pieces())
-            self.key = key_of(remembered_key(files), inputs.options.text_column, source.rough_size, first)
+            with self.cache.keeping_digests():
+                self.key = key_of(remembered_key(files), inputs.options.text_column, source.rough_size, first)
         repeats = self._stored(
             partial(most_repeated, source.pieces, source.width, source.rough_size), source.width
         )
