@@ -5,13 +5,13 @@
 Both read the same questions and answers, load the same checkpoints, and give the mean loss on the answers,
 in float32 on the same threads. The profile also checks each checkpoint, and finds the baseline, the errors
 and the intervals. The loop takes the rows in the order of the file, 8 at a time, as the Trainer does. The
-checkpoints are the published weights with a little noise. The sides take turns; the best turn counts.
+checkpoints are the published weights with a little noise. With --turns, the best one counts.
 """
 
 import argparse
 import json
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,21 +19,9 @@ import torch
 import transformers
 
 import ontogeny
+from benchmarks.commands import both, timed
+from benchmarks.scoring import write_run
 from examples.fine_tune_lora import encoded
-
-MODEL = "EleutherAI/pythia-14m"
-
-
-def write_run(folder, count):
-    torch.manual_seed(0)
-    model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
-    tokenizer.pad_token = tokenizer.eos_token
-    for step in range(1, count + 1):
-        for parameter in model.parameters():
-            parameter.data += 1e-4 * torch.randn_like(parameter)
-        for each in (model, tokenizer):
-            each.save_pretrained(folder / f"checkpoint-{step}")
 
 
 @torch.inference_mode()
@@ -62,7 +50,7 @@ def profiled(run, file, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("records", type=Path)
-    for name, default in {"rows": 256, "checkpoints": 4, "batch-size": 8, "turns": 2}.items():
+    for name, default in {"rows": 200, "checkpoints": 3, "batch-size": 8, "turns": 1}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     transformers.logging.disable_progress_bar()
@@ -72,14 +60,13 @@ def main():
         write_run(run, options.checkpoints)
         file.write_text("\n".join(options.records.read_text("utf-8").splitlines()[: options.rows]), "utf-8")
         for side in [*seconds] * options.turns:
-            started = np.array([time.perf_counter(), time.process_time()])
-            losses[side] = np.array(side(run, file, options))
-            seconds[side] = np.minimum(seconds[side], [time.perf_counter(), time.process_time()] - started)
+            took, found = timed(partial(side, run, file, options))
+            seconds[side], losses[side] = np.minimum(seconds[side], took), np.array(found)
     print(f"{options.rows} rows, {options.checkpoints} checkpoints, {torch.get_num_threads()} threads")
-    for name, (clock, processor) in zip(("Plain loop", "Ontogeny"), seconds.values(), strict=True):
-        print(f"{name}: {clock:.1f} s, and {processor:.1f} s of CPU time")
-    clock, processor = seconds[plain] / seconds[profiled]
-    print(f"{clock:.2f} times as fast, and {processor:.2f} times in CPU time")
+    print(
+        f"Seconds of the loop: {both(seconds[plain], '.1f')}. Of Ontogeny: {both(seconds[profiled], '.1f')}"
+    )
+    print(f"Times as fast: {both(seconds[plain] / seconds[profiled])}")
     print(f"No checkpoint's loss differs by more than {abs(losses[plain] - losses[profiled]).max():.1e}")
 
 

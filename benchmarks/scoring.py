@@ -1,88 +1,92 @@
-"""Tokens a second on pythia-14m: Ontogeny's scoring against the plain transformers loop.
+"""`ontogeny profile --only trust` on checkpoints of pythia-14m, against the plain script, `benchmarks.plain`.
 
     python -m benchmarks.scoring wikitext2_valid.txt
 
-Both give each row's mean loss, in float32 on the same threads. Ontogeny also finds each first choice, and
-its time includes the checks that it makes on every checkpoint. The loop gets the batch size at which it is
-fastest. A matrix-multiply rate is that of 40 products of size 2,048, once by torch's default and once by
-oneDNN. The model's work is counted as two operations for each weight of a linear layer and each token.
-The sides take turns; the best turn counts.
+Each side is a whole process that reads the same text and gives each checkpoint's loss, in float32 on the same
+threads. The profile also checks each checkpoint, finds errors and intervals, and writes its report. The script
+gets the batch size at which it is fastest. Scoring is what a side takes beyond its time for 8 rows. The model's
+work is two operations for each weight of a linear layer and each token. The machine's rate is that of products
+of size 2,048, by the faster of torch's default and oneDNN, just before and after the profile.
 """
 
-import sys
-import time
+import argparse
+import json
+import tempfile
 from functools import partial
 from pathlib import Path
-from timeit import timeit
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 import transformers
 
-from ontogeny._data.examples import Examples
-from ontogeny._models.forward import Predictor
-from ontogeny._runtime.progress import ignore
-from ontogeny._tasks.base import Pass
-from ontogeny._tasks.causal import Causal
+from benchmarks.commands import both, run, timed
+from benchmarks.plain import LENGTH, losses
 
-MODEL, ROWS, LENGTH, TURNS = "EleutherAI/pythia-14m", 1024, 64, 3
+MODEL, FEW_ROWS = "EleutherAI/pythia-14m", 8
 
 
-def timed(function):
-    started = time.perf_counter()
-    result = function()
-    return time.perf_counter() - started, result
+def write_run(folder, count):
+    """The published weights, with a little more noise at each checkpoint."""
+    torch.manual_seed(0)
+    transformers.logging.disable_progress_bar()
+    model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+    tokenizer.pad_token = tokenizer.eos_token
+    for step in range(1, count + 1):
+        for parameter in model.parameters():
+            parameter.data += 1e-4 * torch.randn_like(parameter)
+        for each in (model, tokenizer):
+            each.save_pretrained(folder / f"checkpoint-{step}")
+    return model, tokenizer
 
 
-@torch.inference_mode()
-def plain(model, rows, batch_size):
-    losses = []
-    for batch in torch.from_numpy(rows).split(batch_size):
-        logits = model(input_ids=batch, use_cache=False).logits
-        by_token = F.cross_entropy(logits.flatten(0, 1), batch.roll(-1, 1).flatten(), reduction="none")
-        losses.append(by_token.view(batch.shape)[:, :-1].mean(1))
-    return torch.cat(losses).numpy()
-
-
-def ours(model, rows):
-    task, predictor = (
-        Causal(vocabulary=model.config.vocab_size),
-        Predictor(model, None, torch.device("cpu"), MODEL),
-    )
-    examples = Examples.of_tokens(MODEL, rows)
-    task.check(predictor, examples)
-    return task.run(predictor, Pass(task, examples), {}, ignore)["loss"]
-
-
-def multiply_rates():
-    x, product, times = torch.randn(2048, 2048), torch.empty(2048, 2048), 40
+def multiply_rate():
+    x, product, times = torch.randn(2048, 2048), torch.empty(2048, 2048), 6
     ways = (partial(torch.mm, x, x, out=product), partial(F.linear, x.to_mkldnn(), x))
-    return np.array([times * 2 * len(x) ** 3 / timeit(way, number=times) for way in ways])
+    return 2 * len(x) ** 3 / np.min([np.mean([timed(way)[0] for _ in range(times)], 0) for way in ways], 0)
+
+
+def profiled(folder, rows):
+    options = ("--only", "trust", "--sequences", rows, "--device", "cpu", "--out", folder / f"out-{rows}")
+    process = run("ontogeny", "profile", folder / "run", "--test", folder / "text.txt", *options, "--json")
+    return process.seconds, [
+        each["test_loss"] for each in json.loads(process.printed)["runs"][0]["checkpoints"]
+    ]
+
+
+def scripted(folder, rows, batch_size):
+    process = run("benchmarks.plain", folder / "run", folder / "text.txt", rows, batch_size)
+    return process.seconds, np.array(process.printed.split(), float)
 
 
 def main():
-    model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32).eval()
-    text = Path(sys.argv[1]).read_text(encoding="utf-8")[: 8 * ROWS * LENGTH]
-    ids = transformers.AutoTokenizer.from_pretrained(MODEL)(text)["input_ids"]
-    rows = np.array(ids[: ROWS * LENGTH]).reshape(ROWS, LENGTH)
-    sizes = {size: timed(partial(plain, model, rows[:64], size))[0] for size in (1, 2, 4, 8, 16, 32)}
-    size = min(sizes, key=sizes.get)
-    slow, fast, rates = np.inf, np.inf, np.zeros(2)
-    for _ in range(TURNS):
-        seconds, expected = timed(partial(plain, model, rows, size))
-        slow = min(slow, seconds)
-        seconds, losses = timed(partial(ours, model, rows))
-        fast, rates = min(fast, seconds), np.maximum(rates, multiply_rates())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("text", type=Path)
+    for name, default in {"rows": 512, "checkpoints": 3}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, tokens = Path(scratch), options.rows * LENGTH
+        model, tokenizer = write_run(folder / "run", options.checkpoints)
+        # With no token to spare for another row, both sides score the same ones.
+        ids = tokenizer(options.text.read_text("utf-8")[: 8 * tokens])["input_ids"][: tokens + LENGTH // 2]
+        (folder / "text.txt").write_text(tokenizer.decode(ids), "utf-8")
+        some = np.reshape(ids[: 16 * LENGTH], (-1, LENGTH))
+        size = min((16, 8, 4, 2, 1), key=lambda size: timed(partial(losses, model, some, size))[0][1])
+        plain_start, own_start = scripted(folder, FEW_ROWS, size)[0], profiled(folder, FEW_ROWS)[0]
+        (plain, expected), before = scripted(folder, options.rows, size), multiply_rate()
+        (own, found), after = profiled(folder, options.rows), multiply_rate()
     weights = sum(each.weight.numel() for each in model.modules() if isinstance(each, torch.nn.Linear))
-    work = 2 * weights * rows.size
-    print(f"{torch.get_num_threads()} threads, GFLOP/s by torch.mm and by oneDNN: {(rates / 1e9).round()}")
-    for name, seconds in ((f"Plain loop, batches of {size}", slow), ("Ontogeny", fast)):
-        print(
-            f"{name}: {rows.size / seconds:,.0f} tokens/s, of those rates {(work / seconds / rates).round(2)}"
-        )
-    largest = abs(losses - expected).max()
-    print(f"{slow / fast:.2f} times as fast. No row's loss differs by more than {largest:.1e}")
+    work, rate = 2 * weights * (options.rows - FEW_ROWS) * LENGTH * options.checkpoints, (before + after) / 2
+    print(f"{torch.get_num_threads()} threads, GFLOP/s: {both(rate / 1e9, '.0f')}")
+    sides = {f"The script, batches of {size}": (plain, plain_start), "The profile": (own, own_start)}
+    for name, (whole, start) in sides.items():
+        print(f"{name}. Seconds: {both(whole, '.1f')}, for {FEW_ROWS} rows: {both(start, '.1f')}")
+        print(f"  Scoring, as a part of the machine's rate: {both(work / (whole - start) / rate)}")
+    print(f"Times as fast, the whole command: {both(plain / own)}")
+    print(f"Times as fast, scoring: {both((plain - plain_start) / (own - own_start))}")
+    print(f"No checkpoint's loss differs by more than {abs(found - expected).max():.1e}")
 
 
 if __name__ == "__main__":

@@ -3,8 +3,8 @@
     python -m benchmarks.timeline wikitext2_train.txt wikitext2_valid.txt
 
 Both load the same checkpoints of pythia-14m, and score as many held-out and training rows of 64 tokens, in
-float32 on the same threads. The loop takes 8 rows at a time and gives their losses alone. The sides take
-turns; the best turn counts.
+float32 on the same threads. The loop takes 2 rows at a time and gives their losses alone. With --turns,
+the best one counts.
 """
 
 import argparse
@@ -16,22 +16,23 @@ import numpy as np
 import transformers
 
 import ontogeny
-from benchmarks.fine_tuning import MODEL, write_run
-from benchmarks.scoring import LENGTH, plain, timed
+from benchmarks.commands import both, timed
+from benchmarks.plain import LENGTH, losses
+from benchmarks.scoring import MODEL, write_run
 
 QUESTIONS = ("timeline,overfitting,trust", "timeline,overfitting,trust,context")
 
 
 def loop(run, rows):
     for checkpoint in sorted(run.iterdir()):
-        plain(transformers.AutoModelForCausalLM.from_pretrained(checkpoint), rows, 8)
+        losses(transformers.AutoModelForCausalLM.from_pretrained(checkpoint), rows, 2)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("train", "test"):
         parser.add_argument(name, type=Path)
-    for name, default in {"rows": 512, "checkpoints": 4, "turns": 2}.items():
+    for name, default in {"rows": 256, "checkpoints": 3, "turns": 1}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
@@ -48,13 +49,15 @@ def main():
         for _ in range(options.turns):
             for only in QUESTIONS:
                 took, report = timed(partial(profile, only=only, device="cpu"))
-                seconds[only] = min(seconds[only], took)
+                seconds[only] = np.minimum(seconds[only], took)
             parts = (test[: report.data.real_rows * LENGTH], train[: report.data.seen_rows * LENGTH])
             rows = np.concatenate(parts).reshape(-1, LENGTH)
-            seconds["plain"] = min(seconds["plain"], timed(partial(loop, run, rows))[0])
-    print(f"Plain loop over {len(rows)} rows and {options.checkpoints} checkpoints: {seconds['plain']:.1f} s")
+            seconds["plain"] = np.minimum(seconds["plain"], timed(partial(loop, run, rows))[0])
+    print(
+        f"Seconds of the loop, {len(rows)} rows of {options.checkpoints} checkpoints: {both(seconds['plain'])}"
+    )
     for only in QUESTIONS:
-        print(f"--only {only}: {seconds[only]:.1f} s, {seconds[only] / seconds['plain']:.2f} times the loop")
+        print(f"--only {only}, times the loop: {both(seconds[only] / seconds['plain'])}")
 
 
 if __name__ == "__main__":

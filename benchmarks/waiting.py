@@ -1,27 +1,45 @@
-"""How long a user waits: for --help, for the demo, and for a profile the first and the second time.
+"""How long a user waits: for --help, and for a profile the first time and when all of it is in the cache.
 
     python -m benchmarks.waiting runs/gpt --train wikitext2_train.txt --test wikitext2_valid.txt
 
-The arguments are those of the profile. Every time is that of a whole process.
+The arguments are those of the profile, with a value for each option. Each time is that of a new process.
+Those that leave the libraries aside start once torch, and transformers with the run's kind of model, are
+imported. They include Ontogeny's own imports.
 """
 
-import statistics
+import gc
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.commands import measured
+import numpy as np
+
+from benchmarks.commands import both, in_child, run, timed
+
+
+def cached(name, arguments, folders):
+    gc.set_threshold(100_000)  # As the command does.
+    import transformers
+
+    for config in sorted(Path(arguments[0]).rglob("config.json"))[:1]:
+        getattr(transformers, transformers.AutoConfig.from_pretrained(config.parent).architectures[0])
+    options = {
+        key[2:].replace("-", "_"): value for key, value in zip(arguments[1::2], arguments[2::2], strict=True)
+    }
+    seconds, _ = timed(
+        lambda: __import__("ontogeny").profile(arguments[0], **options, **folders, progress=False)
+    )
+    print(f"Again, the libraries aside, {name}: {both(seconds)}", flush=True)
 
 
 def main():
-    print(f"--help: {statistics.median(measured('--help')[0] for _ in range(11)):.2f} s", flush=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        print(
-            "demo: {:.0f} s, {:.1f} GB".format(*measured("demo", "--out", Path(scratch, "demo"))), flush=True
-        )
-        command = ("profile", *sys.argv[1:], "--out", Path(scratch, "profile"))
-        (first, memory), (second, _) = measured(*command), measured(*command)
-    print(f"profile: {first:.0f} s, {memory:.1f} GB; again {second:.1f} s, {second / first:.3f} of the first")
+    print(f"Seconds for --help: {both(np.median([run('ontogeny', '--help').seconds for _ in range(5)], 0))}")
+    with tempfile.TemporaryDirectory() as out:
+        first, second = (run("ontogeny", "profile", *sys.argv[1:], "--out", out) for _ in range(2))
+        print(f"For the profile, in {first.gigabytes:.1f} GB: {both(first.seconds, '.0f')}")
+        print(f"Again: {both(second.seconds, '.1f')}", flush=True)
+        in_child(cached, "with the page and its figures", sys.argv[1:], {"out": out})
+        in_child(cached, "with nothing drawn", sys.argv[1:], {"cache": Path(out, "cache")})
 
 
 if __name__ == "__main__":

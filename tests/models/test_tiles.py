@@ -9,13 +9,16 @@ from ontogeny._models import products, tiles
 from ontogeny._models.tiles import reduce_logits
 
 
-@pytest.fixture(autouse=True, scope="module", params=["by_torch", "by_onednn"])
-def narrow_tiles_by_either_kernel(request):
+@pytest.fixture(
+    autouse=True, scope="module", params=[products.PLAIN, products.WAYS[-1]], ids=["plain", "wide"]
+)
+def narrow_tiles_in_either_way(request):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(products, "kernel_for", lambda *shape: getattr(products, request.param))
+        patch.setattr(products.Race, "next_way", lambda race: request.param)
+        patch.setattr(products, "gives_plain_bits", lambda *given: True)
         patch.setattr(products, "DEPTH", 2)
         patch.setattr(tiles, "LOGITS_FOR_A_CORE", 0)
-        patch.setattr(tiles, "_NARROWEST", 4)
+        patch.setattr(tiles, "_NARROWEST", 2)
         yield
 
 

@@ -50,30 +50,28 @@ def reduce_logits(
     dtype = torch.promote_types(values.dtype, torch.float32)
     vocabulary = values.shape[1] if layer is None else layer.out_features
     room = LOGITS_FOR_A_CORE if values.is_cpu else _LOGITS_OFF_THE_CPU
-    # A tile has a block for each thread. Blocks are reduced apart, so the threads do not change the rounding.
+    # A tile has a block for each thread. Blocks are reduced apart, so a tile's size changes no rounding.
     block = min(vocabulary, max(room // len(values) // _NARROWEST, 1) * _NARROWEST)
     width = block * (torch.get_num_threads() if values.is_cpu else 1)
     rest = vocabulary % block
     widths = [*[width] * (vocabulary // width), *filter(None, (vocabulary % width - rest, rest))]
     probed = targets.new_zeros(0, 0) if probed is None else probed
-    by_tile = zip(_by_tile(targets, widths), _by_tile(probed.flatten(), widths), strict=True)
+    own_in, probed_in = (_Places(each, block, vocabulary) for each in (targets, probed.flatten()))
     # For each context, its line of the block that holds its target.
     own = values.new_full((len(values), block), -torch.inf, dtype=dtype)
-    spare, homes = own.new_empty(len(values) * width * bool(scales)), targets // block
-    picked, tops, totals = own.new_empty(probed.numel()), [], []
-    for logits, ((contexts, columns), (slots, wanted)) in zip(
-        _tiles(values, layer, widths), by_tile, strict=True
-    ):
-        tile = logits.to(dtype)
-        blocks = tile.view(len(tile), -1, min(block, tile.shape[1]))
-        if len(contexts):
-            own[contexts, : blocks.shape[2]] = blocks[contexts, columns // block]
-        if len(slots):
-            picked[slots] = tile[slots // probed.shape[1], wanted]
+    picked, spare, tops, totals, start = own.new_empty(probed.numel()), own.new_empty(0), [], [], 0
+    for logits in _tiles(values, layer, widths):
+        tile, end = logits.to(dtype), start + logits.shape[1]
+        blocks = tile.view(tile.shape[0], -1, min(block, end - start))
+        if (contexts := own_in.between(start, end)) is not None:
+            own[contexts, : blocks.shape[2]] = blocks[contexts, (targets[contexts] - start) // block]
+        if (slots := probed_in.between(start, end)) is not None:
+            picked[slots] = tile[slots // probed.shape[1], probed.take(slots) - start]
         tops.append(blocks.amax(dim=2))
         blocks.sub_(tops[-1].clamp(min=torch.finfo(dtype).min)[..., None])
-        sums = [_sum_of_exp(blocks, beta, spare[: tile.numel()].view_as(blocks)) for beta in scales]
+        sums = [_sum_of_exp(blocks, beta, spare.resize_as_(blocks)) for beta in scales]
         totals.append(torch.stack([*sums, _sum_of_exp(blocks, 1.0, blocks)], dim=2))
+        start = end
     top, betas = torch.cat(tops, dim=1), own.new_tensor([*scales, 1.0])
     highest, best = top.max(dim=1, keepdim=True)
     parts = torch.cat(totals, dim=1).log() + (top - highest)[..., None] * betas
@@ -81,7 +79,7 @@ def reduce_logits(
     log_total, column = _array(highest) + log_totals[:, -1:], targets[:, None] % block
     return Reduced(
         (_array(own.gather(1, column)) - log_total)[:, 0],
-        ((best[:, 0] == homes) & (own.max(dim=1).indices == column[:, 0])).cpu().numpy(),
+        ((best[:, 0] == targets // block) & (own.max(dim=1).indices == column[:, 0])).cpu().numpy(),
         _array(picked.view(probed.shape)) - log_total[: len(probed)],
         log_totals[:, :-1] - log_totals[:, -1:] * np.array(scales),
     )
@@ -94,12 +92,17 @@ def _tiles(values: Tensor, layer: nn.Linear | None, widths: list[int]) -> Iterat
     return (each.clone(memory_format=torch.contiguous_format) for each in values.split(widths, dim=1))
 
 
-def _by_tile(tokens: Int[Tensor, " places"], widths: list[int]) -> Iterator[tuple[Tensor, Tensor]]:
-    """For each tile, the places of the tokens that it holds, and their columns in it."""
-    starts = tokens.new_tensor([0, *accumulate(widths[:-1])])
-    homes = torch.bucketize(tokens.contiguous(), starts, right=True) - 1
-    places, counts = homes.argsort(), homes.bincount(minlength=len(widths)).tolist()
-    return zip(places.split(counts), (tokens - starts[homes])[places].split(counts), strict=True)
+class _Places:
+    """Where the tokens of some blocks stand among the given ones."""
+
+    def __init__(self, tokens: Int[Tensor, " places"], block: int, vocabulary: int) -> None:
+        homes, self.block = tokens // block, block
+        self.order = homes.argsort()
+        self.firsts = [0, *accumulate(homes.bincount(minlength=-(-vocabulary // block)).tolist())]
+
+    def between(self, start: int, end: int) -> Int[Tensor, " some"] | None:
+        first, last = self.firsts[start // self.block], self.firsts[-(-end // self.block)]
+        return self.order[first:last] if last > first else None
 
 
 def _sum_of_exp(tile: Tensor, scale: float, room: Tensor) -> Tensor:
