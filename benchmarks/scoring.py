@@ -2,11 +2,12 @@
 
     python -m benchmarks.scoring wikitext2_valid.txt
 
-Each side is a whole process that reads the same text and gives each checkpoint's loss, in float32 on the same
-threads. The profile also checks each checkpoint, finds errors and intervals, and writes its report. The script
-gets the batch size at which it is fastest. Scoring is what a side takes beyond its time for 8 rows. The model's
-work is two operations for each weight of a linear layer and each token. The machine's rate is that of products
-of size 2,048, by the faster of torch's default and oneDNN, just before and after the profile.
+Each side is a whole process that reads the same text and gives each checkpoint's loss, in float32 on the
+same threads. The profile also checks each checkpoint, finds errors and intervals, and writes its report.
+The script gets the batch size at which it is fastest. Scoring is what a side takes beyond its time for 8
+rows. The model's work is two operations for each weight of a linear layer and each token. The machine's
+rate is that of products of size 2,048, by the faster of torch's default and oneDNN, just before and after
+the profile.
 """
 
 import argparse

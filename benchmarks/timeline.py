@@ -53,9 +53,7 @@ def main():
             parts = (test[: report.data.real_rows * LENGTH], train[: report.data.seen_rows * LENGTH])
             rows = np.concatenate(parts).reshape(-1, LENGTH)
             seconds["plain"] = np.minimum(seconds["plain"], timed(partial(loop, run, rows))[0])
-    print(
-        f"Seconds of the loop, {len(rows)} rows of {options.checkpoints} checkpoints: {both(seconds['plain'])}"
-    )
+    print(f"Seconds of the loop, {options.checkpoints} times {len(rows)} rows: {both(seconds['plain'])}")
     for only in QUESTIONS:
         print(f"--only {only}, times the loop: {both(seconds[only] / seconds['plain'])}")
 

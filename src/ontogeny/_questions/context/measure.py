@@ -155,4 +155,6 @@ class ContextPlan(Plan):
         one = replace(
             one, weights=np.tile(np.arange(one.weights.shape[1]) == target, (len(inputs), 1)).astype(float)
         )
+        if self.sizes:  # The model takes rows of any length, and nothing after the target matters to it.
+            one = replace(one, lengths=np.full(len(inputs), end))
         return Evidence(one, inputs[None], self.frequencies, self.task.shift > 0), places
