@@ -72,7 +72,7 @@ def main():
         model, tokenizer = write_run(folder / "run", options.checkpoints)
         # With no token to spare for another row, both sides score the same ones.
         ids = tokenizer(options.text.read_text("utf-8")[: 8 * tokens])["input_ids"][: tokens + LENGTH // 2]
-        (folder / "text.txt").write_text(tokenizer.decode(ids), "utf-8")
+        (folder / "text.txt").write_text(tokenizer.decode(ids, clean_up_tokenization_spaces=False), "utf-8")
         some = np.reshape(ids[: 16 * LENGTH], (-1, LENGTH))
         size = min((16, 8, 4, 2, 1), key=lambda size: timed(partial(losses, model, some, size))[0][1])
         plain_start, own_start = scripted(folder, FEW_ROWS, size)[0], profiled(folder, FEW_ROWS)[0]
