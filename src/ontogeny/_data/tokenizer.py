@@ -1,6 +1,7 @@
 """One view of a Hugging Face tokenizer."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -38,7 +39,7 @@ class Tokenizer:
         self.suffix: tuple[int, ...] = tuple(marked["input_ids"][first_own + added.count(0) :])
         self.mask_id: int | None = backend.mask_token_id
         self._last: tuple[str, np.ndarray] | None = None
-        """The key and the ids of the last long text. Without --train, the held-out text is read twice."""
+        """The digest and the ids of the last long text. Without --train, the held-out text is read twice."""
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker is sent the tokenizer, but not the text."""
@@ -81,21 +82,28 @@ class Tokenizer:
 
     def encode(self, passages: Sequence[Passage], cache: Cache = NO_CACHE) -> Int[np.ndarray, " tokens"]:
         """One stream of ids, with the end token between documents where the tokenizer has one."""
-        is_long = sum(len(passage.text) for passage in passages) > _LONG_TEXT
-        if not is_long or not hasattr(self.backend, "backend_tokenizer"):
+        if sum(len(passage.text) for passage in passages) <= _LONG_TEXT:
             return self._encoded(passages)
-        # The start of the text stands in for what a tokenizer's class does beyond its file.
-        start = self._encoded([each._replace(text=each.text[:_TRIED_CHARACTERS]) for each in passages[:2]])
-        texts = [(each.text.encode(errors="surrogatepass"), each.starts_document) for each in passages]
-        key = key_of(start, self._digest, self.backend.eos_token_id, texts)
-        if self._last is None or self._last[0] != key:
-            stored = cache.fetch("tokens", key, lambda: {"ids": self._encoded(passages).astype(np.int32)})
-            self._last = key, stored["ids"]
+        text = key_of([(each.text.encode(errors="surrogatepass"), each.starts_document) for each in passages])
+        if self._last is None or self._last[0] != text:
+            behaviour = None if cache.folder is None else self._behaviour(passages)
+            stored = (NO_CACHE if behaviour is None else cache).fetch(
+                "tokens", key_of(behaviour, text), lambda: {"ids": self._encoded(passages).astype(np.int32)}
+            )
+            self._last = text, stored["ids"]
         return self._last[1].astype(np.int64)
 
+    def _behaviour(self, passages: Sequence[Passage]) -> str | None:
+        """The start of the text stands in for what a tokenizer's class does beyond its file."""
+        start = self._encoded([each._replace(text=each.text[:_TRIED_CHARACTERS]) for each in passages[:2]])
+        return self._digest and key_of(start, self._digest, self.backend.eos_token_id)
+
     @cached_property
-    def _digest(self) -> str:
-        return key_of(self.to_json().encode())
+    def _digest(self) -> str | None:
+        """None for one without a file. With a part that is written in Python, it raises a bare Exception."""
+        with suppress(Exception):
+            return key_of(self.to_json().encode())
+        return None
 
     def _encoded(self, passages: Sequence[Passage]) -> Int[np.ndarray, " tokens"]:
         end = self.backend.eos_token_id
