@@ -50,7 +50,7 @@ def profiled(run, file, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("records", type=Path)
-    for name, default in {"rows": 200, "checkpoints": 3, "batch-size": 8, "turns": 1}.items():
+    for name, default in {"rows": 200, "checkpoints": 2, "batch-size": 8, "turns": 1}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     transformers.logging.disable_progress_bar()

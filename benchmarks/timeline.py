@@ -32,7 +32,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("train", "test"):
         parser.add_argument(name, type=Path)
-    for name, default in {"rows": 256, "checkpoints": 3, "turns": 1}.items():
+    for name, default in {"rows": 128, "checkpoints": 2, "turns": 1}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
