@@ -66,7 +66,7 @@ def reduce_logits(
         if (contexts := own_in.between(start, end)) is not None:
             own[contexts, : blocks.shape[2]] = blocks[contexts, (targets[contexts] - start) // block]
         if (slots := probed_in.between(start, end)) is not None:
-            picked[slots] = tile[slots // probed.shape[1], probed.take(slots) - start]
+            picked[slots] = tile[slots // probed.shape[1], probed.flatten()[slots] - start]
         tops.append(blocks.amax(dim=2))
         blocks.sub_(tops[-1].clamp(min=torch.finfo(dtype).min)[..., None])
         sums = [_sum_of_exp(blocks, beta, spare.resize_as_(blocks)) for beta in scales]
