@@ -1,10 +1,7 @@
 """The device on which tensors live, and randomness that leaves the caller's streams alone."""
 
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
 
 import torch
 
@@ -44,16 +41,6 @@ def free_memory(device: torch.device) -> Iterator[tuple[torch.device, int]]:
         others = range(backend.device_count()) if device.index is None else ()
         for index in dict.fromkeys([own, *others]):
             yield torch.device(device.type, index), backend.mem_get_info(index)[0]
-
-
-@cache
-def is_amd_processor() -> bool:
-    """Linux names the maker in a file, and Windows in the processor's description."""
-    try:
-        description = Path("/proc/cpuinfo").read_text(errors="replace")
-    except OSError:
-        description = platform.processor()
-    return "AuthenticAMD" in description
 
 
 @contextmanager
