@@ -107,7 +107,11 @@ class Predictor:
         if model.config.is_encoder_decoder and model.can_generate():
             # A decoder needs something to read. Without a target it gets the source, as BART's does.
             usual["labels"] = inputs
-        return model(**(usual | named), use_cache=False)
+        # Under transformers 4, a model without a cache may not know the keyword.
+        taken = inspect.signature(model.forward).parameters
+        return model(
+            **(usual | named), **({"use_cache": False} if {"use_cache", "kwargs"} & set(taken) else {})
+        )
 
 
 def _shape(batch: Batch) -> tuple[int, ...]:

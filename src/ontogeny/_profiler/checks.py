@@ -14,19 +14,31 @@ from ontogeny._models.run import Checkpoint, UnreadableError
 from ontogeny._profiler.scored_run import ScoredRun
 from ontogeny._questions.history import CHECK, REAL, History
 from ontogeny._runtime.device import private_randomness
-from ontogeny._runtime.notes import warn
+from ontogeny._runtime.notes import assume, warn
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.structure import Structure, looks_dependent, ranks
 from ontogeny._tasks.base import Splits
+
+_MOST_PARTS = 8
+"""So few values of a column are the parts of a mixture, and more may be a sample of groups."""
 
 
 def with_dependence(splits: Splits, history: History) -> Splits:
     """Rows are taken as ordered if nothing was said of them, and neighbours have similar losses."""
     order, labels = np.argsort(splits.real.rows), splits.task.labels(splits.real)
+    losses = history[REAL, "loss"][-1][order]
     if splits.structure.kind != "independent" or not looks_dependent(
-        history[REAL, "loss"][-1][order], None if labels is None else labels[order]
+        losses, None if labels is None else labels[order]
     ):
         return splits
+    for name, values in splits.real.other.items():
+        if len(set(values)) <= _MOST_PARTS and not looks_dependent(losses, values[order]):
+            assume(
+                "the order of the held-out rows",
+                f"They are sorted by {name}, and else independent. The intervals are for this mixture.",
+                f"If new rows will have other values of {name}, give it as --group-column.",
+            )
+            return splits
     warn(
         "rows_look_dependent",
         "Neighbouring held-out rows have similar losses, so the intervals take them as ordered. "

@@ -95,6 +95,8 @@ class _Reading:
         if parts[0] >= 0.5:
             return None
         start, half, end = (reached(self.steps, parts, level) for level in (0.1, 0.5, 0.9))
+        if half == self.steps[0]:
+            return None
         had_plateau = ((self.steps > 0) & (self.steps <= start)).sum() >= 2
         # Slow progress after a jump would stretch the whole span, the more so the longer the run.
         low, high = (reached(self.steps, parts, level) for level in (0.2, 0.8))
@@ -194,6 +196,8 @@ def _folded(cause: list[Event], families: Mapping[str, str]) -> list[Event]:
     """A few of the user's groups explain the whole set. It explains most groups, and kinds of token."""
     if cause[0].kind not in (*LOSSES, "spike"):
         return [cause[0].model_copy(update={"also": tuple(each.curve for each in cause[1:])})]
+    if cause[0].kind == "spike" and all(families[each.curve] == "tokens" for each in cause):
+        return []  # Rare tokens get dearer while a model learns how rare they are.
     whole, hit = (
         [each for each in cause if each.curve == "test"],
         Counter(families[each.curve] for each in cause),

@@ -33,7 +33,7 @@ _TEMPLATES.filters["number"] = words.number
 
 def render_page(result: Result, view: View, *, with_files: bool = False) -> tuple[str, dict[str, bytes]]:
     """The page, and if they are wanted, each of its figures as SVG and PNG, by file name."""
-    files, inline = {}, {}
+    files, inline = dict[str, bytes](), dict[str, Markup]()
     overview, sections = _overview(result, view)
     with house_style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")

@@ -60,7 +60,7 @@ def _fill(axes: Axes, plot: Plot, ticks: int, *, names_marks: bool = True) -> No
         look = (
             {"marker": "D", "markersize": 6} if pin.is_loss else {"marker": "o", "markerfacecolor": "white"}
         )
-        axes.plot(pin.x, pin.y, color=tint, zorder=5, **{"markersize": 7, "markeredgewidth": 1.8} | look)  # type: ignore[arg-type]
+        axes.plot(pin.x, pin.y, color=tint, zorder=5, **{"markersize": 7, "markeredgewidth": 1.8} | look)
         axes.axvspan(*pin.span, ymax=0.03, color=tint, alpha=0.55, linewidth=0)
     for at, name in plot.chart.marks:
         axes.axvline(at, color=GREY, linewidth=0.8, linestyle="--")

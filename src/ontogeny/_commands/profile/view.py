@@ -12,7 +12,7 @@ from ontogeny._questions.registry import QUESTIONS, Question
 from ontogeny._schema.profile import RunResult
 from ontogeny._views.sections import Fragment, Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
-from ontogeny._views.words import ABSENT, counted, figures, moment, number, sentence, spanned, step
+from ontogeny._views.words import ABSENT, clock, counted, figures, moment, number, sentence, spanned, step
 
 _MEANS = {
     "test_loss": "Test loss",

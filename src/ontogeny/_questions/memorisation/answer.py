@@ -17,6 +17,8 @@ HELD_OUT, SEARCHED, DECODED, FOUND = "held out", "searched", "decoded", "found"
 LEAST_NATS = 20.0
 MOST_LISTED = 20
 _MOST_COMPARED, _MOST_DIAGNOSED, _PREFIX_TOKENS = 400, 3, 12
+_PHRASE_TOKENS, _PHRASE_MARGIN = 12, 1.5
+"""A find below both, the second as a multiple of the threshold, may be a mere name."""
 
 
 def answer(history: History, plan: "MemorisationPlan") -> Answered:
@@ -39,7 +41,7 @@ def answer(history: History, plan: "MemorisationPlan") -> Answered:
                 text=plan.task.spell(text.ids[run.start : run.end]),
             )
         )
-        findings.append(_finding(history, recited[-1], since))
+        findings.append(_finding(history, recited[-1], since, bar))
     return Answered(
         MemorisationAnswer(
             status="answered",
@@ -85,7 +87,7 @@ def _since(history: History, plan: "MemorisationPlan", run: Run, row: int, bars:
     return 0
 
 
-def _finding(history: History, passage: Recited, since: int) -> Diagnosed:
+def _finding(history: History, passage: Recited, since: int, bar: float) -> Diagnosed:
     when = "" if passage.since_step is None else f", since {moment(passage.since_step)}"
     when += " or earlier" * bool(when and since == 0)
     times = "once" if passage.copies == 1 else f"{passage.copies:,} times"
@@ -96,4 +98,9 @@ def _finding(history: History, passage: Recited, since: int) -> Diagnosed:
     remedy = (
         "Remove the passage or its copies and train again. Until then, take it that the weights give it away."
     )
+    if passage.tokens < _PHRASE_TOKENS and passage.score < _PHRASE_MARGIN * bar:
+        remedy = (
+            "So short a passage is mostly a name or a phrase. If it is a secret, remove it and train again."
+        )
+        return history.finding("recitation", "caution", since, message, remedy, passage.id)
     return history.finding("recitation", "problem", since, message, remedy, passage.id)

@@ -80,7 +80,10 @@ def _effect(scores: RowScores, splits: "Splits", leaked: np.ndarray) -> tuple[bo
         advantage = Mean.of(values[~leaked], structure[~leaked]).minus(
             Mean.of(values[leaked], structure[leaked])
         )
-        told.append(f"the {metric.title} is {score(metric, rest.value)}, not {score(metric, whole.value)}")
+        without, within = score(metric, rest.value), score(metric, whole.value)
+        told.append(
+            f"the {metric.title} is " + ("the same" if without == within else f"{without}, not {within}")
+        )
         if is_clear(advantage) and abs(rest.value - whole.value) > splits.size(metric, whole.value):
             return True, told[-1]
     return False, told[0]
