@@ -1,6 +1,6 @@
 """The ward: how often the diagnosis names a planted illness, and how often it faults a healthy run.
 
-python -m benchmarks.diagnosis --seeds 100 119 --log ward.jsonl
+python -m benchmarks.diagnosis --seeds 100 119 --log ward.jsonl --cases stamp plain
 
 Each finished run is a line of the log, and is not made again. After a change to the rules, use a new log.
 """
@@ -18,7 +18,7 @@ import numpy as np
 import polars as pl
 
 import ontogeny
-from benchmarks.ward import cases, curves, labels, secrets
+from benchmarks.ward import cases, curves, labels, secrets, weaknesses
 from ontogeny._questions.registry import QUESTIONS
 
 ILLNESSES = (
@@ -33,6 +33,11 @@ ILLNESSES = (
     curves.grokking,
     secrets.recitation,
     labels.label_noise,
+    weaknesses.stamp,
+    weaknesses.giveaway_word,
+    weaknesses.leaked_column,
+    weaknesses.starved_class,
+    weaknesses.weak_slice,
 )
 TWINS = (
     cases.plain,
@@ -45,6 +50,11 @@ TWINS = (
     curves.many_curves,
     secrets.stock_phrases,
     labels.hard_but_clean,
+    weaknesses.telling_pictures,
+    weaknesses.telling_words,
+    weaknesses.strong_column,
+    weaknesses.hard_class,
+    weaknesses.even_slices,
 )
 DRAWS = 4
 WITHOUT_CLONES = [each.name for each in QUESTIONS if each.name != "order"]
@@ -87,7 +97,8 @@ def examined(plant, seed):
         each.severity
         for each in diagnosis
         if each.code == (case.code or plant.__name__)
-        and each.subject in (case.subject, *case.aliases)
+        and (case.subject is None or each.subject in (case.subject, *case.aliases))
+        and case.bears_out(report.runs[0].weaknesses, each)
         and on_time(each.step)
     ]
     dated = any(
@@ -133,7 +144,11 @@ def print_table(title, groups, columns):
 
 def print_results(lines):
     ill, well = (
-        {plant.__name__: [each for each in lines if each["name"] == plant.__name__] for plant in plants}
+        {
+            plant.__name__: own
+            for plant in plants
+            if (own := [each for each in lines if each["name"] == plant.__name__])
+        }
         for plants in (ILLNESSES, TWINS)
     )
     print_table("Illness", ill, {"Named": is_named, "With the right severity": is_graded})
@@ -152,6 +167,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seeds", nargs=2, type=int, default=(0, 19), metavar=("FIRST", "LAST"))
     parser.add_argument("--log", type=Path, default=Path("ward.jsonl"))
+    plants = {plant.__name__: plant for plant in (*ILLNESSES, *TWINS)}
+    parser.add_argument("--cases", nargs="+", choices=plants, default=plants, metavar="NAME")
     options = parser.parse_args()
     options.log.touch()
     # What follows the last line break is a line that was cut off.
@@ -159,7 +176,7 @@ def main():
     options.log.write_text("".join(f"{line}\n" for line in whole))
     done = {(line["name"], line["seed"]): line for line in map(json.loads, whole)}
     first, last = options.seeds
-    wanted = [(plant, seed) for seed in range(first, last + 1) for plant in (*ILLNESSES, *TWINS)]
+    wanted = [(plants[name], seed) for seed in range(first, last + 1) for name in options.cases]
     with options.log.open("a") as log:
         for plant, seed in wanted:
             if (plant.__name__, seed) not in done:

@@ -3,6 +3,7 @@
 The seed chooses its form and its task.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -20,7 +21,8 @@ class Case:
     """Whether the illness is really there, or the twin really healthy."""
     severity: str | None = "problem"
     """None where it is no illness, and must get no `problem`."""
-    subject: str = "test"
+    subject: str | None = "test"
+    """None for any."""
     options: dict = field(default_factory=dict)
     """What a user would have to tell `profile`."""
     code: str | None = None
@@ -31,6 +33,8 @@ class Case:
     """The kind of event that names it too."""
     aliases: tuple[str, ...] = ()
     """Other subjects that are as right."""
+    bears_out: Callable = lambda weaknesses, finding: True
+    """Whether the finding points to the right place."""
 
 
 def kind_of(seed):

@@ -9,9 +9,12 @@ from ontogeny._schema.profile import Diagnosed, Severity
 
 _FIRST = ("no_better_than_baseline", "instability", "forgetting")
 _LAST = ("still_improving",)
-CODES = (*_FIRST, *(code for question in QUESTIONS for code in question.codes), *_LAST)
+CODES = (*_FIRST, *dict.fromkeys(code for question in QUESTIONS for code in question.codes), *_LAST)
 """Within a severity, in this order."""
-_MOOT = {"no_better_than_baseline": ("overfitting", "forgetting"), "instability": ("still_improving",)}
+_MOOT = {
+    "no_better_than_baseline": ("overfitting", "forgetting", "weak_class", "weak_slice"),
+    "instability": ("still_improving",),
+}
 """What a problem makes pointless to say of its run."""
 
 
@@ -35,10 +38,11 @@ def check_gate(gate: Sequence[str], only: Sequence[str] | None) -> None:
         raise InputError(
             f"--fail-on does not know {unknown[0][:80]!r}.", f"Give problem, or any of: {', '.join(CODES)}."
         )
-    for question in QUESTIONS:
-        if only is not None and question.name not in only and (unasked := set(gate) & set(question.codes)):
+    for code in sorted(gate):
+        givers = [question.name for question in QUESTIONS if code in question.codes]
+        if only is not None and givers and not set(givers) & set(only):
             raise InputError(
-                f"--fail-on {min(unasked)} needs the question {question.name}.", "Add it to --only."
+                f"--fail-on {code} needs the question {' or '.join(givers)}.", "Add it to --only."
             )
 
 

@@ -54,5 +54,6 @@ QUESTIONS = (
     Question("memorisation"),
     Question("overfitting", judges=True),
     Question("features", judges=True),
+    Question("weaknesses"),
     Question("trust"),
 )

@@ -1,0 +1,206 @@
+"""The classes, slices and shortcuts of the checkpoint to keep."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ontogeny._data.examples import Examples
+from ontogeny._questions.history import REAL, Answered, History
+from ontogeny._questions.weaknesses import findings
+from ontogeny._questions.weaknesses.classes import Tally
+from ontogeny._questions.weaknesses.schema import (
+    Answering,
+    ClassScore,
+    Reliance,
+    Shortcut,
+    Slice,
+    WeaknessesAnswer,
+)
+from ontogeny._questions.weaknesses.slices import (
+    FEWEST_ROWS,
+    Feature,
+    features_of,
+    is_borderline,
+    weak_slices,
+)
+from ontogeny._questions.weaknesses.trials import Trial, Tried, passes
+from ontogeny._runtime.cache import Arrays, unpack_text
+from ontogeny._stats.auc import auc_values
+from ontogeny._stats.intervals import Mean
+
+if TYPE_CHECKING:
+    from ontogeny._questions.weaknesses.measure import WeaknessesPlan
+
+ALTERED, RANKED, RIVALS = "altered", "ranked", "rivals"
+_MOST_SLICED_COLUMNS = 256
+_LEAST_GAP = 0.05
+_SHOWN = 4
+
+
+def answer(history: History, plan: "WeaknessesPlan") -> Answered:
+    measured, splits = history.measured[history.kept], plan.splits
+    tried = (
+        Tried.model_validate_json(unpack_text(measured[ALTERED]["tried"])) if ALTERED in measured else Tried()
+    )
+    classes, usual = _classes(measured, plan) if plan.task.classes else ([], {})
+    features, unsearched = list(_features(plan)), [*plan.unsearched, *filter(None, [tried.failure])]
+    if features and len(splits.real) < 10 * FEWEST_ROWS:
+        features = []
+        unsearched.append(f"To look for slices takes {10 * FEWEST_ROWS} held-out rows.")
+    found = WeaknessesAnswer(
+        status="answered",
+        step=history.steps[history.kept],
+        classes=classes,
+        slices=list(_slices(measured, plan, features)),
+        shortcuts=list(filter(None, (_shortcut(each, plan) for each in tried.trials))),
+        columns=list(_reliances(tried, plan)),
+        searched=["slices"] * bool(features) + ["shortcuts"] * (ALTERED in measured and not tried.failure),
+        unsearched=unsearched,
+    )
+    giveaways = {_column(splits.real, each.column): each for each in tried.giveaways}
+    return Answered(found, findings=list(findings.of(history, splits, found, usual, giveaways)))
+
+
+def _classes(
+    measured: dict[str, Arrays], plan: "WeaknessesPlan"
+) -> tuple[list[ClassScore], dict[str, findings.Usual]]:
+    splits, names = plan.splits, plan.splits.used.classes
+    tally, trained = Tally(measured[REAL], splits.structure), None
+    if splits.seen is not None:
+        targets = plan.task.targets(splits.train)
+        trained = np.bincount(targets, minlength=len(names)) if targets.ndim == 1 else (targets > 0.5).sum(0)
+    odds = measured[RANKED]["odds"].T if RANKED in measured else ()
+    aucs = {
+        label: Mean.of(auc_values(tally.has(label), each), splits.structure, "share")
+        for label, each in zip(tally.ranked, odds, strict=False)
+        if not tally.has(label).all()
+    }
+    others = [each.value for label, each in aucs.items() if label not in tally.weak]
+    classes = []
+    for label, recall in tally.recalls.items():
+        confusions, is_weak = tally.confusions(label, names), label in tally.weak
+        classes.append(
+            ClassScore(
+                label=names[label],
+                rows=recall.rows,
+                training_rows=None if trained is None else trained[label],
+                recall=recall.estimate(),
+                precision=tally.precision(label),
+                confused_with=confusions[0].label if confusions else None,
+                confusions=confusions,
+                weak=is_weak,
+                auc=aucs[label].estimate() if is_weak and label in aucs else None,
+                examples=_shown(plan, measured[REAL], np.flatnonzero(tally.has(label) & ~tally.called(label)))
+                if label in tally.weak[: findings.MOST]
+                else (),
+            )
+        )
+    usual_auc = float(np.median(others)) if others else 0.5
+    return classes, {names[label]: findings.Usual(tally.usual(label), usual_auc) for label in tally.weak}
+
+
+def _features(plan: "WeaknessesPlan") -> Iterator[Feature]:
+    real = plan.splits.real
+    # A name that starts with NUL is a second copy of a column.
+    yield from features_of({name: each for name, each in real.other.items() if not name.startswith("\0")})
+    if real.kind == "text":
+        yield Feature("characters", np.array(list(map(len, real.x))))
+    elif plan.kind == "columns" and (real.columns or real.x[0].size <= _MOST_SLICED_COLUMNS):
+        for column, values in enumerate(real.x.reshape(len(real), -1).T[: 4 * _MOST_SLICED_COLUMNS]):
+            yield Feature(_column(real, column), values.astype(float), is_input=True)
+
+
+def _slices(measured: dict[str, Arrays], plan: "WeaknessesPlan", features: list[Feature]) -> Iterator[Slice]:
+    splits, scores, classifies = plan.splits, measured[REAL], bool(plan.task.classes)
+    errors = scores["error"].astype(float)
+    least = _LEAST_GAP * plan.task.units(splits.real)[1]
+    for found in weak_slices(features, errors, splits.chooses, splits.structure, least):
+        rows, borderline = found.rows, False
+        if "target" in scores:
+            own = scores["target"] == np.bincount(scores["target"][rows]).argmax()
+            if (own ^ rows).sum() < 0.1 * own.sum():
+                continue  # It is a class by another name.
+        if RIVALS in measured:
+            sureness = -np.minimum(scores["loss"], measured[RIVALS]["rival_loss"])
+            borderline = is_borderline(found, scores["target"], errors, sureness)
+        score, rest = (
+            Mean.of(1 - errors[each], splits.structure[each], "binary" if "target" in scores else "share")
+            if classifies
+            else Mean.of_losses(errors[each], splits.structure[each])
+            for each in (rows & ~splits.chooses, ~rows & ~splits.chooses)
+        )
+        worst = np.flatnonzero(rows)[np.argsort(-errors[rows], kind="stable")]
+        yield Slice(
+            rule=found.rule,
+            rows=rows.sum(),
+            score=score.estimate(),
+            rest=rest.estimate(),
+            borderline=borderline,
+            examples=() if borderline else _shown(plan, scores, worst),
+        )
+
+
+def _shown(plan: "WeaknessesPlan", scores: Arrays, rows: np.ndarray) -> list[Answering]:
+    splits = plan.splits
+    return [
+        Answering(
+            **plan.task.show(splits.real, row, with_picture=True).model_dump(),
+            predicted=splits.used.classes[scores["predicted"][row]] if "target" in scores else None,
+        )
+        for row in rows[:_SHOWN].tolist()
+    ]
+
+
+def _shortcut(trial: Trial, plan: "WeaknessesPlan") -> Shortcut | None:
+    """None unless the lower ends of both intervals still show half of the effect that is needed."""
+    swaps: Any = plan.altering
+    examples, names, box = swaps.test if trial.held_out else swaps.spare, plan.splits.used.classes, trial.box
+    transplant, removal = (
+        Mean.of(np.array(each.changed), examples.structure[np.array(each.rows)], "binary").estimate()
+        for each in (trial.transplant, trial.removal)
+    )
+    if not passes(transplant.interval[0], removal.interval[0], trial.standing, 0.5):
+        return None
+    if box is not None:
+        scale = max(plan.full_shape[:2]) / max(plan.shape[:2]) if plan.full_shape else 1
+        top, left, bottom, right = (round(scale * each) for each in box)
+        kind, box = "patch", (top, left, bottom, right)
+        where = f"rows {top} to {bottom - 1}, columns {left} to {right - 1}"
+    elif trial.column is not None:
+        kind, where = "column", _column(examples, trial.column)
+    else:
+        kind, where = "word", "token " * (plan.kind == "ids") + " ".join(trial.words)
+    return Shortcut(
+        label=names[trial.label],
+        kind=kind,
+        where=where,
+        box=box,
+        transplant=transplant,
+        removal=removal,
+        stamp=trial.stamp,
+        rows_from="test" if trial.held_out else "train",
+        examples=[
+            Answering(
+                **plan.task.show(examples, each.row).model_dump(include={"row", "id", "label"}),
+                **({"text": f"{where} {each.shown['text']}"} if kind == "column" else each.shown),
+                predicted=names[each.predicted],
+                change=each.change,
+            )
+            for each in trial.samples
+        ],
+    )
+
+
+def _reliances(tried: Tried, plan: "WeaknessesPlan") -> Iterator[Reliance]:
+    for each in tried.shuffled:
+        assert plan.altering is not None
+        examples = plan.altering.test[: len(each.rises)]
+        rise = Mean.of(np.array(each.rises), examples.structure)
+        yield Reliance(name=_column(examples, each.column), rise=rise.estimate())
+
+
+def _column(examples: Examples, column: int) -> str:
+    if examples.columns:
+        return examples.columns[column]
+    return f"x[{', '.join(map(str, np.unravel_index(column, examples.x.shape[1:])))}]"

@@ -1,0 +1,210 @@
+"""Patches of an image that set a class apart, from the pixels alone."""
+
+import base64
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import ceil, isqrt
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from PIL import Image, ImageDraw
+from scipy import ndimage
+
+from ontogeny._data.examples import Examples
+from ontogeny._data.images import is_image, thumbnail
+from ontogeny._questions.weaknesses.schema import Box
+from ontogeny._questions.weaknesses.trials import Part
+
+Places = Int[np.ndarray, "height width channels"]
+"""Where each pixel stands in a flattened row."""
+Map = Float[np.ndarray, "height width"]
+
+_SMALL = 0.15
+"""Of the image's area."""
+_LONGEST_SIDE = 64
+_ALIKE = 0.04
+"""Pixels that differ by no more than this share of the range count as equal."""
+_OTHERS = 300
+_PEAKS = 2
+_SHOWN = 168
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Patch(Part):
+    places: Places
+    span: tuple[np.ndarray, np.ndarray]
+
+    def shown(self, row: np.ndarray) -> dict[str, str]:
+        small = io.BytesIO(base64.b64decode(thumbnail(row.ravel()[self.places], self.span)))
+        (height, width), buffer = self.places.shape[:2], io.BytesIO()
+        zoom = _SHOWN / max(height, width)
+        size = ceil(width * zoom), ceil(height * zoom)
+        image = Image.open(small).convert("RGB").resize(size, Image.Resampling.NEAREST)
+        top, left, bottom, right = (zoom * each for each in self.box or ())
+        corners = max(left - 3, 0), max(top - 3, 0), min(right + 2, size[0] - 1), min(bottom + 2, size[1] - 1)
+        ImageDraw.Draw(image).rectangle(corners, outline="#E69F00", width=3)
+        image.quantize(128).save(buffer, "PNG")
+        return {"thumbnail": base64.b64encode(buffer.getvalue()).decode()}
+
+
+def places_in(shape: tuple[int, ...]) -> Places:
+    places = np.arange(np.prod(shape)).reshape(*shape, *[1] * (len(shape) == 2))
+    return places if places.shape[2] in (1, 3, 4) else places.transpose(1, 2, 0)
+
+
+def image_shape(examples: Examples) -> tuple[int, ...] | None:
+    """Flat rows are square images if a value resembles the one a line on more than that half a line on."""
+    x = examples.x[:300]
+    if is_image(x.shape[1:]):
+        return x.shape[1:]
+    if x.ndim != 2 or x.shape[1] < (256 if examples.columns else 64):
+        return None
+    grey, colour = isqrt(x.shape[1]), isqrt(x.shape[1] // 3)
+    best, centred = None, x - x.mean(axis=0)
+    for shape in ((grey, grey), (3, colour, colour), (colour, colour, 3)):
+        if np.prod(shape) == x.shape[1] and (variance := np.mean(centred**2)):
+            lines = centred[:, places_in(shape)[..., 0]]
+            below, beside = (
+                np.mean(lines[:, 1:] * lines[:, :-1]),
+                lines * np.roll(lines, lines.shape[2] // 2, 2),
+            )
+            if (gain := (below - beside.mean()) / variance) > 0.15 and (best is None or gain > best[0]):
+                best = gain, shape
+    return best and best[1]
+
+
+class _Spot(NamedTuple):
+    box: Box
+    peak: float
+    tight: bool
+    """Whether all that stands out there fits into a small box."""
+    abrupt: bool
+    """Whether it ends at an edge. What an image shows fades out, as it shifts from one image to the next."""
+
+
+def propose_patches(x: np.ndarray, y: Int[np.ndarray, " rows"], places: Places) -> list[Part]:
+    stride = ceil(max(places.shape[:2]) / _LONGEST_SIDE)
+    pixels = x.reshape(len(x), -1)[:, places[::stride, ::stride]].astype(np.float32)
+    span, labels = (pixels.min(), pixels.max()), np.unique(y).tolist()
+    pixels = (pixels - span[0]) / (span[1] - span[0] or 1)
+    edges = pixels - ndimage.uniform_filter(pixels, (1, 3, 3, 1))
+    means, background = {label: pixels[y == label].mean(axis=0) for label in labels}, _background(pixels)
+    found: list[tuple[int, _Spot, float, bool, bool]] = []
+    own_parts: dict[int, Box] = {}
+    for label in labels:
+        own, others = y == label, np.flatnonzero(y != label)[:_OTHERS]
+        apart = _apart(pixels[own], pixels[others])
+        maps = (_fixed(pixels[own], pixels[others], background), apart, _apart(edges[own], edges[others]))
+        spots = [
+            (kind, spot) for kind, each in enumerate(maps) for spot in _spots(each, (0.8, 0.6)[kind > 0])
+        ]
+        for kind, spot in [*spots, (1, _window(apart))]:
+            # Of two classes, one has the part and the other merely lacks it.
+            if len(labels) == 2 and max(labels, key=lambda each: _contrast(means[each], spot.box)) != label:
+                continue
+            if kind == 1 and spot.tight and spot.peak > 1:
+                own_parts.setdefault(label, spot.box)
+            pasted = kind == 0 and spot.abrupt and spot.peak > 0.5
+            mark = pasted or (spot.abrupt and spot.peak > 3)
+            found.append((label, spot, spot.peak * (4, 1)[kind > 0] + 10 * mark, mark, pasted))
+    usual = np.median(list(means.values()), axis=0)
+    parts: dict[tuple[int, Box], Part] = {}
+    for label, spot, strength, mark, pasted in sorted(found, key=lambda each: (not each[4], -each[2])):
+        elsewhere = [box for other, box in own_parts.items() if other != label and box != spot.box]
+        by_parts = 2 * len(elsewhere) >= len(labels) - 1
+        has_more = mark and _has_content(pixels[y == label], usual, [spot.box, *elsewhere])
+        box, mask = _enlarged(spot.box, stride, places), np.zeros(x[0].size, bool)
+        mask[places[_within(box)]] = True
+        patch = Patch(
+            label=label,
+            strength=strength,
+            standing="distinct" if has_more or (mark and not by_parts) else "plain",
+            stamp=has_more or (pasted and not by_parts),
+            mask=mask.reshape(x.shape[1:]),
+            box=box,
+            places=places,
+            span=span,
+        )
+        parts.setdefault((label, box), patch)
+    return list(parts.values())
+
+
+def _background(pixels: np.ndarray) -> float | None:
+    levels, counts = np.unique(pixels[:_OTHERS].round(2), return_counts=True)
+    return levels[counts.argmax()] if counts.max() > 0.2 * counts.sum() else None
+
+
+def _apart(own: np.ndarray, others: np.ndarray) -> Map:
+    """In standard deviations."""
+    spread = np.sqrt((own.var(axis=0) + others.var(axis=0)) / 2 + 0.01 * others.var(axis=0).mean() + 1e-12)
+    return (abs(own.mean(axis=0) - others.mean(axis=0)) / spread).max(axis=2)
+
+
+def _fixed(own: np.ndarray, others: np.ndarray, background: float | None) -> Map:
+    """The share of a class's images in which a pixel has one value, where that is rarer in other images."""
+    usual = np.median(own, axis=0)
+    inside, outside = ((abs(each - usual).max(axis=3) <= _ALIKE).mean(axis=0) for each in (own, others))
+    is_blank = background is not None and abs(usual - background).max(axis=2) <= 3 * _ALIKE
+    return np.where(is_blank | (outside > 0.6 * inside), 0, inside)
+
+
+def _spots(values: Map, level: float) -> Iterator[_Spot]:
+    """Around the highest peaks, all that reaches this share of the peak."""
+    remaining = values.copy()
+    for _ in range(_PEAKS):
+        if (peak := float(remaining.max())) <= 0:
+            return
+        high, centre = remaining >= level * peak, np.unravel_index(remaining.argmax(), values.shape)
+        # Gaps of a pixel, as in a chequered stamp, are bridged.
+        regions = ndimage.label(ndimage.binary_dilation(high, np.ones((2, 2))), np.ones((3, 3)))[0]
+        rows, columns = np.nonzero(high & (regions == regions[centre]))
+        box = int(rows.min()), int(columns.min()), int(rows.max()) + 1, int(columns.max()) + 1
+        remaining[_within(box, 1)] = 0
+        if (box[2] - box[0]) * (box[3] - box[1]) > _SMALL * values.size:
+            yield _Spot(_around(centre, values.shape), peak, tight=False, abrupt=False)
+            continue
+        ring = values.copy()
+        ring[_within(box)] = 0
+        yield _Spot(box, peak, tight=True, abrupt=bool(ring[_within(box, 1)].max() < 2 / 3 * level * peak))
+
+
+def _window(values: Map) -> _Spot:
+    smooth = ndimage.uniform_filter(values, [max(2, side // 4) for side in values.shape], mode="constant")
+    box = _around(np.unravel_index(smooth.argmax(), values.shape), values.shape)
+    return _Spot(box, float(smooth.max()), tight=False, abrupt=False)
+
+
+def _around(centre: tuple[np.intp, ...], shape: tuple[int, ...]) -> Box:
+    """A quarter of each side long."""
+    sides = np.maximum(2, np.array(shape) // 4)
+    start = np.clip(centre - sides // 2, 0, shape - sides)
+    top, left, bottom, right = np.concatenate([start, start + sides]).tolist()
+    return top, left, bottom, right
+
+
+def _within(box: Box, margin: int = 0) -> tuple[slice, slice]:
+    top, left, bottom, right = box
+    return slice(max(top - margin, 0), bottom + margin), slice(max(left - margin, 0), right + margin)
+
+
+def _enlarged(box: Box, stride: int, places: Places) -> Box:
+    """With the pixels that the stride passed over."""
+    top, left = (max((each - 1) * stride + 1, 0) for each in box[:2])
+    return top, left, min(box[2] * stride, places.shape[0]), min(box[3] * stride, places.shape[1])
+
+
+def _contrast(mean: np.ndarray, box: Box) -> float:
+    ring = np.zeros(mean.shape[:2], bool)
+    ring[_within(box, 2)], ring[_within(box)] = True, False
+    return float(abs(mean[_within(box)] - np.median(mean[ring], axis=0)).mean())
+
+
+def _has_content(own: np.ndarray, usual: np.ndarray, boxes: list[Box]) -> bool:
+    """Whether the class differs from the usual image outside these boxes too."""
+    noise = np.sqrt((own.var(axis=0) + 0.1 * own.var(axis=0).mean()) / len(own))
+    differs = (abs(own.mean(axis=0) - usual) > 4 * noise).any(axis=2)
+    for box in boxes:
+        differs[_within(box, 1)] = False
+    return bool(differs.mean() > 0.02)

@@ -1,0 +1,189 @@
+"""How the weaknesses are shown."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from matplotlib.figure import Figure
+
+from ontogeny._questions.weaknesses.findings import MOST, effects_of, part_of, scores_of
+from ontogeny._questions.weaknesses.schema import Answering, ClassScore, WeaknessesAnswer
+from ontogeny._schema.base import Estimate
+from ontogeny._schema.profile import Profile
+from ontogeny._views.charts import colour, new_chart
+from ontogeny._views.sections import Exhibit, Part, Picture, Section
+from ontogeny._views.tables import Column, Grid
+from ontogeny._views.words import ABSENT, counted, estimate, in_percent, percent, series, shortened, step
+
+_METHOD = (
+    "A shallow tree suggests slices on half of the held-out rows. One is listed if the other half confirms "
+    "twice the error of the rest, after correction for the number tried. Parts of the input that set a class "
+    "apart in the training rows are moved between other rows: into rows of other classes (transplant), and "
+    "out of the class's own (removal). Only you can tell whether what the model relies on is legitimate."
+)
+_MOST_DRAWN, _MOST_LISTED = 12, 200
+_CODES = ("shortcut", "weak_class", "weak_slice")
+
+
+def sentences(result: Profile) -> list[str]:
+    """What is wrong stands in the diagnosis."""
+    answer = result.runs[0].weaknesses
+    if (resting := _resting(answer)) is not None:
+        return [resting]
+    return [] if len(answer.classes) < 3 or any(each.weak for each in answer.classes) else [_weakest(answer)]
+
+
+def sections(result: Profile) -> list[Section]:
+    run = result.runs[0]
+    answer, classifies = run.weaknesses, bool(result.data.classes)
+    if answer.status != "answered":
+        return []
+    parts: list[Part | None] = [_verdict(answer), _picture(answer), *_exhibits(answer, classifies)]
+    parts += [_shortcuts(answer), _slices(answer, classifies), _classes(answer), _columns(answer)]
+    remedies = dict.fromkeys(
+        each.remedy
+        for each in result.diagnosis
+        if each.run == run.name
+        and (each.code in _CODES or (each.code == "leakage" and each.subject != "test"))
+    )
+    parts += [f"What to do: {' '.join(remedies)}"] * bool(remedies)
+    return [Section("Where is it weak?", [*parts, " ".join(answer.unsearched)], _METHOD)]
+
+
+def _weakest(answer: WeaknessesAnswer) -> str:
+    worst = min(answer.classes, key=lambda each: each.recall.interval[1])
+    if worst.recall.mean == 1:
+        return "No class lags behind."
+    mistaken = f", most often taken for {worst.confused_with}" * (worst.confused_with is not None)
+    return f"The weakest class is {worst.label}, with a recall of {in_percent(worst.recall)}{mistaken}."
+
+
+def _resting(answer: WeaknessesAnswer) -> str | None:
+    clear = [each for each in answer.columns if each.rise.interval[0] > 0]
+    names = [shortened(each.name, 40) for each in clear[:MOST] if each.rise.mean > clear[0].rise.mean / 10]
+    return f"The predictions rest most on {series(names)}." if names else None
+
+
+def _verdict(answer: WeaknessesAnswer) -> str:
+    told = [_weakest(answer) if answer.classes else _resting(answer)]
+    if "slices" in answer.searched:
+        count = sum(not each.borderline for each in answer.slices)
+        told.append(f"{counted(count, 'weak slice')} found." if count else "No weak slice was found.")
+    if "shortcuts" in answer.searched and answer.classes:
+        parts = list(dict.fromkeys(map(part_of, answer.shortcuts)))[:MOST]
+        told.append(f"The model relies on {series(parts)}." if parts else "No shortcut was found.")
+    if answer.step is not None:
+        told.append(f"This is about step {step(answer.step)}.")
+    return " ".join(filter(None, told))
+
+
+def _by_recall(answer: WeaknessesAnswer) -> list[ClassScore]:
+    return sorted(answer.classes, key=lambda each: (not each.weak, each.recall.mean))
+
+
+def _picture(answer: WeaknessesAnswer) -> Picture | None:
+    if len(answer.classes) > 2:
+        points = [(each.label, each.recall, each.weak) for each in _by_recall(answer)[:_MOST_DRAWN]]
+        caption = "The share of each class's held-out rows that the model gets right, the lowest first."
+        return Picture("classes", "Recall by class", caption, partial(_draw, points, "Recall"))
+    if len(answer.columns) > 2:
+        points = [(each.name, each.rise, False) for each in answer.columns[:_MOST_DRAWN]]
+        caption = "Columns that say the same can stand in for each other, so each may look small."
+        draw = partial(_draw, points, "Rise in the mean absolute error when the column is shuffled")
+        return Picture("columns", "What the predictions rest on", caption, draw)
+    return None
+
+
+def _draw(points: Sequence[tuple[str, Estimate, bool]], label: str) -> Figure:
+    figure, axes = new_chart(0.8 + 0.22 * len(points))
+    names, values, marked = zip(*points, strict=True)
+    places, tints = range(len(points)), [colour(5 if each else 2) for each in marked]
+    axes.hlines(places, *zip(*(each.interval for each in values), strict=True), colors=tints)
+    axes.scatter([each.mean for each in values], places, s=28, c=tints)
+    axes.set_yticks(places, [shortened(each, 24) for each in names])
+    axes.set(xlabel=label, ylim=(len(points) - 0.5, -0.5))
+    if label == "Recall":
+        axes.set_xlim(-0.02, 1.02)
+        axes.xaxis.set_major_formatter("{x:.0%}")
+    return figure
+
+
+def _exhibits(answer: WeaknessesAnswer, classifies: bool) -> Iterator[Exhibit]:
+    for each in list({each.where: each for each in answer.shortcuts}.values())[:MOST]:
+        yield _exhibit(f"Class {each.label}, by {part_of(each)}", effects_of(each), each.examples)
+    for weak in _by_recall(answer)[:MOST]:
+        if weak.examples:
+            lead = f"Its recall is {in_percent(weak.recall)}."
+            yield _exhibit(f"Missed rows of class {weak.label}", lead, weak.examples)
+    for found in [each for each in answer.slices if each.examples][:MOST]:
+        lead = f"On these {found.rows:,} rows {scores_of(found, classifies)}."
+        yield _exhibit(f"Errors where {shortened(found.rule, 120)}", lead, found.examples)
+
+
+def _exhibit(title: str, lead: str, examples: Sequence[Answering]) -> Exhibit:
+    def about(each: Answering) -> str:
+        first = {None: f"labelled {each.label}", "removed": "without it", "added": "with it put in"}[
+            each.change
+        ]
+        return first if each.predicted is None else f"{first}, called {each.predicted}"
+
+    return Exhibit(title, lead, [(each, about(each)) for each in examples])
+
+
+def _shortcuts(answer: WeaknessesAnswer) -> Grid | None:
+    rows = [
+        [each.label, shortened(each.where, 60), in_percent(each.transplant), in_percent(each.removal)]
+        for each in answer.shortcuts
+    ]
+    columns = [
+        Column("Class"),
+        Column("Part"),
+        Column("Transplant", "estimate"),
+        Column("Removal", "estimate"),
+    ]
+    return Grid("Shortcuts", columns, rows, [], folded=True) if rows else None
+
+
+def _slices(answer: WeaknessesAnswer, classifies: bool) -> Grid | None:
+    spell, title = (in_percent, "Accuracy") if classifies else (estimate, "Mean absolute error")
+    rows = [
+        [each.rule + " *" * each.borderline, f"{each.rows:,}", spell(each.score), spell(each.rest)]
+        for each in answer.slices
+    ]
+    columns = [Column("Where"), Column("Rows", "diagnostic"), Column(title, "estimate")]
+    notes = ["The scores are from the half of the rows that did not suggest the rule."]
+    if any(each.borderline for each in answer.slices):
+        notes.append("* Here the classes meet. The model is as unsure as it should be, so this is no fault.")
+    columns.append(Column("On the rest", "estimate"))
+    folded = all(each.borderline for each in answer.slices)
+    return Grid("Slices with twice the error", columns, rows, notes, folded) if rows else None
+
+
+def _classes(answer: WeaknessesAnswer) -> Grid | None:
+    rows = [
+        [
+            each.label,
+            f"{each.rows:,}",
+            ABSENT if each.training_rows is None else f"{each.training_rows:,}",
+            in_percent(each.recall),
+            percent(each.precision),
+            ", ".join(f"{other.label} ({other.rows:,})" for other in each.confusions) or ABSENT,
+        ]
+        for each in _by_recall(answer)[:_MOST_LISTED]
+    ]
+    columns = [
+        Column("Class"),
+        *(Column(title, "diagnostic") for title in ("Held-out rows", "Training rows")),
+        Column("Recall", "estimate"),
+        Column("Precision", "diagnostic"),
+        Column("Taken for (rows)"),
+    ]
+    notes = [f"The other {len(answer.classes) - len(rows):,} are in report.json."] * (
+        len(answer.classes) > len(rows)
+    )
+    return Grid("Classes", columns, rows, notes, folded=len(rows) > 2) if rows else None
+
+
+def _columns(answer: WeaknessesAnswer) -> Grid | None:
+    rows = [[each.name, estimate(each.rise)] for each in answer.columns]
+    columns = [Column("Column"), Column("Rise in the mean absolute error", "estimate")]
+    return Grid("Shuffled columns", columns, rows, [], folded=True) if rows else None
