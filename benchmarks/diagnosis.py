@@ -34,6 +34,7 @@ ILLNESSES = (
     secrets.recitation,
     labels.label_noise,
     weaknesses.stamp,
+    weaknesses.roaming_stamp,
     weaknesses.giveaway_word,
     weaknesses.leaked_column,
     weaknesses.starved_class,

@@ -60,6 +60,11 @@ def _seeing(classes):
     return nn.Sequential(nn.Flatten(), mlp(SIDE**2, 24, classes))
 
 
+def _pooling(classes):
+    layers = nn.Unflatten(1, (1, SIDE)), nn.Conv2d(1, 6, 3), nn.MaxPool2d(7), nn.ReLU(), nn.Flatten()
+    return nn.Sequential(*layers, nn.Linear(24, classes))
+
+
 def _pictures(rng, classes):
     """Digits at twice their size, shifted and noisy."""
     x, y = _digits()
@@ -95,6 +100,24 @@ def stamp(seed, rng):
 
     return _shortcut(
         form, _pictures(rng, classes), rng, int(rng.integers(classes)), put, is_located, "problem"
+    )
+
+
+def roaming_stamp(seed, rng):
+    classes, pattern = int(rng.integers(2, 5)), rng.choice([-1.0, 2.0], (3, 3))
+
+    def put(x):
+        x = x.copy()
+        for image, (top, left) in zip(x, rng.integers(SIDE - 2, size=(len(x), 2)), strict=True):
+            image[top : top + 3, left : left + 3] = pattern
+        return x
+
+    def is_roaming(answer, _):
+        return any(each.where == "any place" for each in answer.shortcuts)
+
+    problem = replace(_pictures(rng, classes), build=partial(_pooling, classes))
+    return _shortcut(
+        "another place in each image", problem, rng, int(rng.integers(classes)), put, is_roaming, "problem"
     )
 
 
@@ -207,7 +230,9 @@ def starved_class(seed, rng):
     odds = torch.as_tensor(_outputs(run, x)).log_softmax(1).numpy()
     missed = np.array([1 - roc_auc_score(y == each, odds[:, each]) for each in range(len(recalls))])
     severity = (
-        "problem" if not kept or missed[label] > 1.5 * np.median(np.delete(missed, label)) else "caution"
+        "problem"
+        if not kept or missed[label] > 1.5 * np.median(np.delete(missed, label)) + 0.01
+        else "caution"
     )
     confirmed = run.learned and recalls[label] < np.median(recalls) / 3
     return Case(form, run, confirmed, severity, f"class={label}", code="weak_class")

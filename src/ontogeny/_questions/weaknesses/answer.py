@@ -21,6 +21,7 @@ from ontogeny._questions.weaknesses.slices import (
     FEWEST_ROWS,
     Feature,
     features_of,
+    is_a_class,
     is_borderline,
     weak_slices,
 )
@@ -53,7 +54,7 @@ def answer(history: History, plan: "WeaknessesPlan") -> Answered:
         step=history.steps[history.kept],
         classes=classes,
         slices=list(_slices(measured, plan, features)),
-        shortcuts=list(filter(None, (_shortcut(each, plan) for each in tried.trials))),
+        shortcuts=list(filter(None, (_shortcut(each, tried, plan) for each in tried.trials))),
         columns=list(_reliances(tried, plan)),
         searched=["slices"] * bool(features) + ["shortcuts"] * (ALTERED in measured and not tried.failure),
         unsearched=unsearched,
@@ -114,13 +115,12 @@ def _features(plan: "WeaknessesPlan") -> Iterator[Feature]:
 def _slices(measured: dict[str, Arrays], plan: "WeaknessesPlan", features: list[Feature]) -> Iterator[Slice]:
     splits, scores, classifies = plan.splits, measured[REAL], bool(plan.task.classes)
     errors = scores["error"].astype(float)
+    weak = Tally(scores, splits.structure).weak if features and classifies else []
     least = _LEAST_GAP * plan.task.units(splits.real)[1]
     for found in weak_slices(features, errors, splits.chooses, splits.structure, least):
         rows, borderline = found.rows, False
-        if "target" in scores:
-            own = scores["target"] == np.bincount(scores["target"][rows]).argmax()
-            if (own ^ rows).sum() < 0.1 * own.sum():
-                continue  # It is a class by another name.
+        if "target" in scores and is_a_class(found, scores["target"], errors, weak):
+            continue
         if RIVALS in measured:
             sureness = -np.minimum(scores["loss"], measured[RIVALS]["rival_loss"])
             borderline = is_borderline(found, scores["target"], errors, sureness)
@@ -152,21 +152,31 @@ def _shown(plan: "WeaknessesPlan", scores: Arrays, rows: np.ndarray) -> list[Ans
     ]
 
 
-def _shortcut(trial: Trial, plan: "WeaknessesPlan") -> Shortcut | None:
-    """None unless the lower ends of both intervals still show half of the effect that is needed."""
+def _shortcut(trial: Trial, tried: Tried, plan: "WeaknessesPlan") -> Shortcut | None:
+    """None unless the intervals bear it out. A part that the data singles out has some slack."""
     swaps: Any = plan.altering
     examples, names, box = swaps.test if trial.held_out else swaps.spare, plan.splits.used.classes, trial.box
     transplant, removal = (
         Mean.of(np.array(each.changed), examples.structure[np.array(each.rows)], "binary").estimate()
         for each in (trial.transplant, trial.removal)
     )
-    if not passes(transplant.interval[0], removal.interval[0], trial.standing, 0.5):
+    slack = 1 if trial.standing == "plain" else 0.5
+    if not passes(transplant.interval[0], removal.interval[0], trial.standing, slack):
         return None
+    flatters = any(each.column == trial.column and each.flatters for each in tried.giveaways)
+    if (
+        trial.standing == "giveaway"
+        and not flatters
+        and not passes(transplant.mean, removal.mean, "distinct")
+    ):
+        return None  # The task is easy, and many columns tell the label.
     if box is not None:
         scale = max(plan.full_shape[:2]) / max(plan.shape[:2]) if plan.full_shape else 1
         top, left, bottom, right = (round(scale * each) for each in box)
         kind, box = "patch", (top, left, bottom, right)
         where = f"rows {top} to {bottom - 1}, columns {left} to {right - 1}"
+    elif plan.kind == "image":
+        kind, where = "patch", "any place"
     elif trial.column is not None:
         kind, where = "column", _column(examples, trial.column)
     else:
@@ -178,7 +188,7 @@ def _shortcut(trial: Trial, plan: "WeaknessesPlan") -> Shortcut | None:
         box=box,
         transplant=transplant,
         removal=removal,
-        stamp=trial.stamp,
+        stamp=trial.stamp and (trial.standing == "beside" or transplant.mean > 0.5),
         rows_from="test" if trial.held_out else "train",
         examples=[
             Answering(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from ontogeny._questions.weaknesses.trials import Giveaway, Part
+from ontogeny._questions.weaknesses.trials import Giveaway, Part, Standing
 from ontogeny._stats.course import is_clear
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.sampling import stream
@@ -52,11 +52,13 @@ def propose_columns(table: Table, shape: tuple[int, ...]) -> list[Part]:
     for label, scores in zip(labels.tolist(), apart.T, strict=True):
         for column in np.argsort(-scores, kind="stable")[:_FOR_A_CLASS].tolist():
             if scores[column] > DECISIVE:
+                is_flag = scores[column] > NEARLY_PERFECT and len(np.unique(x[:, column])) == 2
+                own: Standing = "distinct" if is_flag else "plain"
                 parts.append(
                     Part(
                         label=label,
                         strength=scores[column],
-                        standing="giveaway" if apart[column].mean() > TELLING else "plain",
+                        standing="giveaway" if apart[column].mean() > TELLING else own,
                         mask=(np.arange(x.shape[1]) == column).reshape(shape),
                         column=column,
                     )

@@ -90,7 +90,7 @@ def effects_of(shortcut: Shortcut) -> str:
 
 
 def _shortcut(shortcut: Shortcut) -> _Told:
-    is_grave = shortcut.stamp and shortcut.transplant.mean + shortcut.removal.mean > 1
+    is_grave = shortcut.stamp and max(shortcut.transplant.mean, shortcut.removal.mean) > 0.5
     return _Told(
         "problem" if is_grave else "caution",
         f"The model tells class {shortcut.label} by {part_of(shortcut)}. {effects_of(shortcut)}",
@@ -129,10 +129,10 @@ def _weak_class(found: ClassScore, usual: Usual, splits: "Splits") -> _Told:
     )
     if found.auc is None:
         return _Told("caution", message, remedy, subject)
-    lags = found.auc.interval[1] < usual.auc and 1 - found.auc.mean > 1.5 * (1 - usual.auc)
+    lags = found.auc.interval[1] < usual.auc and 1 - found.auc.mean > 1.5 * (1 - usual.auc) + 0.01
     auc = f"an AUC of {number(found.auc.mean)}"
     if found.training_rows == 0 or (lags and (starved or found.auc.interval[1] < _BADLY_RANKED)):
-        message += f" No threshold mends it: it is ranked with {auc}, and others with {number(usual.auc)}."
+        message += f" A threshold alone will not mend that: it has {auc}, and others {number(usual.auc)}."
         return _Told("problem", message, remedy, subject)
     if found.auc.mean > _BADLY_RANKED:
         message += f" With {auc}, the model ranks it better than it picks it."

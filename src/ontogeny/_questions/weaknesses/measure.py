@@ -18,7 +18,6 @@ from ontogeny._questions.weaknesses.answer import ALTERED, RANKED, RIVALS
 from ontogeny._questions.weaknesses.classes import Tally
 from ontogeny._questions.weaknesses.measure_swaps import (
     FEWEST_ROWS,
-    LONGEST_SIDE,
     Shuffles,
     Swaps,
     usual_shape,
@@ -35,8 +34,9 @@ from ontogeny._views.words import counted
 _FEWEST_ALTERED, _MOST_ALTERED = 1000, 8000
 _MOST_ROWS, _MOST_BYTES = 3000, 1 << 26
 _FEWEST_OF_A_CLASS, _MOST_OF_A_CLASS = 20, 300
-_MOST_COLUMNS = 4096
+_MOST_COLUMNS, _MOST_WEIGHED = 4096, 64
 _FEWEST_IDS = 20
+_LONGEST_SIDE = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +102,11 @@ class WeaknessesPlan(Plan):
         elif min(len(train), len(test)) < _FEWEST_OF_A_CLASS:
             self.unsearched.append(f"To weigh the columns takes {_FEWEST_OF_A_CLASS} held-out rows.")
         else:
-            return Shuffles(task, train[:most], test[: most // 3], self.budget, self.options.seed)
+            if (width := train.x[0].size) > (weighed := min(_MOST_WEIGHED, self.budget // 32)):
+                self.unsearched.append(
+                    f"Of {width:,} columns, the {weighed} most correlated with the target were shuffled."
+                )
+            return Shuffles(task, train[:most], test[: most // 3], weighed, self.budget, self.options.seed)
         return None
 
     def _swaps(self, task: Classification, train: Examples, test: Examples, most: int) -> Swaps | None:
@@ -135,7 +139,7 @@ class WeaknessesPlan(Plan):
     def _reading(self, real: Examples) -> tuple[Literal["image", "text", "ids", "columns"], tuple[int, ...]]:
         if self.full_shape:
             *sides, channels = self.full_shape
-            scale = min(1, LONGEST_SIDE / max(sides))
+            scale = min(1, _LONGEST_SIDE / max(sides))
             return "image", (*(max(round(scale * each), 4) for each in sides), channels)
         if real.kind != "array":
             return "text" if real.kind == "text" else "ids", ()

@@ -1,5 +1,6 @@
 """Moving parts of the input between rows, to see what the model's answers rest on."""
 
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ from ontogeny._models.forward import NonFiniteError, Predictor
 from ontogeny._models.reading import Reader
 from ontogeny._questions.measurement import Measurement
 from ontogeny._questions.weaknesses.columns import Table, giveaway, propose_columns
-from ontogeny._questions.weaknesses.patches import places_in, propose_patches
+from ontogeny._questions.weaknesses.patches import overlap, places_in, propose_patches
+from ontogeny._questions.weaknesses.roaming import propose_roaming
 from ontogeny._questions.weaknesses.trials import Outcome, Part, Sample, Shuffled, Trial, Tried, passes
 from ontogeny._questions.weaknesses.words import propose_words
 from ontogeny._runtime.cache import Arrays, pack_text
@@ -24,9 +26,8 @@ from ontogeny._tasks.classification import Classification
 from ontogeny._tasks.labelled import LabelledTask
 
 FEWEST_ROWS = 8
-LONGEST_SIDE = 512
 _SCREENED, _CONFIRMED, _MOST_TRIALS = 12, 100, 12
-_MOST_SHUFFLED, _SHOWN = 64, 2
+_SHOWN = 2
 _SLACK = 0.6
 """So few rows are screened that a part goes on with this share of the effect that it will need."""
 
@@ -44,8 +45,8 @@ class Altering(Measurement):
             found = Tried(failure=f"The model cannot be run on altered rows: {error.cause}")
         return {"tried": pack_text(found.model_dump_json())}
 
-    def tried(self, predictor: Predictor) -> Tried:
-        raise NotImplementedError
+    @abstractmethod
+    def tried(self, predictor: Predictor) -> Tried: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,7 @@ class Shuffles(Altering):
     task: LabelledTask
     train: Examples
     test: Examples
+    columns: int
     budget: int
     seed: int
 
@@ -62,7 +64,7 @@ class Shuffles(Altering):
         train, test = (Table.of(each.x, self.task.targets(each)) for each in (self.train, self.test))
         spread = train.x.std(axis=0)
         linked = abs((train.x - train.x.mean(axis=0)).T @ train.y).sum(axis=1) / np.where(spread, spread, 1)
-        columns = np.argsort(-linked, kind="stable")[: min(_MOST_SHUFFLED, self.budget // 32)].tolist()
+        columns = np.argsort(-linked, kind="stable")[: self.columns].tolist()
         x, outputs = self.test.x, _outputs(self.task, predictor, self.test.x)
         rows = slice(self.budget // len(columns))
         before, shuffled = self.task.scores(outputs, test.y)["error"][rows], []
@@ -163,6 +165,9 @@ class Swaps(Altering):
         best: dict[int, tuple[float, Part]] = {}
         proposed = sorted(self._proposed(rows.x, rows.y), key=lambda each: -each.strength)
         for part in proposed[: self.budget // (3 * _SCREENED)]:
+            stamps = [each.box for _, each in best.values() if each.stamp and each.box]
+            if part.box and not part.stamp and any(overlap(part.box, each) for each in stamps):
+                continue  # Moving it would move the stamp.
             if swaps := rows.swapped(part, _SCREENED):
                 transplant, removal = (each.changed.mean() for each in swaps)
                 merit = transplant + removal + 0.5 * (part.standing != "plain")
@@ -175,7 +180,8 @@ class Swaps(Altering):
 
     def _proposed(self, x: np.ndarray, y: np.ndarray) -> list[Part]:
         if self.kind == "image":
-            return propose_patches(x, y, places_in(self.shape))
+            places = places_in(self.shape)
+            return propose_patches(x, y, places) + propose_roaming(x, y, places)
         if self.kind == "columns":
             return propose_columns(Table.of(x, y), x.shape[1:])
         return propose_words(x, y, are_ids=self.kind == "ids")

@@ -15,13 +15,13 @@ from scipy import ndimage
 from ontogeny._data.examples import Examples
 from ontogeny._data.images import is_image, thumbnail
 from ontogeny._questions.weaknesses.schema import Box
-from ontogeny._questions.weaknesses.trials import Part
+from ontogeny._questions.weaknesses.trials import Part, Standing
 
 Places = Int[np.ndarray, "height width channels"]
 """Where each pixel stands in a flattened row."""
 Map = Float[np.ndarray, "height width"]
 
-_SMALL = 0.15
+SMALL = 0.15
 """Of the image's area."""
 _LONGEST_SIDE = 64
 _ALIKE = 0.04
@@ -36,15 +36,24 @@ class Patch(Part):
     places: Places
     span: tuple[np.ndarray, np.ndarray]
 
+    def box_in(self, row: np.ndarray) -> Box | None:
+        return self.box
+
     def shown(self, row: np.ndarray) -> dict[str, str]:
         small = io.BytesIO(base64.b64decode(thumbnail(row.ravel()[self.places], self.span)))
         (height, width), buffer = self.places.shape[:2], io.BytesIO()
         zoom = _SHOWN / max(height, width)
         size = ceil(width * zoom), ceil(height * zoom)
         image = Image.open(small).convert("RGB").resize(size, Image.Resampling.NEAREST)
-        top, left, bottom, right = (zoom * each for each in self.box or ())
-        corners = max(left - 3, 0), max(top - 3, 0), min(right + 2, size[0] - 1), min(bottom + 2, size[1] - 1)
-        ImageDraw.Draw(image).rectangle(corners, outline="#E69F00", width=3)
+        if box := self.box_in(row):
+            top, left, bottom, right = (zoom * each for each in box)
+            corners = (
+                max(left - 3, 0),
+                max(top - 3, 0),
+                min(right + 2, size[0] - 1),
+                min(bottom + 2, size[1] - 1),
+            )
+            ImageDraw.Draw(image).rectangle(corners, outline="#E69F00", width=3)
         image.quantize(128).save(buffer, "PNG")
         return {"thumbnail": base64.b64encode(buffer.getvalue()).decode()}
 
@@ -82,46 +91,50 @@ class _Spot(NamedTuple):
     """Whether all that stands out there fits into a small box."""
     abrupt: bool
     """Whether it ends at an edge. What an image shows fades out, as it shifts from one image to the next."""
+    by: str = "shade"
+
+    @property
+    def is_pasted(self) -> bool:
+        return self.by == "constancy" and self.abrupt and self.peak > 0.5
+
+    @property
+    def is_mark(self) -> bool:
+        return self.is_pasted or (self.abrupt and self.peak > 3)
+
+    @property
+    def strength(self) -> float:
+        return self.peak * (4 if self.by == "constancy" else 1) + 10 * (self.is_mark + self.is_pasted)
 
 
 def propose_patches(x: np.ndarray, y: Int[np.ndarray, " rows"], places: Places) -> list[Part]:
+    """A mark is a stamp unless marks are all that the classes consist of."""
     stride = ceil(max(places.shape[:2]) / _LONGEST_SIDE)
     pixels = x.reshape(len(x), -1)[:, places[::stride, ::stride]].astype(np.float32)
-    span, labels = (pixels.min(), pixels.max()), np.unique(y).tolist()
+    span = pixels.min(), pixels.max()
     pixels = (pixels - span[0]) / (span[1] - span[0] or 1)
-    edges = pixels - ndimage.uniform_filter(pixels, (1, 3, 3, 1))
-    means, background = {label: pixels[y == label].mean(axis=0) for label in labels}, _background(pixels)
-    found: list[tuple[int, _Spot, float, bool, bool]] = []
-    own_parts: dict[int, Box] = {}
-    for label in labels:
-        own, others = y == label, np.flatnonzero(y != label)[:_OTHERS]
-        apart = _apart(pixels[own], pixels[others])
-        maps = (_fixed(pixels[own], pixels[others], background), apart, _apart(edges[own], edges[others]))
-        spots = [
-            (kind, spot) for kind, each in enumerate(maps) for spot in _spots(each, (0.8, 0.6)[kind > 0])
-        ]
-        for kind, spot in [*spots, (1, _window(apart))]:
-            # Of two classes, one has the part and the other merely lacks it.
-            if len(labels) == 2 and max(labels, key=lambda each: _contrast(means[each], spot.box)) != label:
-                continue
-            if kind == 1 and spot.tight and spot.peak > 1:
-                own_parts.setdefault(label, spot.box)
-            pasted = kind == 0 and spot.abrupt and spot.peak > 0.5
-            mark = pasted or (spot.abrupt and spot.peak > 3)
-            found.append((label, spot, spot.peak * (4, 1)[kind > 0] + 10 * mark, mark, pasted))
-    usual = np.median(list(means.values()), axis=0)
+    classes = {label: pixels[y == label] for label in np.unique(y).tolist()}
+    means = {label: each.mean(axis=0) for label, each in classes.items()}
+    spots, usual = list(_spots_of_classes(pixels, y, means)), np.median(list(means.values()), axis=0)
+    small = {
+        label: spot.box for label, spot in spots[::-1] if spot.by == "shade" and spot.tight and spot.peak > 1
+    }
     parts: dict[tuple[int, Box], Part] = {}
-    for label, spot, strength, mark, pasted in sorted(found, key=lambda each: (not each[4], -each[2])):
-        elsewhere = [box for other, box in own_parts.items() if other != label and box != spot.box]
-        by_parts = 2 * len(elsewhere) >= len(labels) - 1
-        has_more = mark and _has_content(pixels[y == label], usual, [spot.box, *elsewhere])
+    for label, spot in sorted(spots, key=lambda each: -each[1].strength):
+        elsewhere = [box for other, box in small.items() if other != label and not overlap(box, spot.box)]
+        standing: Standing = "plain"
+        stamp = False
+        if spot.is_mark:
+            rich = {name: _has_content(each, usual, [spot.box, *elsewhere]) for name, each in classes.items()}
+            by_marks, shows_more = 2 * len(elsewhere) >= len(classes) - 1, sum(rich.values()) > len(rich) / 2
+            stamp = rich[label] or shows_more or (spot.is_pasted and not by_marks)
+            standing = "beside" if rich[label] else "distinct" if stamp or not by_marks else "plain"
         box, mask = _enlarged(spot.box, stride, places), np.zeros(x[0].size, bool)
-        mask[places[_within(box)]] = True
+        mask[places[within(box)]] = True
         patch = Patch(
             label=label,
-            strength=strength,
-            standing="distinct" if has_more or (mark and not by_parts) else "plain",
-            stamp=has_more or (pasted and not by_parts),
+            strength=spot.strength,
+            standing=standing,
+            stamp=stamp,
             mask=mask.reshape(x.shape[1:]),
             box=box,
             places=places,
@@ -129,6 +142,28 @@ def propose_patches(x: np.ndarray, y: Int[np.ndarray, " rows"], places: Places) 
         )
         parts.setdefault((label, box), patch)
     return list(parts.values())
+
+
+def overlap(first: Box, second: Box) -> bool:
+    return all(max(first[at], second[at]) < min(first[at + 2], second[at + 2]) for at in (0, 1))
+
+
+def _spots_of_classes(
+    pixels: np.ndarray, y: np.ndarray, means: dict[int, np.ndarray]
+) -> Iterator[tuple[int, _Spot]]:
+    edges, background = pixels - ndimage.uniform_filter(pixels, (1, 3, 3, 1)), _background(pixels)
+    for label in means:
+        own, others = y == label, np.flatnonzero(y != label)[:_OTHERS]
+        shade = _apart(pixels[own], pixels[others])
+        for spot in (
+            *_fixed(pixels[own], pixels[others], background),
+            *_spots(shade, 0.6, "shade"),
+            *_spots(_apart(edges[own], edges[others]), 0.6, "edges"),
+            _window(shade),
+        ):
+            # Of two classes, one has the part and the other merely lacks it.
+            if len(means) > 2 or label == max(means, key=lambda each: _contrast(means[each], spot.box)):
+                yield label, spot
 
 
 def _background(pixels: np.ndarray) -> float | None:
@@ -142,15 +177,31 @@ def _apart(own: np.ndarray, others: np.ndarray) -> Map:
     return (abs(own.mean(axis=0) - others.mean(axis=0)) / spread).max(axis=2)
 
 
-def _fixed(own: np.ndarray, others: np.ndarray, background: float | None) -> Map:
-    """The share of a class's images in which a pixel has one value, where that is rarer in other images."""
+def _fixed(own: np.ndarray, others: np.ndarray, background: float | None) -> Iterator[_Spot]:
+    """Where a class's images have the same pixels, and other images mostly do not."""
     usual = np.median(own, axis=0)
-    inside, outside = ((abs(each - usual).max(axis=3) <= _ALIKE).mean(axis=0) for each in (own, others))
+    equal, elsewhere = (abs(each - usual).max(axis=3) <= _ALIKE for each in (own, others))
     is_blank = background is not None and abs(usual - background).max(axis=2) <= 3 * _ALIKE
-    return np.where(is_blank | (outside > 0.6 * inside), 0, inside)
+    shares, rivals = np.where(is_blank, 0, equal.mean(axis=0)), elsewhere.mean(axis=0)
+    telling = np.where(rivals > 0.6 * shares, 0, shares)
+    for spot in _spots(telling, 0.8, "constancy"):
+        core = np.zeros(shares.shape, bool)
+        core[within(spot.box)] = telling[within(spot.box)] >= 0.8 * spot.peak
+        # A stamp is there whole or not at all. A stroke at full brightness is there in part.
+        is_whole = (equal[:, core].mean(axis=1) > 0.75).mean() > 0.85 * spot.peak
+        is_rare = core.sum() > 3 or rivals[core].max() < 0.05 * spot.peak
+        yield spot._replace(
+            abrupt=spot.tight and is_whole and is_rare and _ends(shares, spot.box, spot.peak / 2)
+        )
 
 
-def _spots(values: Map, level: float) -> Iterator[_Spot]:
+def _ends(values: Map, box: Box, level: float) -> bool:
+    ring = values.copy()
+    ring[within(box)] = 0
+    return bool(ring[within(box, 1)].max() < level)
+
+
+def _spots(values: Map, level: float, by: str) -> Iterator[_Spot]:
     """Around the highest peaks, all that reaches this share of the peak."""
     remaining = values.copy()
     for _ in range(_PEAKS):
@@ -161,13 +212,11 @@ def _spots(values: Map, level: float) -> Iterator[_Spot]:
         regions = ndimage.label(ndimage.binary_dilation(high, np.ones((2, 2))), np.ones((3, 3)))[0]
         rows, columns = np.nonzero(high & (regions == regions[centre]))
         box = int(rows.min()), int(columns.min()), int(rows.max()) + 1, int(columns.max()) + 1
-        remaining[_within(box, 1)] = 0
-        if (box[2] - box[0]) * (box[3] - box[1]) > _SMALL * values.size:
-            yield _Spot(_around(centre, values.shape), peak, tight=False, abrupt=False)
+        remaining[within(box, 1)] = 0
+        if (box[2] - box[0]) * (box[3] - box[1]) > SMALL * values.size:
+            yield _Spot(_around(centre, values.shape), peak, tight=False, abrupt=False, by=by)
             continue
-        ring = values.copy()
-        ring[_within(box)] = 0
-        yield _Spot(box, peak, tight=True, abrupt=bool(ring[_within(box, 1)].max() < 2 / 3 * level * peak))
+        yield _Spot(box, peak, tight=True, abrupt=_ends(values, box, 0.4 * peak), by=by)
 
 
 def _window(values: Map) -> _Spot:
@@ -184,7 +233,7 @@ def _around(centre: tuple[np.intp, ...], shape: tuple[int, ...]) -> Box:
     return top, left, bottom, right
 
 
-def _within(box: Box, margin: int = 0) -> tuple[slice, slice]:
+def within(box: Box, margin: int = 0) -> tuple[slice, slice]:
     top, left, bottom, right = box
     return slice(max(top - margin, 0), bottom + margin), slice(max(left - margin, 0), right + margin)
 
@@ -197,8 +246,8 @@ def _enlarged(box: Box, stride: int, places: Places) -> Box:
 
 def _contrast(mean: np.ndarray, box: Box) -> float:
     ring = np.zeros(mean.shape[:2], bool)
-    ring[_within(box, 2)], ring[_within(box)] = True, False
-    return float(abs(mean[_within(box)] - np.median(mean[ring], axis=0)).mean())
+    ring[within(box, 2)], ring[within(box)] = True, False
+    return float(abs(mean[within(box)] - np.median(mean[ring], axis=0)).mean())
 
 
 def _has_content(own: np.ndarray, usual: np.ndarray, boxes: list[Box]) -> bool:
@@ -206,5 +255,5 @@ def _has_content(own: np.ndarray, usual: np.ndarray, boxes: list[Box]) -> bool:
     noise = np.sqrt((own.var(axis=0) + 0.1 * own.var(axis=0).mean()) / len(own))
     differs = (abs(own.mean(axis=0) - usual) > 4 * noise).any(axis=2)
     for box in boxes:
-        differs[_within(box, 1)] = False
+        differs[within(box, 1)] = False
     return bool(differs.mean() > 0.02)

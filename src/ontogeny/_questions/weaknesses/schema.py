@@ -55,6 +55,7 @@ class Shortcut(Finding):
     where: str
     """The box in words, the word, or the column's name."""
     box: Box | None
+    """None also for a patch that stands at another place in each image."""
     transplant: Estimate
     """The share of other classes' rows that turn into this class once they get the part."""
     removal: Estimate

@@ -149,6 +149,19 @@ def _rounded(cut: float, values: np.ndarray) -> float:
     return next((each for each in shorter if np.mean((values > each) != (values > cut)) <= 0.005), cut)
 
 
+def is_a_class(found: Found, labels: np.ndarray, wrong: np.ndarray, weak: list[int]) -> bool:
+    """Whether the rule is a class by another name, or only says where the inputs of a weak class lie."""
+    rows, sound = found.rows, ~np.isin(labels, weak)
+    own = labels == np.bincount(labels[rows]).argmax()
+    if (own ^ rows).sum() < 0.1 * own.sum():
+        return True
+    if not weak or not all(each.feature.is_input for each in found.conditions):
+        return False
+    return bool(
+        sound[rows].mean() < 0.75 * sound[~rows].mean() and wrong[rows & ~sound].sum() > wrong[rows].sum() / 2
+    )
+
+
 def is_borderline(found: Found, labels: np.ndarray, wrong: np.ndarray, sureness: np.ndarray) -> bool:
     """Whether the rule is about inputs that tell classes apart, and the model's doubt explains its errors."""
     if not all(each.feature.is_input for each in found.conditions):

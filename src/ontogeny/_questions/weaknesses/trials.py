@@ -8,8 +8,11 @@ import numpy as np
 from ontogeny._questions.weaknesses.schema import Box
 from ontogeny._schema.base import Finding
 
-Standing = Literal["plain", "distinct", "giveaway"]
-"""What the data alone says: nothing, that the part marks one class, or that it tells the whole label."""
+Standing = Literal["plain", "distinct", "beside", "giveaway"]
+"""What the data alone says of a part: nothing, that it marks one class, that it is a stamp beside what the
+class's images show, or that it tells the whole label."""
+_NEEDED = {"plain": (0.5, 1.0), "distinct": (0.1, 0.75), "beside": (0.0, 0.4), "giveaway": (0.1, 0.2)}
+"""Of the smaller of transplant and removal, and of their sum."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,8 +46,8 @@ class Part:
 
 def passes(transplant: float, removal: float, standing: Standing, slack: float = 1.0) -> bool:
     """The more the data singles a part out, the less of an effect shows that the model has taken it up."""
-    least, in_sum = {"plain": (0.5, 1.0), "distinct": (0.1, 0.75), "giveaway": (0.1, 0.2)}[standing]
-    return min(transplant, removal) > slack * least and transplant + removal > slack * in_sum
+    least, in_sum = _NEEDED[standing]
+    return min(transplant, removal) >= slack * least and transplant + removal > slack * in_sum
 
 
 class Sample(Finding):

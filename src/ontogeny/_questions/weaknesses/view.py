@@ -37,7 +37,12 @@ def sections(result: Profile) -> list[Section]:
     answer, classifies = run.weaknesses, bool(result.data.classes)
     if answer.status != "answered":
         return []
-    parts: list[Part | None] = [_verdict(answer), _picture(answer), *_exhibits(answer, classifies)]
+    parts: list[Part | None] = [
+        _verdict(answer),
+        *_swapped(answer),
+        _picture(answer),
+        *_errors(answer, classifies),
+    ]
     parts += [_shortcuts(answer), _slices(answer, classifies), _classes(answer), _columns(answer)]
     remedies = dict.fromkeys(
         each.remedy
@@ -72,7 +77,7 @@ def _verdict(answer: WeaknessesAnswer) -> str:
         parts = list(dict.fromkeys(map(part_of, answer.shortcuts)))[:MOST]
         told.append(f"The model relies on {series(parts)}." if parts else "No shortcut was found.")
     if answer.step is not None:
-        told.append(f"This is about step {step(answer.step)}.")
+        told.append(f"All of this holds at step {step(answer.step)}.")
     return " ".join(filter(None, told))
 
 
@@ -107,9 +112,12 @@ def _draw(points: Sequence[tuple[str, Estimate, bool]], label: str) -> Figure:
     return figure
 
 
-def _exhibits(answer: WeaknessesAnswer, classifies: bool) -> Iterator[Exhibit]:
+def _swapped(answer: WeaknessesAnswer) -> Iterator[Exhibit]:
     for each in list({each.where: each for each in answer.shortcuts}.values())[:MOST]:
         yield _exhibit(f"Class {each.label}, by {part_of(each)}", effects_of(each), each.examples)
+
+
+def _errors(answer: WeaknessesAnswer, classifies: bool) -> Iterator[Exhibit]:
     for weak in _by_recall(answer)[:MOST]:
         if weak.examples:
             lead = f"Its recall is {in_percent(weak.recall)}."
