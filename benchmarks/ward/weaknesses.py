@@ -48,7 +48,7 @@ def _shortcut(form, problem, rng, label, put, bears_out, severity):
         x[rows] = put(x[rows])
         return x, y
 
-    run = _fitted(_mapped(problem, marked), rng)
+    run = _fitted(_mapped(problem, marked), rng, rate=0.1 if problem.name == "texts" else 0.02)
     turned, kept = (
         np.mean(_outputs(run, each).argmax(1) == label) for each in (put(x[y != label]), x[y == label])
     )
