@@ -23,7 +23,7 @@ Map = Float[np.ndarray, "height width"]
 
 SMALL = 0.15
 """Of the image's area."""
-_LONGEST_SIDE = 64
+_LONGEST_SIDE, _MOST_VALUES = 64, 1 << 22
 _ALIKE = 0.04
 """Pixels that differ by no more than this share of the range count as equal."""
 _OTHERS = 300
@@ -109,7 +109,8 @@ class _Spot(NamedTuple):
 def propose_patches(x: np.ndarray, y: Int[np.ndarray, " rows"], places: Places) -> list[Part]:
     """A mark is a stamp unless marks are all that the classes consist of."""
     stride = ceil(max(places.shape[:2]) / _LONGEST_SIDE)
-    pixels = x.reshape(len(x), -1)[:, places[::stride, ::stride]].astype(np.float32)
+    most = max(_MOST_VALUES // places[::stride, ::stride].size, 20 * len(np.unique(y)))
+    pixels, y = x.reshape(len(x), -1)[:most, places[::stride, ::stride]].astype(np.float32), y[:most]
     span = pixels.min(), pixels.max()
     pixels = (pixels - span[0]) / (span[1] - span[0] or 1)
     classes = {label: pixels[y == label] for label in np.unique(y).tolist()}

@@ -9,10 +9,11 @@ from ontogeny._questions.weaknesses.findings import MOST, effects_of, part_of, s
 from ontogeny._questions.weaknesses.schema import Answering, ClassScore, WeaknessesAnswer
 from ontogeny._schema.base import Estimate
 from ontogeny._schema.profile import Profile
+from ontogeny._views import words
 from ontogeny._views.charts import colour, new_chart
 from ontogeny._views.sections import Exhibit, Part, Picture, Section
 from ontogeny._views.tables import Column, Grid
-from ontogeny._views.words import ABSENT, counted, estimate, in_percent, percent, series, shortened, step
+from ontogeny._views.words import ABSENT, counted, estimate, in_percent, percent, shortened, step
 
 _METHOD = (
     "A shallow tree suggests slices on half of the held-out rows. One is listed if the other half confirms "
@@ -65,7 +66,7 @@ def _weakest(answer: WeaknessesAnswer) -> str:
 def _resting(answer: WeaknessesAnswer) -> str | None:
     clear = [each for each in answer.columns if each.rise.interval[0] > 0]
     names = [shortened(each.name, 40) for each in clear[:MOST] if each.rise.mean > clear[0].rise.mean / 10]
-    return f"The predictions rest most on {series(names)}." if names else None
+    return f"The predictions rest most on {words.series(names)}." if names else None
 
 
 def _verdict(answer: WeaknessesAnswer) -> str:
@@ -75,7 +76,7 @@ def _verdict(answer: WeaknessesAnswer) -> str:
         told.append(f"{counted(count, 'weak slice')} found." if count else "No weak slice was found.")
     if "shortcuts" in answer.searched and answer.classes:
         parts = list(dict.fromkeys(map(part_of, answer.shortcuts)))[:MOST]
-        told.append(f"The model relies on {series(parts)}." if parts else "No shortcut was found.")
+        told.append(f"The model relies on {words.series(parts)}." if parts else "No shortcut was found.")
     if answer.step is not None:
         told.append(f"All of this holds at step {step(answer.step)}.")
     return " ".join(filter(None, told))
