@@ -7,11 +7,13 @@ import torch
 import transformers
 from PIL import Image
 from sklearn import metrics
+from sklearn.datasets import load_digits
 from tokenizers import Tokenizer, models, pre_tokenizers
 from torch import nn
 
 import ontogeny
 from benchmarks import diagnosis as ward
+from ontogeny._questions.weaknesses.patches import places_in, propose_patches
 from ontogeny._questions.weaknesses.slices import Feature, features_of, weak_slices
 from ontogeny._stats.structure import Structure
 
@@ -185,6 +187,16 @@ def test_classes_that_consist_of_spots_are_no_problem():
         )
 
     assert found(asked(model, spots(0), spots(1))[0]) == {("shortcut", "caution", "class=1")}
+
+
+def test_strokes_and_gaps_of_coarse_digits_are_no_stamps_on_removal_alone():
+    (x, y), singled_out = load_digits(return_X_y=True), 0
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        rows = rng.permutation(np.flatnonzero(np.isin(y, rng.permutation(10)[: 2 + seed % 9])))[::2]
+        parts = propose_patches(x[rows], y[rows], places_in((8, 8)))
+        singled_out += any(each.standing == "beside" for each in parts)
+    assert singled_out <= 2
 
 
 def test_a_model_that_fails_on_altered_rows_keeps_its_checkpoint():

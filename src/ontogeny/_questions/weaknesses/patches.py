@@ -92,6 +92,8 @@ class _Spot(NamedTuple):
     abrupt: bool
     """Whether it ends at an edge. What an image shows fades out, as it shifts from one image to the next."""
     by: str = "shade"
+    towers: bool = False
+    """Whether its peak is twice as high as any elsewhere. In a coarse image, an edge alone says little."""
 
     @property
     def is_pasted(self) -> bool:
@@ -128,7 +130,10 @@ def propose_patches(x: np.ndarray, y: Int[np.ndarray, " rows"], places: Places) 
             rich = {name: _has_content(each, usual, [spot.box, *elsewhere]) for name, each in classes.items()}
             by_marks, shows_more = 2 * len(elsewhere) >= len(classes) - 1, sum(rich.values()) > len(rich) / 2
             stamp = rich[label] or shows_more or (spot.is_pasted and not by_marks)
-            standing = "beside" if rich[label] else "distinct" if stamp or not by_marks else "plain"
+            if rich[label] and (spot.is_pasted or (spot.towers and spot.peak > 6)):
+                standing = "beside"
+            elif (spot.is_pasted or spot.towers) and (stamp or not by_marks):
+                standing = "distinct"
         box, mask = _enlarged(spot.box, stride, places), np.zeros(x[0].size, bool)
         mask[places[within(box)]] = True
         patch = Patch(
@@ -190,16 +195,16 @@ def _fixed(own: np.ndarray, others: np.ndarray, background: float | None) -> Ite
         core[within(spot.box)] = telling[within(spot.box)] >= 0.8 * spot.peak
         # A stamp is there whole or not at all. A stroke at full brightness is there in part.
         is_whole = (equal[:, core].mean(axis=1) > 0.75).mean() > 0.85 * spot.peak
-        is_rare = core.sum() > 3 or rivals[core].max() < 0.05 * spot.peak
+        is_rare = core.sum() > 3 or (spot.peak > 0.9 and rivals[core].max() < 0.05)
         yield spot._replace(
             abrupt=spot.tight and is_whole and is_rare and _ends(shares, spot.box, spot.peak / 2)
         )
 
 
-def _ends(values: Map, box: Box, level: float) -> bool:
+def _ends(values: Map, box: Box, level: float, margin: int = 1) -> bool:
     ring = values.copy()
     ring[within(box)] = 0
-    return bool(ring[within(box, 1)].max() < level)
+    return bool(ring[within(box, margin)].max() < level)
 
 
 def _spots(values: Map, level: float, by: str) -> Iterator[_Spot]:
@@ -217,7 +222,8 @@ def _spots(values: Map, level: float, by: str) -> Iterator[_Spot]:
         if (box[2] - box[0]) * (box[3] - box[1]) > SMALL * values.size:
             yield _Spot(_around(centre, values.shape), peak, tight=False, abrupt=False, by=by)
             continue
-        yield _Spot(box, peak, tight=True, abrupt=_ends(values, box, 0.4 * peak), by=by)
+        towers = _ends(values, box, peak / 2, margin=_LONGEST_SIDE)
+        yield _Spot(box, peak, tight=True, abrupt=_ends(values, box, 0.4 * peak), by=by, towers=towers)
 
 
 def _window(values: Map) -> _Spot:
