@@ -200,7 +200,6 @@ def leaked_column(seed, rng):
 
 
 def strong_column(seed, rng):
-    """It alone gets 85 to 95% of the classes, or of the variance."""
     form, column = form_of(seed, "two classes", "three classes", "regression"), int(rng.integers(6, 12))
     count = 2 if form == "two classes" else 3
     problem = regression(rng) if form == "regression" else blobs(rng, shares=[1 / count] * count)

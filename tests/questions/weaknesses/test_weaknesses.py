@@ -96,8 +96,11 @@ def test_slices_of_the_users_columns_and_of_inputs_are_named(tmp_path):
     assert "Errors where site=&lt;b&gt;south" in page and "<b>south" not in page
 
 
-def test_where_classes_meet_is_listed_but_is_no_fault():
-    report, answer = asked(lambda x: 1.5 * x[:, :2], *(blobs(seed, 3000, (0.8, 0.2), 1.5) for seed in (0, 1)))
+@pytest.mark.parametrize("rare", [0.2, 0.03])
+def test_where_classes_meet_is_listed_but_is_no_fault(rare):
+    """The model's odds are those of training with class weights."""
+    sets = (blobs(seed, 3000, (1 - rare, rare), 1.5) for seed in (0, 1))
+    report, answer = asked(lambda x: 1.5 * x[:, :2], *sets)
     assert answer.slices and all(each.borderline for each in answer.slices) and not report.diagnosis
 
 

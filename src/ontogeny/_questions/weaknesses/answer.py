@@ -123,7 +123,7 @@ def _slices(measured: dict[str, Arrays], plan: "WeaknessesPlan", features: list[
             continue
         if RIVALS in measured:
             sureness = -np.minimum(scores["loss"], measured[RIVALS]["rival_loss"])
-            borderline = is_borderline(found, scores["target"], errors, sureness)
+            borderline = is_borderline(found, scores["target"], scores["predicted"], sureness)
         score, rest = (
             Mean.of(1 - errors[each], splits.structure[each], "binary" if "target" in scores else "share")
             if classifies

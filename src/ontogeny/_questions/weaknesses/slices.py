@@ -162,12 +162,16 @@ def is_a_class(found: Found, labels: np.ndarray, wrong: np.ndarray, weak: list[i
     )
 
 
-def is_borderline(found: Found, labels: np.ndarray, wrong: np.ndarray, sureness: np.ndarray) -> bool:
+def is_borderline(found: Found, labels: np.ndarray, predicted: np.ndarray, sureness: np.ndarray) -> bool:
     """Whether the rule is about inputs that tell classes apart, and the model's doubt explains its errors."""
     if not all(each.feature.is_input for each in found.conditions):
         return False
-    tenths = np.searchsorted(np.quantile(sureness, np.arange(1, 10) / 10), sureness)
-    expected = (np.bincount(tenths, wrong) / np.bincount(tenths).clip(min=1))[tenths]
+    # Class weights shift what a probability means, so each answer has its own error rates.
+    wrong, expected = predicted != labels, np.zeros(len(labels))
+    for answer in np.unique(predicted):
+        rows = np.flatnonzero(predicted == answer)
+        for alike in np.array_split(rows[np.argsort(sureness[rows])], np.clip(len(rows) // 40, 1, 10)):
+            expected[alike] = wrong[alike].mean()
     counts = np.bincount(labels)
 
     def tells(values: np.ndarray) -> bool:

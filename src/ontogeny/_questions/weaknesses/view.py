@@ -103,7 +103,8 @@ def _draw(points: Sequence[tuple[str, Estimate, bool]], label: str) -> Figure:
     figure, axes = new_chart(0.8 + 0.22 * len(points))
     names, values, marked = zip(*points, strict=True)
     places, tints = range(len(points)), [colour(5 if each else 2) for each in marked]
-    axes.hlines(places, *zip(*(each.interval for each in values), strict=True), colors=tints)
+    lows, highs = zip(*(each.interval for each in values), strict=True)
+    axes.hlines(places, lows, highs, colors=tints)
     axes.scatter([each.mean for each in values], places, s=28, c=tints)
     axes.set_yticks(places, [shortened(each, 24) for each in names])
     axes.set(xlabel=label, ylim=(len(points) - 0.5, -0.5))
