@@ -63,7 +63,8 @@ def profile(
         str | None,
         option(
             "Q,Q,..",
-            "Of order, timeline, context, memorisation, overfitting, features and trust. [default: all]",
+            "Of order, timeline, context, memorisation, overfitting, features, weaknesses and trust. "
+            "[default: all]",
         ),
     ] = None,
     fail_on: Annotated[

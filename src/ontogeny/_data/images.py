@@ -52,6 +52,7 @@ def as_image(source: str | np.ndarray) -> Image.Image:
 def thumbnail(source: str | np.ndarray, span: tuple[np.ndarray, np.ndarray] | None = None) -> str:
     """Values that are not bytes are stretched over `span`, or over their own range."""
     if isinstance(source, np.ndarray) and source.dtype != np.uint8:
+        source = source.astype(float)
         low, high = span or (source.min(), source.max())
         source = (255 * ((source - low) / np.maximum(high - low, 1e-12)).clip(0, 1)).round().astype(np.uint8)
     image, buffer = as_image(source), io.BytesIO()
