@@ -56,6 +56,15 @@ def write_files(folder):
     ]
     pl.DataFrame(pairs[:60]).write_ndjson(folder / "chats.jsonl")
     pl.DataFrame(pairs[60:]).write_ndjson(folder / "held_out.jsonl")
+    problems = pl.DataFrame(pairs).rename({"prompt": "question", "completion": "answer"})
+    problems[:60].write_ndjson(folder / "gsm8k_train.jsonl")
+    problems[60:].write_ndjson(folder / "gsm8k_test.jsonl")
+    kinds = np.arange(80) % 10
+    images = (np.random.default_rng(0).integers(60, size=(80, 28, 28)) + 20 * kinds[:, None, None]).astype(
+        np.uint8
+    )
+    sides = {"x_train": images[:40], "y_train": kinds[:40], "x_test": images[40:], "y_test": kinds[40:]}
+    np.savez(folder / "fashion_mnist.npz", **sides)
     write_fasta(folder / "family.fasta", family())
     np.save(folder / "train.npy", pairwise().sample(400, 8, seed=0))
     (folder / "model.py").write_text("from tests.docs.stand_ins import classifier as build\n")

@@ -20,7 +20,7 @@ from tests.docs.test_references import PAGES, ROOT
 
 # They install, need other machines, or time this one.
 _NOT_RUN = re.compile(r"make |(\w+=\w+ )?dask |for gpu |python -m ")
-# The experiments and the demo are run by tests/experiments, and a cluster by tests/execution.
+# The experiments and the demo are run by tests/lab, and a cluster by tests/runtime.
 _ONLY_PARSED = re.compile(r"ontogeny (lab [a-z]|demo)|--cluster|dask_jobqueue|ontogeny\.(lab|demo)\(")
 
 
@@ -53,6 +53,8 @@ def run_line(line, monkeypatch):
         if "--steps" in (ROOT / script).read_text():
             shutil.rmtree(arguments[1], ignore_errors=True)
             arguments += ["--steps", "2"]
+        if "--epochs" in (ROOT / script).read_text():
+            arguments += ["--epochs", "3"]
         monkeypatch.setattr(sys, "argv", [script, *arguments])
         runpy.run_path(str(ROOT / script), run_name="__main__")
     elif _ONLY_PARSED.search(line):
@@ -69,6 +71,7 @@ def run_line(line, monkeypatch):
 @pytest.mark.parametrize("page", list(filter(blocks_of, PAGES)), ids=lambda page: page.name)
 def test_a_pages_examples_run(page, files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "here"))
+    shutil.copytree(ROOT / "examples", "examples")
     names = {}
     for language, block in blocks_of(page):
         if language == "sh":

@@ -89,8 +89,13 @@ def baseline_findings(history: History, splits: Splits, baseline: Baseline) -> I
         f"{score(metric, baseline.score)} ({baseline.name})."
     )
     if baseline.beaten is None:
-        message = f"{len(splits.real)} rows cannot show whether the model beats its baseline: {told}"
-        yield history.finding("no_better_than_baseline", "caution", None, message, "Hold out more rows.")
+        rows, more = {
+            "independent": ("rows", "more rows"),
+            "grouped": ("rows from so few groups", "more groups"),
+            "ordered": ("rows that resemble their neighbours", "a longer period, or more groups"),
+        }[splits.structure.kind]
+        message = f"{len(splits.real):,} {rows} cannot show whether the model beats its baseline: {told}"
+        yield history.finding("no_better_than_baseline", "caution", None, message, f"Hold out {more}.")
         return
     remedy = (
         "Check first that the inputs reach the model as they did in training, then the labels and the "

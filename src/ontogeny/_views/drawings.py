@@ -71,6 +71,7 @@ class Intervals:
     """Each is a name, a value, its interval and a colour."""
     label: str
     reference: float | None = None
+    percent: bool = False
 
 
 Drawing = Plot | Lanes | Intervals

@@ -13,7 +13,7 @@ import numpy as np
 from ontogeny._schema.chart import Line
 from ontogeny._views.drawings import Intervals, Plot
 from ontogeny._views.scales import Scale, tick_label
-from ontogeny._views.words import clock, figures, percent, shortened, spanned, step
+from ontogeny._views.words import clock, figures, measured, shortened, step
 
 _MOST_HOVERS, _MOST_DOTS, _MOST_VALUES = 120, 40, 12
 
@@ -58,7 +58,7 @@ def _hovers(plot: Plot, x: Scale) -> Iterator[tuple[float, float, str]]:
     told: dict[float, list[str]] = {}
     for line in (each for each in plot.chart.lines if each.label):
         for at, value, band in zip(line.x, line.y, line.band or [None] * len(line.x), strict=False):
-            shown = percent(value) if plot.percent else spanned(value, band)
+            shown = measured(value, band, plot.percent)
             told.setdefault(at, []).append(f"{shortened(line.label, 28)}: {shown}")
     places = sorted(at for at in told if x.low <= at <= x.high)
     places = places[:: -(-len(places) // _MOST_HOVERS) or 1]
@@ -73,10 +73,10 @@ def lay_out_intervals(drawing: Intervals) -> dict[str, Any]:
     bounds = [bound for _, value, interval, _ in drawing.rows for bound in (value, *interval)]
     x = Scale.around([*reference, *bounds], "linear", 0.05)
     return {
-        "x_ticks": [(x.place(at), tick_label(at)) for at in x.ticks(4)],
+        "x_ticks": [(x.place(at), tick_label(at, percent=drawing.percent)) for at in x.ticks(4)],
         "reference": x.place(reference),
         "rows": [
-            (name, *x.place([value, *interval]), tint, spanned(value, interval))
+            (name, *x.place([value, *interval]), tint, measured(value, interval, drawing.percent))
             for name, value, interval, tint in drawing.rows
         ],
     }

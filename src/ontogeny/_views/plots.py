@@ -119,4 +119,6 @@ def _draw_intervals(drawing: Intervals) -> Figure:
     axes.set_yticks(range(len(rows)), [shortened(name, 36) for name, *_ in rows])
     axes.set(xlabel=label, ylim=(len(rows) - 0.4, -0.6))
     axes.grid(axis="y", visible=False)
+    if drawing.percent:
+        axes.xaxis.set_major_formatter("{x:.0%}")
     return figure

@@ -94,6 +94,12 @@ def in_percent(found: Estimate | None, unit: str = "%") -> str:
     return f"{number(100 * found.mean, 1)}{unit} [{low}, {high}]"
 
 
+def measured(value: float | None, interval: Interval | None, is_share: bool) -> str:
+    if not is_share or value is None:
+        return spanned(value, interval)
+    return in_percent(Estimate(mean=value, interval=interval)) if interval else percent(value)
+
+
 def score(metric: Metric, value: float) -> str:
     return percent(value) if metric.is_share else figures(value)
 

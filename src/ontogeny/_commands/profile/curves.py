@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ontogeny._commands.profile.lanes import COLOURS, Timeline
-from ontogeny._schema.base import Estimate
 from ontogeny._schema.profile import Curve, Profile, RunResult
 from ontogeny._views.charts import GREY, INK, colour, legend_above, new_chart
 from ontogeny._views.checkpoints import is_snapshot, last_index, timeline
@@ -16,7 +15,7 @@ from ontogeny._views.curves import badness, is_share, score_name
 from ontogeny._views.drawings import Lanes
 from ontogeny._views.sections import Folded, Part, Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
-from ontogeny._views.words import counted, figures, in_percent, moment, percent, sentence, shortened, spanned
+from ontogeny._views.words import counted, figures, measured, moment, percent, sentence, shortened
 
 _WORST = 3
 _METHOD = (
@@ -147,12 +146,7 @@ def _table(run: RunResult) -> Grid:
             percent if is_share(each) else figures,
             [value for value in each.value if value is not None],
         )
-        value, interval = each.value[last], each.interval[last]
-        end = (
-            in_percent(Estimate(mean=value, interval=interval))
-            if is_share(each) and interval
-            else spanned(value, interval)
-        )
+        end = measured(each.value[last], each.interval[last], is_share(each))
         best = known[int(badness(each).argmin())]
         rows.append(
             [

@@ -1,10 +1,10 @@
 """A profile's first sentence."""
 
-from ontogeny._commands.profile.shipping import average_name, shown
+from ontogeny._commands.profile.shipping import average_name
 from ontogeny._schema.profile import Profile
 from ontogeny._stats.own_metric import metric_named
 from ontogeny._views.checkpoints import is_snapshot
-from ontogeny._views.words import checkpoint, score, series
+from ontogeny._views.words import checkpoint, measured, score, series
 
 
 def headline(result: Profile) -> list[str]:
@@ -29,6 +29,6 @@ def headline(result: Profile) -> list[str]:
         subject = f"Keep {average_name(keep.average)}: its"
         value, interval = keep.average.held_out.mean, keep.average.held_out.interval
     return [
-        f"{subject} {rows} {metric.title} is {shown(metric, value, interval)}, against "
+        f"{subject} {rows} {metric.title} is {measured(value, interval, metric.is_share)}, against "
         f"{score(metric, baseline.score)} for {baseline.name}."
     ]

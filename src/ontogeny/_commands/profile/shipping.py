@@ -1,6 +1,5 @@
 """The recommendation in full: the ties, the weight average, what to expect, and what was exported."""
 
-from ontogeny._schema.base import Estimate, Interval
 from ontogeny._schema.profile import Average, Keep, Profile, RunResult
 from ontogeny._stats.metrics import Metric
 from ontogeny._stats.own_metric import metric_named
@@ -12,10 +11,10 @@ from ontogeny._views.words import (
     clock,
     estimate,
     in_percent,
+    measured,
     percent,
     sentence,
     series,
-    spanned,
     step,
 )
 
@@ -26,12 +25,6 @@ _METHOD = (
     "on that part. An average is exported if it gains when it is judged in the same way. None of this can "
     "see a leak, or a shift between the held-out rows and later use."
 )
-
-
-def shown(metric: Metric, value: float | None, interval: Interval | None) -> str:
-    if metric.is_share and value is not None and interval is not None:
-        return in_percent(Estimate(mean=value, interval=interval))
-    return spanned(value, interval)
 
 
 def average_name(average: Average) -> str:
@@ -61,7 +54,7 @@ def section(result: Profile) -> Section | None:
             "The held-out rows leak, so they cannot say what to expect on new ones."
             if is_leaky
             else f"On new rows like the held-out ones, expect its {metric.title} to be "
-            f"{shown(metric, keep.score.mean, keep.score.interval)}."
+            f"{measured(keep.score.mean, keep.score.interval, metric.is_share)}."
         )
     rivals = [single * chosen, _ties(keep), _average(keep, metric)]
     parts = [" ".join(verdict), _grid(run, keep, metric), " ".join(filter(None, rivals)), _next(keep)]
@@ -107,12 +100,12 @@ def _grid(run: RunResult, keep: Keep, metric: Metric) -> Grid | None:
         [
             f"Checkpoint {step(run.checkpoints[at].step)}",
             ", ".join(role for role in roles if roles[role] == at),
-            shown(metric, test.value[at], test.interval[at]),
+            measured(test.value[at], test.interval[at], metric.is_share),
         ]
         for at in sorted(set(roles.values()))
     ]
     if average:
-        own = shown(metric, average.held_out.mean, average.held_out.interval)
+        own = measured(average.held_out.mean, average.held_out.interval, metric.is_share)
         rows.append([sentence(average_name(average))[:-1], "exported" if average.chosen else "tried", own])
     return Grid(
         "", [Column("Weights"), Column("Which"), Column(f"Held-out {metric.title}", "estimate")], rows, []

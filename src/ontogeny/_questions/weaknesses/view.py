@@ -1,19 +1,14 @@
 """How the weaknesses are shown."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
-
-from matplotlib.figure import Figure
 
 from ontogeny._questions.weaknesses.findings import MOST, effects_of, part_of, scores_of
-from ontogeny._questions.weaknesses.schema import Answering, ClassScore, WeaknessesAnswer
-from ontogeny._schema.base import Estimate
+from ontogeny._questions.weaknesses.schema import CODES, Answering, ClassScore, WeaknessesAnswer
 from ontogeny._schema.profile import Profile
-from ontogeny._views import words
-from ontogeny._views.charts import colour, new_chart
+from ontogeny._views.drawings import Intervals
 from ontogeny._views.sections import Exhibit, Part, Picture, Section
 from ontogeny._views.tables import Column, Grid
-from ontogeny._views.words import ABSENT, counted, estimate, in_percent, percent, shortened, step
+from ontogeny._views.words import ABSENT, counted, estimate, in_percent, moment, percent, series, shortened
 
 _METHOD = (
     "A shallow tree suggests slices on half of the held-out rows. One is listed if the other half confirms "
@@ -22,7 +17,6 @@ _METHOD = (
     "out of the class's own (removal). Only you can tell whether what the model relies on is legitimate."
 )
 _MOST_DRAWN, _MOST_LISTED = 12, 200
-_CODES = ("shortcut", "weak_class", "weak_slice")
 
 
 def sentences(result: Profile) -> list[str]:
@@ -45,14 +39,7 @@ def sections(result: Profile) -> list[Section]:
         *_errors(answer, classifies),
     ]
     parts += [_shortcuts(answer), _slices(answer, classifies), _classes(answer), _columns(answer)]
-    remedies = dict.fromkeys(
-        each.remedy
-        for each in result.diagnosis
-        if each.run == run.name
-        and (each.code in _CODES or (each.code == "leakage" and each.subject != "test"))
-    )
-    parts += [f"What to do: {' '.join(remedies)}"] * bool(remedies)
-    return [Section("Where is it weak?", [*parts, " ".join(answer.unsearched)], _METHOD)]
+    return [Section("Where is it weak?", [*parts, " ".join(answer.unsearched)], _METHOD, explains=CODES)]
 
 
 def _weakest(answer: WeaknessesAnswer) -> str:
@@ -66,7 +53,7 @@ def _weakest(answer: WeaknessesAnswer) -> str:
 def _resting(answer: WeaknessesAnswer) -> str | None:
     clear = [each for each in answer.columns if each.rise.interval[0] > 0]
     names = [shortened(each.name, 40) for each in clear[:MOST] if each.rise.mean > clear[0].rise.mean / 10]
-    return f"The predictions rest most on {words.series(names)}." if names else None
+    return f"The predictions rest most on {series(names)}." if names else None
 
 
 def _verdict(answer: WeaknessesAnswer) -> str:
@@ -76,9 +63,9 @@ def _verdict(answer: WeaknessesAnswer) -> str:
         told.append(f"{counted(count, 'weak slice')} found." if count else "No weak slice was found.")
     if "shortcuts" in answer.searched and answer.classes:
         parts = list(dict.fromkeys(map(part_of, answer.shortcuts)))[:MOST]
-        told.append(f"The model relies on {words.series(parts)}." if parts else "No shortcut was found.")
+        told.append(f"The model relies on {series(parts)}." if parts else "No shortcut was found.")
     if answer.step is not None:
-        told.append(f"All of this holds at step {step(answer.step)}.")
+        told.append(f"All of this holds at {moment(answer.step)}.")
     return " ".join(filter(None, told))
 
 
@@ -88,30 +75,18 @@ def _by_recall(answer: WeaknessesAnswer) -> list[ClassScore]:
 
 def _picture(answer: WeaknessesAnswer) -> Picture | None:
     if len(answer.classes) > 2:
-        points = [(each.label, each.recall, each.weak) for each in _by_recall(answer)[:_MOST_DRAWN]]
+        rows = [
+            (each.label, each.recall.mean, each.recall.interval, 5 if each.weak else 2)
+            for each in _by_recall(answer)[:_MOST_DRAWN]
+        ]
         caption = "The share of each class's held-out rows that the model gets right, the lowest first."
-        return Picture("classes", "Recall by class", caption, partial(_draw, points, "Recall"))
+        return Picture("classes", "Recall by class", caption, Intervals(rows, "Recall", percent=True))
     if len(answer.columns) > 2:
-        points = [(each.name, each.rise, False) for each in answer.columns[:_MOST_DRAWN]]
+        rows = [(each.name, each.rise.mean, each.rise.interval, 2) for each in answer.columns[:_MOST_DRAWN]]
         caption = "Columns that say the same can stand in for each other, so each may look small."
-        draw = partial(_draw, points, "Rise in the mean absolute error when the column is shuffled")
-        return Picture("columns", "What the predictions rest on", caption, draw)
+        drawing = Intervals(rows, "Rise in the mean absolute error when the column is shuffled")
+        return Picture("columns", "What the predictions rest on", caption, drawing)
     return None
-
-
-def _draw(points: Sequence[tuple[str, Estimate, bool]], label: str) -> Figure:
-    figure, axes = new_chart(0.8 + 0.22 * len(points))
-    names, values, marked = zip(*points, strict=True)
-    places, tints = range(len(points)), [colour(5 if each else 2) for each in marked]
-    lows, highs = zip(*(each.interval for each in values), strict=True)
-    axes.hlines(places, lows, highs, colors=tints)
-    axes.scatter([each.mean for each in values], places, s=28, c=tints)
-    axes.set_yticks(places, [shortened(each, 24) for each in names])
-    axes.set(xlabel=label, ylim=(len(points) - 0.5, -0.5))
-    if label == "Recall":
-        axes.set_xlim(-0.02, 1.02)
-        axes.xaxis.set_major_formatter("{x:.0%}")
-    return figure
 
 
 def _swapped(answer: WeaknessesAnswer) -> Iterator[Exhibit]:
