@@ -16,7 +16,8 @@ COMMANDS = typer.main.get_command(app).commands
 
 _INTRODUCTION = """# Commands
 
-This page is made from each command's `--help`. To find the right one, see [the four jobs](../README.md#four-jobs) and [the rest](choosing.md).
+This page is made from each command's `--help`. To find the right one, see
+[the four jobs](../README.md#four-jobs) and [the rest](choosing.md).
 
 A command prints its answer on stdout, and progress and warnings on stderr. It writes `report.html`,
 `report.json`, Parquet tables and `figures/` to `--out`, by default `ontogeny-out/<command>-<input name>`.
