@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 import torch
 
-from ontogeny._clones import phrase_learner
+from ontogeny._clones import groups, phrase_learner
 from ontogeny._clones.designs import HIGHEST_ORDER, build
 from ontogeny._clones.generator import all_sites
 from ontogeny._clones.order_check import measured_order
@@ -49,20 +49,26 @@ def test_samples_with_phrases_follow_the_enumerated_law():
     assert_as_close_as_independent_draws(chain.sample(20_000, torch.Generator().manual_seed(0)), law, 3)
 
 
-def test_the_sparse_step_is_adagrad_on_autograds_gradient():
-    phrases, rows = random_generator(4, rank=3).phrases, torch.randint(3, (5, 6))
+@pytest.mark.parametrize("first_pass", [True, False])
+@pytest.mark.parametrize("grouped", [groups._by_numpy, groups._of_fixed_size])
+def test_the_sparse_step_is_adagrad_on_autograds_gradient(grouped, first_pass, monkeypatch):
+    phrases, rows = random_generator(4, symbols=5, rank=3).phrases, torch.randint(5, (5, 6))
     slopes = torch.randn(30, 3, dtype=torch.float64)
     slopes /= slopes.square().mean().sqrt()
     before = phrases.vectors.clone()
     phrases.vectors.requires_grad_()
-    (dense,) = torch.autograd.grad(phrases(rows, all_sites(rows)), phrases.vectors, grad_outputs=slopes)
+    given = phrases(rows, all_sites(rows))
+    (dense,) = torch.autograd.grad(given, phrases.vectors, grad_outputs=slopes)
     phrases.vectors.requires_grad_(False)
-    learner = phrase_learner.PhraseLearner(phrases, batches_in_pass=10)
+    monkeypatch.setattr("ontogeny._clones.phrases.grouped", grouped)
+    learner = phrase_learner.PhraseLearner(phrases, batches_in_pass=10 if first_pass else None)
     learner.features(rows).backward(7 * slopes)
     learner.step(0.5)
-    rates = 0.5 * learner.rates / (phrase_learner.PRIOR_VISITS + dense.square().mean(1)).sqrt()
+    torch.testing.assert_close(learner.given, given)
+    visits = phrase_learner.PRIOR_VISITS + dense.square().mean(1)
+    rates = (1 - 0.5 * visits / (100 + visits) if first_pass else 0.5) * learner.rates / visits.sqrt()
     torch.testing.assert_close(phrases.vectors[1:], (before - rates[:, None] * dense)[1:])
-    assert not phrases.vectors[0].any() and dense[1:].any()
+    assert not phrases.vectors[0].any() and dense[0].any() and dense[1:].any()
 
 
 def test_stored_vectors_restore_the_law_in_half_precision():

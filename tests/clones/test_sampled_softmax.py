@@ -31,3 +31,17 @@ def test_the_fused_loss_has_the_value_and_gradient_of_cross_entropy():
     torch.testing.assert_close(
         *((loss, *torch.autograd.grad(loss, (features, head, bias))) for loss in (fused, plain))
     )
+
+
+@pytest.mark.parametrize("symbols", [100, 2 * MOST_CANDIDATES])
+def test_bfloat16_moves_the_gradient_by_under_two_percent(symbols, monkeypatch):
+    torch.manual_seed(0)
+    given = [torch.randn(*shape).requires_grad_() for shape in ((64, 8), (symbols, 8), (1, symbols))]
+    targets = torch.randint(symbols, (16, 4))
+
+    def gradients(rounded):
+        monkeypatch.setattr("ontogeny._clones.sampled_softmax._is_bfloat16_faster", lambda _: rounded)
+        return torch.autograd.grad(softmax_loss(*given, targets, torch.Generator().manual_seed(0)), given)
+
+    for rounded, exact in zip(gradients(True), gradients(False), strict=True):
+        assert 0 < (rounded - exact).norm() < 0.02 * exact.norm()

@@ -51,7 +51,7 @@ class CausalChain(Chain):
     def resume(self) -> None:
         if self.phrases is not None:
             self.phrases.hold(self.phrases.keys, self.phrases.vectors.float())
-            self.learner = PhraseLearner(self.phrases, batches_in_pass=torch.inf)
+            self.learner = PhraseLearner(self.phrases, batches_in_pass=None)
 
     def after_step(self, pace: float) -> None:
         if self.learner is not None:

@@ -11,7 +11,7 @@ import copy
 
 import torch
 
-from ontogeny._clones.fit import batch_rows, draw_batches
+from ontogeny._clones.fit import draw_batches, schedule
 from ontogeny._clones.generator import Rows
 from ontogeny._clones.independent import independent
 from ontogeny._clones.masked_chain import MaskedChain
@@ -35,7 +35,8 @@ def settle(
 ) -> MaskedChain:
     """A corrected copy of the same order, or `fitted` itself. `steps` is the budget that the fit had."""
     rng = torch.Generator().manual_seed(seed)
-    batches = draw_batches(rows, weights, batch_rows(fitted, rows), rng)
+    size, steps = schedule(fitted, rows, steps)
+    batches = draw_batches(rows, weights, size, rng)
     chains = independent(fitted.length, fitted.base).sample(_CHAINS, rng)
     sharpness = fitted.base.new_ones(_CHAINS, 1)
     with torch.no_grad():

@@ -18,7 +18,10 @@ FEWEST_STEPS = 300
 
 _WARM_UP = 20
 _LOOKS = 12
+_LOOKS_IN_ONE_PASS = 4
 _EARLY_LOOKS = (0, 4, 10)
+_STEPS_ON_A_DEVICE = 1024
+_MOST_BATCHES_ON_A_DEVICE = 8
 _OVERFITTED_NATS = 0.01
 _SCALES = np.array([0.6, 0.9, 1.1, 1.5])
 
@@ -43,14 +46,16 @@ def fit(
     With `close_fit`, keep instead the last one that still beats the start, and leave it uncalibrated.
     """
     rng = torch.Generator().manual_seed(seed)
-    size = batch_rows(generator, rows)
+    size, steps = schedule(generator, rows, steps)
     batches = draw_batches(rows, weights, size, rng)
     # The weights' memory, 1 / (rate × decay), is kept near one pass: little data is regularised more.
     decay = float(np.clip(20 * size / len(rows), 0.02, 0.3))
     generator.begin(rows, size)
     average, best = generator.copy_to_average(), generator.stored()
     memory = steps / (2 * _LOOKS)
-    looks = {round(steps * look / _LOOKS) for look in range(1, _LOOKS + 1)}
+    # Rows that are seen once cannot be overfitted, so there is no turn to watch for.
+    count, early = (_LOOKS, _EARLY_LOOKS) if steps * size > len(rows) else (_LOOKS_IN_ONE_PASS, (0,))
+    looks = {round(steps * look / count) for look in range(1, count + 1)}
     losses: dict[int, float] = {}
     groups = generator.parameter_groups(decay)
     if close_fit:
@@ -64,7 +69,7 @@ def fit(
             for slow, fast in zip(average.parameters(), generator.parameters(), strict=True):
                 slow.lerp_(fast, 1 / min(1 + step / 4, memory))
         advance((step > 0) / steps)
-        if step in looks or step in _EARLY_LOOKS:
+        if step in looks or step in early:
             losses[step] = _validation_loss(average, validation)
             good_enough = losses[0] if close_fit else min(losses.values())
             if losses[step] <= good_enough:
@@ -83,8 +88,15 @@ def fit(
     return Effort(step, step * size * rows.shape[1], halfway - min(losses.values()))
 
 
-def batch_rows(generator: Trainable, rows: Rows) -> int:
-    return min(len(rows), max(1, generator.batch_multiple * BATCH_TOKENS // rows.shape[1]))
+def schedule(generator: Trainable, rows: Rows, steps: int) -> tuple[int, int]:
+    """The rows in a batch and the steps, for a budget of `steps` usual batches.
+
+    An accelerator takes several of those at once, as long as that leaves enough steps to converge.
+    """
+    usual = min(len(rows), max(1, generator.batch_multiple * BATCH_TOKENS // rows.shape[1]))
+    most = 1 if rows.is_cpu else min(_MOST_BATCHES_ON_A_DEVICE, len(rows) // usual)
+    at_once = max(1, min(steps // _STEPS_ON_A_DEVICE, most))
+    return usual * at_once, steps // at_once
 
 
 def draw_batches(rows: Rows, weights: torch.Tensor | None, size: int, rng: torch.Generator) -> Iterator[Rows]:
@@ -94,8 +106,9 @@ def draw_batches(rows: Rows, weights: torch.Tensor | None, size: int, rng: torch
         if weights is not None:
             marks = (torch.arange(len(rows)) + torch.rand((), generator=rng)).double() * weights.mean()
             order = torch.searchsorted(weights.cumsum(0), marks).clamp(max=len(rows) - 1)[order]
+        order = order.to(rows.device, non_blocking=True)
         for start in range(0, len(rows) - size + 1, size):
-            yield rows[order[start : start + size].to(rows.device)]
+            yield rows.index_select(0, order[start : start + size])
 
 
 @torch.no_grad()

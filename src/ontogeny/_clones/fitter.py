@@ -27,6 +27,11 @@ from ontogeny._schema.clones import GeneratorKind
 from ontogeny._stats.sampling import derived_seed
 
 
+def device_for_generators(device: torch.device) -> torch.device:
+    """MPS lacks operations that they need, such as `embedding_bag` in all but recent versions of torch."""
+    return torch.device("cpu") if device.type == "mps" else device
+
+
 @dataclass(frozen=True)
 class Fitted:
     generator: Generator

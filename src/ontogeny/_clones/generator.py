@@ -18,6 +18,7 @@ Sites = Int[Tensor, "rows asked"]
 Logits = Float[Tensor, "rows asked symbols"]
 
 _LOGITS_AT_ONCE = 1 << 20
+_LOGITS_AT_ONCE_ON_A_DEVICE = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Generator(nn.Module, ABC):
     def batches(self, rows: int, asked: int | None = None) -> Iterator[slice]:
         """Slices of rows that are few enough for their activations to stay near the processor's cache."""
         per_row = max((asked or self.length) * self.symbols, self.length * max(self.design.width, 256))
-        size = max(1, _LOGITS_AT_ONCE // per_row)
+        size = max(1, (_LOGITS_AT_ONCE if self.base.is_cpu else _LOGITS_AT_ONCE_ON_A_DEVICE) // per_row)
         return (slice(start, start + size) for start in range(0, rows, size))
 
     @torch.no_grad()
@@ -163,6 +164,6 @@ def draw_with_loss(
     """One exact draw for each row, by inverting the cumulative distribution."""
     law = logits.softmax(-1)
     cumulative = law.cumsum(-1)
-    uniform = (1 - torch.rand(len(law), 1, generator=rng)).to(law) * cumulative[:, -1:]
+    uniform = (1 - torch.rand(len(law), 1, generator=rng)).to(law, non_blocking=True) * cumulative[:, -1:]
     drawn = torch.searchsorted(cumulative, uniform).clamp(max=law.shape[1] - 1)
     return drawn[:, 0], -law.gather(1, drawn)[:, 0].log()

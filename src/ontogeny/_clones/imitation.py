@@ -6,7 +6,7 @@ import math
 import torch
 import torch.nn.functional as F
 
-from ontogeny._clones.fit import batch_rows, draw_batches
+from ontogeny._clones.fit import draw_batches, schedule
 from ontogeny._clones.generator import Rows, Trainable
 from ontogeny._clones.training import pace, train
 from ontogeny._runtime.progress import Advance, ignore
@@ -34,7 +34,8 @@ def imitate(
     """
     student = copy.deepcopy(lower)
     student.resume()
-    batches = draw_batches(rows, weights, batch_rows(student, rows), torch.Generator().manual_seed(seed))
+    size, steps = schedule(student, rows, steps)
+    batches = draw_batches(rows, weights, size, torch.Generator().manual_seed(seed))
 
     def loss() -> torch.Tensor:
         batch = next(batches)

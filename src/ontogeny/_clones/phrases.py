@@ -18,6 +18,7 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from ontogeny._clones.generator import Design, Rows
+from ontogeny._clones.groups import grouped
 
 WINDOW = 4
 MOST_OF_ONE_SHAPE = 1 << 18
@@ -33,10 +34,10 @@ Shape = tuple[int, ...]
 
 
 class Uses(NamedTuple):
-    """The vectors that a batch used, how often, and in which contexts: those of the first vector first."""
+    """The vectors that a batch used, and in which contexts: those of the first vector first."""
 
     vectors: Int[Tensor, " used"]
-    counts: Int[Tensor, " used"]
+    starts: Int[Tensor, " used"]
     contexts: Int[Tensor, " uses"]
 
 
@@ -80,17 +81,19 @@ class Phrases(nn.Module):
 
     def collect(self, rows: Rows) -> None:
         """Hold the commonest phrases of each shape in `rows`. They start at zero, not at random."""
-        windows, found = self.windows(rows[: max(1, _COUNTED_TOKENS // rows.shape[1])]), [self.keys[:1]]
+        counted = rows[: max(1, _COUNTED_TOKENS // rows.shape[1])].cpu()
+        windows, found = self.windows(counted), [np.zeros(1, dtype=np.int64)]
+        keys = torch.empty_like(counted)
         for number, (shape, units) in enumerate(zip(self.shapes, self.units.tolist(), strict=True)):
-            keys = torch.full_like(windows[..., 0], number)
+            keys.fill_(number)
             for far in shape:
                 keys.add_(windows[..., -far], alpha=units[-far])
-            distinct, counts = _sorted(keys.flatten()).unique_consecutive(return_counts=True)
             fewest = _FEWEST_BROKEN if skipped(shape) else _FEWEST_UNBROKEN
-            distinct, counts = distinct[counts >= fewest], counts[counts >= fewest]
-            found.append(distinct[counts.argsort(descending=True, stable=True)[:MOST_OF_ONE_SHAPE]])
-        keys = _sorted(torch.cat(found))
-        self.hold(keys, self.head.new_zeros(len(keys), self.head.shape[1]))
+            found.append(_commonest(keys.numpy().ravel(), fewest))
+        held = torch.from_numpy(np.sort(np.concatenate(found)))
+        # NumPy asks for huge pages, in which scattered vectors are reached sooner.
+        vectors = torch.from_numpy(np.empty((len(held), self.head.shape[1]), dtype=np.float32))
+        self.hold(held, vectors.zero_().to(self.head))
 
     def shape_numbers(self) -> Int[Tensor, " phrases"]:
         return self.keys % _MOST_SHAPES
@@ -101,29 +104,28 @@ class Phrases(nn.Module):
 
     def look_up(self, windows: Int[Tensor, "*contexts span"]) -> tuple[Float[Tensor, "contexts rank"], Uses]:
         """Each context's summed vectors. The keys are sorted first, which makes the search far faster."""
-        numbers = torch.arange(len(self.shapes), device=windows.device)
-        wanted = (windows.reshape(-1, 1, self.span) * self.units).sum(2) + numbers
-        order = _argsort(wanted.flatten())
-        distinct, counts = wanted.take(order).unique_consecutive(return_counts=True)
-        places = torch.searchsorted(self.keys, distinct).clamp_(max=len(self.keys) - 1)
-        held = self.keys.take(places) == distinct
-        table, lines = self.vectors, places * held
-        if (table.dtype, table.device) != (self.head.dtype, self.head.device):
-            table, lines = table[lines.to(table.device)].to(self.head), torch.arange(len(lines)).to(lines)
-        by_context = torch.empty_like(wanted).put_(order, lines.repeat_interleave(counts))
-        uses = Uses(places[held], counts[held], order[held.repeat_interleave(counts)] // len(self.shapes))
-        return F.embedding_bag(by_context, table, mode="sum"), uses
+        windows = windows.reshape(-1, self.span).T.contiguous()
+        wanted = torch.arange(len(self.shapes), device=windows.device)[:, None]
+        for symbols, units in zip(windows, self.units.T, strict=True):
+            wanted = torch.addcmul(wanted, units[:, None], symbols)
+        groups = grouped(wanted.T.flatten())
+        places = torch.searchsorted(self.keys, groups.keys).clamp_(max=len(self.keys) - 1)
+        table, lines = self.vectors, places * (self.keys.index_select(0, places) == groups.keys)
+        if table.dtype == self.head.dtype and table.device == self.head.device:
+            by_context = lines.index_select(0, groups.homes)
+        else:
+            table, by_context = table.index_select(0, lines.to(table.device)).to(self.head), groups.homes
+        uses = Uses(lines, groups.starts, groups.members // len(self.shapes))
+        return F.embedding_bag(by_context.view(-1, len(self.shapes)), table, mode="sum"), uses
 
     def forward(self, rows: Rows, sites: Int[Tensor, "rows asked"]) -> Float[Tensor, "rows*asked rank"]:
         return self.look_up(self.windows(rows).take_along_dim(sites[..., None], dim=1))[0]
 
 
-# On a CPU, NumPy's sorts are vectorised and torch's are not.
-
-
-def _sorted(keys: Int[Tensor, " keys"]) -> Int[Tensor, " keys"]:
-    return torch.from_numpy(np.sort(keys.numpy())) if keys.is_cpu else keys.sort().values
-
-
-def _argsort(keys: Int[Tensor, " keys"]) -> Int[Tensor, " keys"]:
-    return torch.from_numpy(keys.numpy().argsort()) if keys.is_cpu else keys.argsort()
+def _commonest(keys: Int[np.ndarray, " keys"], fewest: int) -> Int[np.ndarray, " common"]:
+    """Sorts `keys` in place."""
+    keys.sort()
+    edges = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [True]]))
+    counts = np.diff(edges)
+    common = np.flatnonzero(counts >= fewest)
+    return keys[edges[common[np.argsort(-counts[common], kind="stable")[:MOST_OF_ONE_SHAPE]]]]

@@ -82,5 +82,5 @@ class Squared(Trainable):
         sites = all_sites(rows)
         if not self.design.causal:
             spaced = spaced_sites(len(rows), self.length, np.random.default_rng(seed))
-            sites = torch.from_numpy(spaced).to(rows)
+            sites = torch.from_numpy(spaced).to(rows, non_blocking=True)
         return self.logits(rows, sites), rows.gather(1, sites)

@@ -28,7 +28,7 @@ def train(
             group["lr"] = peak * pace(step, steps, warm_up)
         with torch.enable_grad():
             loss().backward()
-        nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
+        nn.utils.clip_grad_norm_(parameters, 1.0)
         optimiser.step()
         optimiser.zero_grad()
         yield step + 1

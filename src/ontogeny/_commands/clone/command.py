@@ -8,6 +8,7 @@ import torch
 
 from ontogeny._clones import saved as saving
 from ontogeny._clones.checks import SAMPLES_SHOWN, Cloner
+from ontogeny._clones.fitter import device_for_generators
 from ontogeny._clones.sampling import Sampling
 from ontogeny._commands.clone.schema import CloneAnswer, CloneOptions, CloneResult
 from ontogeny._commands.clone.source import Source, fit_generator, read_data, reopen, task_of
@@ -89,7 +90,7 @@ def clone(
         InputError: For bad input, with its cause and remedy.
     """
     options = CloneOptions.among(locals())
-    chosen = choose_device(device)
+    chosen = device_for_generators(choose_device(device))
     name = name_of(data, "the data")
     if name.endswith(saving.SUFFIX):
         source = reopen(as_input(Path(name).expanduser()), options, chosen)

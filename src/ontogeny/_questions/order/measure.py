@@ -13,7 +13,7 @@ from ontogeny._clones.checks import Cloner
 from ontogeny._clones.clones import Clones
 from ontogeny._clones.designs import DEFAULT_ORDERS, check_order
 from ontogeny._clones.fit import steps_for
-from ontogeny._clones.fitter import Fitter
+from ontogeny._clones.fitter import Fitter, device_for_generators
 from ontogeny._clones.gaussian import softened
 from ontogeny._clones.sampling import Sampling
 from ontogeny._data.examples import Examples
@@ -139,7 +139,7 @@ class OrderPlan(Plan):
             task.name == "causal",
             steps,
             options.seed,
-            self.device,
+            device_for_generators(self.device),
             cache,
         )
         self.clones = assemble(fitter, self.cloner, task, self.resolved(splits, options)["orders"][1:])
