@@ -12,7 +12,7 @@ DEFAULT_LENGTH = 64
 
 
 def most_fit_tokens(options: CorpusOptions, device: str) -> int:
-    return options.fit_tokens or (1 << 21 if device == "cpu" else 1 << 24)
+    return options.fit_tokens or (1 << 21 if device in ("cpu", "mps") else 1 << 24)
 
 
 def fit_budget(options: CorpusOptions, device: str, corpus: Corpus) -> int:
