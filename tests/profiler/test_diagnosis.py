@@ -8,6 +8,7 @@ import torch
 from sklearn import metrics
 from torch import nn
 
+import ontogeny
 from benchmarks import diagnosis as ward
 from benchmarks.ward import cases, curves
 from ontogeny._views.diagnosis import items_of

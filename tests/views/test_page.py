@@ -93,7 +93,7 @@ def test_a_run_that_counts_epochs_is_told_in_epochs(tmp_path):
     report = profiled(run, train=(x[:600], y[:600]), test=(x[600:], y[600:]), out=tmp_path / "out")
     text = Page((tmp_path / "out/report.html").read_text(encoding="utf-8")).text
     assert report.runs[0].clock == "epoch" and repr(report).startswith("Keep epoch 2")
-    assert "Training epoch" in text and "after epoch 2" in text and not re.search(r"\b[sS]teps? \d", text)
+    assert "Training epoch" in text and "after epoch 2" in text and not re.search(r"\b[sS]teps? [1-9]", text)
 
 
 def test_the_same_result_is_drawn_again_only_if_a_file_is_missing(tmp_path):

@@ -59,6 +59,6 @@ def holdout(
     Examples:
       ontogeny holdout losses.csv --loss-column loss --ordered
       ontogeny holdout test.csv --truth-column y --prediction-column new,old --group-column patient
-      ontogeny holdout test.csv --truth-column y --prediction-column a,b,c --metric f1 --fail-if-worse 0.01
+      ontogeny holdout test.csv --truth-column y --prediction-column new,old --metric f1 --fail-if-worse 0.01
     """
     run_command("holdout", "table", locals())

@@ -14,7 +14,7 @@ from ontogeny._clones.imitation import imitate
 from ontogeny._data.corpus import Corpus
 from ontogeny._questions.order.answer import _cleared, _Timing
 from ontogeny._questions.order.clearance import STARTED
-from ontogeny._questions.order.view import grids
+from ontogeny._questions.order.view import _grid
 from ontogeny._runtime.cache import NO_CACHE
 from tests.planted import Planted
 
@@ -116,5 +116,5 @@ def test_a_better_fit_of_the_lower_order_is_not_taken_for_a_start_on_the_higher(
     assert triples.status == "not_started"
     assert f"can reach {triples.control_share:.2f}" in triples.reason
     assert (part_way.status, part_way.control_share) == ("learning", triples.control_share)
-    assert any(f"clear of the {part_way.control_share:.2f}" in note for note in grids(report)[1].notes)
+    assert any(f"clear of the {part_way.control_share:.2f}" in note for note in _grid(report.runs[1]).notes)
     assert (whole.status, whole.control_share) == ("before_first_checkpoint", None)

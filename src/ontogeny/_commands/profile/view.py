@@ -21,7 +21,7 @@ _MEANS = {
     "train_error": "Training error",
 }
 _JUDGES = [question for question in QUESTIONS if question.judges]
-_NEWS = ("order", "timeline", "features")
+_ROUTINE = ("context", "memorisation", "overfitting", "trust", "weaknesses")
 _MODELS = {
     "classification": "A classifier of {:,} classes",
     "token-classification": "A tagger with {:,} tags",
@@ -79,7 +79,7 @@ def brief(result: ProfileResult) -> list[str]:
     if run.baseline is None:
         return [first, *rest]
     routine = {
-        told for question, own in _offered("sentences") if question.name not in _NEWS for told in own(result)
+        told for question, own in _offered("sentences") if question.name in _ROUTINE for told in own(result)
     }
     doubt = f"That interval is not reliable. {run.trust.reason} {run.trust.remedy}"
     is_doubtful = len(result.runs) == 1 and run.trust.interval is not None and not run.trust.reliable

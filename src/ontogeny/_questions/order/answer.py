@@ -22,6 +22,7 @@ from ontogeny._stats.intervals import Mean, bootstrap_weights, percentile_interv
 from ontogeny._stats.onset import HALF, crossing_step, first_lasting
 from ontogeny._stats.sampling import stream
 from ontogeny._stats.structure import Structure
+from ontogeny._views.words import clock, moment
 
 if TYPE_CHECKING:
     from ontogeny._questions.order.measure import OrderPlan
@@ -233,7 +234,7 @@ def _timing(
     if after is None:
         reason = None
         if share.max() >= HALF:
-            reason = f"The share was {share.max():.2f} at step {steps[share.argmax()]:,.0f} and fell again."
+            reason = f"The share was {share.max():.2f} at {moment(steps[share.argmax()])} and fell again."
         elif below_floor[-1]:
             reason = "The model's loss is below this order's floor all the same: it gains in other ways."
         return _Timing("learning" if share[-1] >= STARTED else "not_started", reason)
@@ -248,7 +249,7 @@ def _timing(
         return _Timing("learned", None, None, learned_at, (min(bounds), max(bounds)))
     return _Timing(
         "learned",
-        f"The checkpoints only show that it happened between steps {earlier:,.0f} and {later:,.0f}.",
+        f"The checkpoints only show that it happened between {clock()}s {earlier:,.0f} and {later:,.0f}.",
         "Record more checkpoints in that range, for example with ontogeny.Recorder(per_doubling=4).",
         learned_at,
         (min(*bounds, earlier), max(*bounds, later)),

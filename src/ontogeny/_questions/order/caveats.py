@@ -6,6 +6,7 @@ from ontogeny._questions.history import History
 from ontogeny._questions.order.schema import OrderAnswer
 from ontogeny._schema.base import Notice
 from ontogeny._views.clones import mixing_notices
+from ontogeny._views.words import moment
 
 _SHARES_ARE_SAFE = " This touches its loss curve, not its shares or steps."
 
@@ -22,7 +23,7 @@ def order_notices(history: History, answer: OrderAnswer) -> Iterator[Notice]:
         yield Notice(code="one_checkpoint", message=message)
     elif any(clone.status == "before_first_checkpoint" for clone in answer.clones):
         message = (
-            f"{history.name}: some orders were learned before step {history.steps[0]:,}, its first "
+            f"{history.name}: some orders were learned before {moment(history.steps[0])}, its first "
             "checkpoint."
         )
         yield Notice(code="late_first_checkpoint", message=f"{message} {RECORD_EARLY}")
