@@ -196,8 +196,8 @@ def _folded(cause: list[Event], families: Mapping[str, str]) -> list[Event]:
     """A few of the user's groups explain the whole set. It explains most groups, and kinds of token."""
     if cause[0].kind not in (*LOSSES, "spike"):
         return [cause[0].model_copy(update={"also": tuple(each.curve for each in cause[1:])})]
-    if cause[0].kind == "spike" and all(families[each.curve] == "tokens" for each in cause):
-        return []  # Rare tokens get dearer while a model learns how rare they are.
+    if cause[0].kind == "spike" and all(families[each.curve] in ("tokens", CLASS) for each in cause):
+        return []  # Classes trade recall in any run, and rare tokens get dearer as a model learns their rarity.
     whole, hit = (
         [each for each in cause if each.curve == "test"],
         Counter(families[each.curve] for each in cause),

@@ -27,6 +27,7 @@ _TOLD = {
     "spike": "spike at",
 }
 _LOSSES = ("forgotten", "overfitted", "spike")
+_OWN = ("eval:", "probe:")
 _ROWS = {"test": "Held-out", "train": "Training", "reference": "Reference"}
 
 
@@ -51,7 +52,10 @@ class Timeline:
         }
 
     def is_eventful(self, each: Curve) -> bool:
-        return each.name in self.flagged or bool(self.events[each.name])
+        """That a class is learned at some time is no news."""
+        return each.name in self.flagged or (
+            bool(self.events[each.name]) and not each.name.startswith("class=")
+        )
 
     def _rank(self, each: Curve) -> tuple[float, ...]:
         """The diagnosis first, then losses, other events and other held-out sets, then what ends worst."""
@@ -59,16 +63,16 @@ class Timeline:
         return (
             [*self.flagged, each.name].index(each.name),
             kinds.isdisjoint(_LOSSES),
-            kinds <= {"learned"},
-            not each.name.startswith(("eval:", "probe:")),
-            not kinds,
+            kinds <= {"learned"} or not self.is_eventful(each),
+            not each.name.startswith(_OWN),
+            not self.is_eventful(each),
             -badness(each)[-1],
         )
 
     def overview(self) -> Picture | None:
         if is_snapshot(self.run):
             return None
-        shown = [each for each in self.ranked if self.is_eventful(each) or each.name.startswith("eval:")]
+        shown = [each for each in self.ranked if self.is_eventful(each) or each.name.startswith(_OWN)]
         lanes, orders = [self._score(), *map(self.lane, shown)], self._orders()
         place = 1 + min(2, sum(each.name in self.flagged for each in shown))
         lanes[place:place] = [orders] if orders else []

@@ -115,9 +115,9 @@ def _grid(run: RunResult, keep: Keep, metric: Metric) -> Grid | None:
 def _next(keep: Keep) -> str:
     if keep.exported_to is None:
         return "--export DIR also tries averages of checkpoints, and writes the best weights there."
-    elsewhere = " The rest of this report is about single checkpoints."
-    return _exported(keep) + elsewhere * bool(keep.average and keep.average.chosen)
+    return _exported(keep)
 
 
 def _exported(keep: Keep) -> str:
-    return f"The weights are in the folder {keep.exported_to}. Loaded from there, they scored the same."
+    told = f"The weights are in the folder {keep.exported_to}. Loaded from there, they scored the same."
+    return told + " The findings are about single checkpoints." * bool(keep.average and keep.average.chosen)

@@ -89,12 +89,8 @@ def brief(result: ProfileResult) -> list[str]:
 def _in_order(result: ProfileResult) -> list[Question]:
     """A language model's report opens with its orders, and any other with what decided `keep`."""
     judge = result.runs[0].keep and result.runs[0].keep.decided_by
-    return sorted(
-        QUESTIONS,
-        key=lambda each: (
-            (-1 if result.data.vocabulary else 1) if each.name == "order" else -0.5 * (each.name == judge)
-        ),
-    )
+    places = {"features": 1, judge: -1, "order": -2 if result.data.vocabulary else 2}
+    return sorted(QUESTIONS, key=lambda each: places.get(each.name, 0))
 
 
 def _verdict(run: RunResult, question: Question) -> str | None:

@@ -49,8 +49,8 @@ def sections(result: Profile) -> list[Section]:
         ]
         for each in events
     ]
-    grid = Grid(f"All {len(rows)} events" * (len(rows) > 8), columns, rows, [], folded=len(rows) > 8)
-    return [Section("What happened when", [grid], _METHOD, explains=("instability", "forgetting test"))]
+    parts, explained = [Grid("", columns, rows, [])], ("instability", "forgetting test")
+    return [Section("Each event of the timeline", parts, _METHOD, is_appendix=True, explains=explained)]
 
 
 def records(result: Profile) -> dict[str, Records]:
