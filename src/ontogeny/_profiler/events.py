@@ -197,7 +197,7 @@ def _folded(cause: list[Event], families: Mapping[str, str]) -> list[Event]:
     if cause[0].kind not in (*LOSSES, "spike"):
         return [cause[0].model_copy(update={"also": tuple(each.curve for each in cause[1:])})]
     if cause[0].kind == "spike" and all(families[each.curve] in ("tokens", CLASS) for each in cause):
-        return []  # Classes trade recall in any run, and rare tokens get dearer as a model learns their rarity.
+        return []  # Classes trade recall in any run, and rare tokens get dearer at first.
     whole, hit = (
         [each for each in cause if each.curve == "test"],
         Counter(families[each.curve] for each in cause),
