@@ -169,10 +169,8 @@ class Profiler:
             "checkpoints": checkpoints,
             "clock": scored.run.clock,
         }
-        weights, findings = (
-            key_of(list(scored.weights().values())),
-            list(non_finite_findings(scored.run.name, checkpoints)),
-        )
+        weights = key_of(list(scored.weights().values()))
+        findings = list(non_finite_findings(scored.run.name, checkpoints))
         export = self.export if self.export and self.export.run is scored.run else None
         if not history:
             if export:
@@ -196,9 +194,8 @@ class Profiler:
         judged = AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()})
         keep = recommend(history, splits, judged, self.seed)
         if export:
-            self.exported = keep = self.exported or export(
-                Choice(scored.history(), splits, judged, self.seed), keep
-            )
+            choice = Choice(scored.history(), splits, judged, self.seed)
+            self.exported = keep = self.exported or export(choice, keep)
         kept = history.checkpoints[history.steps.index(keep.step)]
         answered |= self._answer(scored, [each for each in self.plans if not each.judges], kept)
         findings += baseline_findings(history, splits, fields["baseline"])
@@ -209,10 +206,8 @@ class Profiler:
         result = AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()}, keep=keep)
         if not any((each.code, each.severity) == ("instability", "problem") for each in findings):
             findings += worsening_findings(history, events, followed, result)
-        outcome, side = (
-            Outcome(result, weights, findings=findings),
-            "train" if splits.used.real_rows_from == "train" else "test",
-        )
+        outcome = Outcome(result, weights, findings=findings)
+        side = "train" if splits.used.real_rows_from == "train" else "test"
         for kind in ("loss", "error"):
             outcome.quantities[f"{side}_{kind}"] = Quantity(
                 history[REAL, kind][-1].astype(float), splits.structure

@@ -66,9 +66,8 @@ class Scorer:
                 continue
             places[checkpoint] = place = self._place(content)
             found[checkpoint] = self._stored("scores", place, keys)
-            if (missing := [key for key in keys if key not in found[checkpoint]]) and _is_finite(
-                found[checkpoint]
-            ):
+            missing = [key for key in keys if key not in found[checkpoint]]
+            if missing and _is_finite(found[checkpoint]):
                 sources = {each.source for key in missing for each in measurements[key].passes}
                 items.append(_Item(checkpoint, content, missing, self._stored("passes", place, sources)))
         advance(len(wanted) - len(items))

@@ -114,10 +114,9 @@ class Watchlist:
     def _add_kinds(self, splits: CorpusSplits | RowSplits, inputs: Inputs) -> None:
         kinds, sides = TokenKinds.of(splits, inputs), [name for name in (REAL, SEEN) if name in self.sets]
         for name in sides:
-            self.measurements[f"kinds {name}"], self.baselines[f"kinds {name}"] = kinds.measurement(
-                self.sets[name]
-            )
-            self.rows[f"kinds {name}"] = self.rows[name]
+            key = f"kinds {name}"
+            self.measurements[key], self.baselines[key] = kinds.measurement(self.sets[name])
+            self.rows[key] = self.rows[name]
         held_out, *trained = ([(f"kinds {name}", _ALL)] for name in sides)
         for place, kind in enumerate(KINDS):
             self.curves.append(

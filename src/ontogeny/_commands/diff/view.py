@@ -188,9 +188,8 @@ def _curve_grid(result: DiffResult, curves: Sequence[CurveChange], folded: bool 
         columns.append(Column("Score", "diagnostic"))
         for row, each in zip(rows, curves, strict=True):
             row.append(f"{_title(each.score)} {_scores(each.score)}" if each.score else ABSENT)
-    notes = ["For pairs, the loss is the share that a model gets wrong."] * any(
-        each.unit == WRONG_PAIRS for each in curves
-    )
+    has_pairs = any(each.unit == WRONG_PAIRS for each in curves)
+    notes = ["For pairs, the loss is the share that a model gets wrong."] * has_pairs
     if rest := len(result.diff.curves) - len(curves):
         notes.append(f"The report has {counted(rest, 'more curve')}.")
     return Grid(f"Loss{_unit(result, ' ({})')}", columns, rows, notes, folded)
@@ -247,12 +246,9 @@ def _layers(answer: DiffAnswer) -> Section:
         return Section("Layers", [f"Not compared. {answer.layers_reason or 'The models have no weights.'}"])
     most = max(layers, key=lambda each: each.relative_change or 0)
     same = sum(each.relative_change == 0 for each in layers)
-    told = f"The layer “{most.name}” moved most, by {_part(most)} of its weights' size. " * bool(
-        most.relative_change
-    )
-    told += f"Unchanged: {same:,} of {counted(len(layers), 'layer')}. " * bool(same) + (
-        answer.layers_reason or ""
-    )
+    moved = f"The layer “{most.name}” moved most, by {_part(most)} of its weights' size. "
+    unchanged = f"Unchanged: {same:,} of {counted(len(layers), 'layer')}. "
+    told = moved * bool(most.relative_change) + unchanged * bool(same) + (answer.layers_reason or "")
     titles = ("Parameters", "Weight change", "Its effective rank", "CKA of outputs")
     rows = [
         [

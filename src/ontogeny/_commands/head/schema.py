@@ -2,9 +2,7 @@
 
 from typing import Literal
 
-from ontogeny._commands.baseline import (
-    Baseline,
-)
+from ontogeny._commands.baseline import Baseline
 from ontogeny._schema.base import Answer, Estimate, Interval, Result
 from ontogeny._schema.heads import Representation, SolverName
 from ontogeny._schema.options import LabelOptions, Positive

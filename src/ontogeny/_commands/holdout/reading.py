@@ -60,9 +60,8 @@ def read(table: Table, options: HoldoutOptions, train: TableSource | None) -> Re
         groups, group_names = labels_of(table, table.find(options.group_column, "--group-column"))
         if train is not None:
             seen = read_table(train, "--train")
-            leaked = np.isin(
-                group_names, labels_of(seen, seen.find(options.group_column, "--group-column"))[1]
-            )[groups]
+            _, seen_names = labels_of(seen, seen.find(options.group_column, "--group-column"))
+            leaked = np.isin(group_names, seen_names)[groups]
     if options.time_column is not None:
         times = table.times(table.find(options.time_column, "--time-column"))
     elif options.ordered:

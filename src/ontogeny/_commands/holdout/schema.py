@@ -5,9 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 from pydantic_core import PydanticCustomError
 
-from ontogeny._commands.baseline import (
-    Baseline,
-)
+from ontogeny._commands.baseline import Baseline
 from ontogeny._schema.base import Estimate, Finding, Result
 from ontogeny._schema.held_out import HeldOutScore
 from ontogeny._schema.options import Options, Positive

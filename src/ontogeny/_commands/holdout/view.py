@@ -2,9 +2,7 @@
 
 from dataclasses import replace
 
-from ontogeny._commands.baseline import (
-    beside_baseline,
-)
+from ontogeny._commands.baseline import beside_baseline
 from ontogeny._commands.holdout import standings
 from ontogeny._commands.holdout.schema import HoldoutAnswer, HoldoutResult, ModelScore
 from ontogeny._schema.chart import Chart, line

@@ -28,10 +28,8 @@ def isolated(device: torch.device, live: nn.Module | None = None) -> Iterator[No
 
     Only a copy is measured. The `live` model is in evaluation mode in case a closure still leads to it.
     """
-    threads, modes = (
-        torch.get_num_threads(),
-        {each: each.training for each in live.modules()} if live is not None else {},
-    )
+    threads = torch.get_num_threads()
+    modes = {each: each.training for each in live.modules()} if live is not None else {}
     with ExitStack() as stack:
         for context in (same_randomness(device), torch.inference_mode(False), torch.enable_grad()):
             stack.enter_context(context)

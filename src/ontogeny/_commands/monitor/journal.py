@@ -56,9 +56,8 @@ class Journal:
                 with np.load(self._path(step)) as stored:
                     about, found = json.loads(unpack_text(stored["about"])), Observation(step)
                     for number, (label, name) in enumerate(map(json.loads, about["arrays"])):
-                        found.measured.setdefault(self._keys.get(label, label), {})[name] = stored[
-                            str(number)
-                        ]
+                        arrays = found.measured.setdefault(self._keys.get(label, label), {})
+                        arrays[name] = stored[str(number)]
             except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile):
                 continue
             found.failure = about["failure"] and Failure(*about["failure"])

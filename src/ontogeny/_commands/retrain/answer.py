@@ -9,9 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy import stats
 
-from ontogeny._commands.baseline import (
-    Baseline,
-)
+from ontogeny._commands.baseline import Baseline
 from ontogeny._commands.retrain.schema import Memorised, NoiseLevel, RetrainAnswer, SizeChange, SizeLevel
 from ontogeny._schema.base import Estimate, Example
 from ontogeny._stats.intervals import Mean, bootstrap_weights, percentile_interval

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ontogeny._commands.baseline import (
-    warn_unless_beaten,
-)
+from ontogeny._commands.baseline import warn_unless_beaten
 from ontogeny._commands.output import Folder, delivered, open_cache, provenance_of
 from ontogeny._commands.report import Report
 from ontogeny._commands.retrain.frames import Frame, has_columns, read_frames

@@ -70,10 +70,8 @@ class Recipe:
             output, threshold = np.asarray(model.predict(self._given(x))), None
             scored = output.ndim == 2 and output.shape[1] > 1
         elif hasattr(model, "parameters") and callable(model):
-            output, threshold = (
-                _forward(model, x if self.frame is None else self._given(x).to_numpy(np.float32)),
-                0.0,
-            )
+            output = _forward(model, x if self.frame is None else self._given(x).to_numpy(np.float32))
+            threshold = 0.0
             scored = output.ndim == 2 and output.shape[1] > 1
         else:
             raise InputError(f"The recipe returned a {type(model).__name__}.", _CONTRACT)

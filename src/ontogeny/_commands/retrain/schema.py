@@ -4,9 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from ontogeny._commands.baseline import (
-    Baseline,
-)
+from ontogeny._commands.baseline import Baseline
 from ontogeny._schema.base import Answer, Estimate, Example, Finding, Result
 from ontogeny._schema.options import LabelOptions, Positive, listed
 

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from ontogeny._commands.baseline import (
-    beside_baseline,
-)
+from ontogeny._commands.baseline import beside_baseline
 from ontogeny._commands.retrain.schema import RetrainAnswer, RetrainResult
 from ontogeny._schema.chart import Chart, banded, line
 from ontogeny._views.sections import Exhibit, Picture, Section

@@ -43,11 +43,9 @@ class ContextPlan(Plan):
             raise NotApplicableError(
                 "On rows of their own lengths it is not measured by default.", "Name context in --only."
             )
-        self.task, self.rng, self.frequencies = (
-            splits.task,
-            stream(options.seed, "context"),
-            splits.task.frequencies(fitted_rows(splits)),
-        )
+        self.task = splits.task
+        self.rng = stream(options.seed, "context")
+        self.frequencies = splits.task.frequencies(fitted_rows(splits))
         self.asked = self.task.queries_of(splits.real)
         self.asked = self.asked[
             : max(32, int(min(_MOST_TOKENS, inputs.scored_tokens / 2) / self.asked.lengths.mean()))

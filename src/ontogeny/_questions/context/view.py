@@ -72,13 +72,8 @@ def _reach(run: RunResult) -> Grid | None:
         f"It gains {number(each)} nats on a run of random tokens that is repeated."
         for each in run.context.copying[last_index(run) :][:1]
     ]
-    return (
-        Grid(
-            "How far back it looks", [Column("Context of at most"), Column("Loss", "diagnostic")], rows, notes
-        )
-        if rows
-        else None
-    )
+    columns = [Column("Context of at most"), Column("Loss", "diagnostic")]
+    return Grid("How far back it looks", columns, rows, notes) if rows else None
 
 
 def logged(answer: ContextAnswer) -> dict[str, Series]:

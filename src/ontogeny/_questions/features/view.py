@@ -70,9 +70,9 @@ def sections(result: Profile) -> list[Section]:
         curve(run, "Model unchanged", unchanged, 0, "dotted"),
     ]
     caption = (
-        f"A probe is a new last layer, fitted to the frozen features. These are the "
-        f"{_layer(answer.layer or '')}, and the scores are on {answer.rows:,} rows. A "
-        "fall that vanishes when each feature is standardised is mere shrinkage."
+        "A probe is a new last layer, fitted to the frozen features. These are the "
+        f"{_layer(answer.layer or '')}, and the scores are on {answer.rows:,} rows. A fall that vanishes "
+        "when each feature is standardised is mere shrinkage."
     )
     usable = [each.step for each in run.checkpoints if each.status == "ok"]
     ends = (("first", usable[0], answer.over_first), ("last", usable[-1], answer.over_last))

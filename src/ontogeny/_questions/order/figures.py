@@ -59,12 +59,10 @@ def pictures(result: Profile, runs: Sequence[RunResult]) -> Iterator[Picture | N
         yield timeline(longest, "loss-on-clones", title, losses, unit, _losses(runs))
     if all(unresolved):
         return
-    title, caption = (
-        "How much of each order the model holds",
-        (
-            "This share is 0 for a predictor of the next lower order and 1 for this order's generator; a "
-            f"better model can pass 1. {shares}"
-        ),
+    title = "How much of each order the model holds"
+    caption = (
+        "This share is 0 for a predictor of the next lower order and 1 for this order's generator; a "
+        f"better model can pass 1. {shares}"
     )
     if snapshots:
         yield Picture("shares", title, caption, partial(_shares_of_snapshots, runs))

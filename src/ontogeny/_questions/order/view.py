@@ -50,9 +50,9 @@ def _explained(result: Profile, answer: OrderAnswer) -> tuple[str, str]:
         "The order of an interaction counts the tokens that act together, the predicted one included, at any "
         "distance. A clone of order k is synthetic data that keeps the real data's interactions up to that "
         "order."
-    ) + " The clones here are n-grams, which limit distance too: order k means k neighbouring tokens." * (
-        result.generator == "ngram"
     )
+    if result.generator == "ngram":
+        lead += " The clones here are n-grams, which limit distance too: order k means k neighbouring tokens."
     has_budget = any(clone.budget and clone.budget.late_gain is not None for clone in answer.clones)
     method = [
         f"Two {result.generator} generators of each order are fitted to the data independently.",

@@ -89,10 +89,8 @@ def answer(history: History, plan: "OverfittingPlan") -> Answered:
 def files(history: History, plan: "OverfittingPlan") -> dict[str, pl.DataFrame]:
     ids = list(map(plan.seen.id_of, range(len(plan.seen))))
     ranks = {"rank": np.argsort(listings(history, plan)["train"].order) + 1}
-    examples = pl.DataFrame({"row": plan.seen.rows, **learning_curves(history), "id": ids, **ranks}).sort(
-        "row"
-    )
-    found = {"examples": examples.with_columns(pl.col("^fitted_at$").replace(-1, None))}
+    examples = pl.DataFrame({"row": plan.seen.rows, **learning_curves(history), "id": ids, **ranks})
+    found = {"examples": examples.sort("row").with_columns(pl.col("^fitted_at$").replace(-1, None))}
     return found | ({RELABEL: to_relabel(history, plan)} if plan.splits.task.picks_one_class else {})
 
 
@@ -127,14 +125,11 @@ def _costs(history: History, splits: "Splits", tempered: list[np.ndarray]) -> di
     """Against the earlier checkpoint that is best on the rows that choose, measured on the others."""
     structure = splits.structure
     judges = ~splits.chooses
-    (loss_unit, error_unit) = splits.task.units(splits.real)
+    loss_unit, error_unit = splits.task.units(splits.real)
 
     def cost(values: list[np.ndarray], unit: float) -> _Cost:
-        index = (
-            len(values)
-            - 2
-            - int(np.argmin([structure.mean(each, splits.chooses) for each in values[-2::-1]]))
-        )
+        backwards = [structure.mean(each, splits.chooses) for each in values[-2::-1]]
+        index = len(values) - 2 - int(np.argmin(backwards))
         level = structure.mean(values[index], judges)
         mean = Mean.of((values[-1].astype(float) - values[index])[judges], structure[judges])
         return _Cost(mean, index, max(0.01 * level, 0.003 * unit), max(0.25 * level, 0.05 * unit))

@@ -67,10 +67,8 @@ def _audited(history: History, splits: "Splits", seen: Examples) -> dict[str, Li
     found = {"train": _listing(seen, SEEN, history, audits.train if audits else None, doubt)}
     if splits.has_test:
         if audits:
-            steps, measured = (
-                [history.steps[at] for at in audits.useful],
-                [history.measured[at] for at in audits.useful],
-            )
+            steps = [history.steps[at] for at in audits.useful]
+            measured = [history.measured[at] for at in audits.useful]
             history = replace(history, steps=steps, measured=measured)
         # Clumps are the model's own errors, and the training rows, being more, show them best.
         doubt = "clumps" if found["train"].doubt == "clumps" else doubt

@@ -55,8 +55,8 @@ def sentences(result: Profile) -> list[str]:
         {
             "none": "The model has not overfitted: training and held-out loss are close.",
             "harmless": (
-                "Overfitting is harmless: training loss is clearly lower than held-out "
-                "loss, but no earlier checkpoint is better."
+                "Overfitting is harmless: training loss is clearly lower than held-out loss, but no earlier "
+                "checkpoint is better."
                 if is_best
                 else "Training loss is clearly lower than held-out loss, but that gap did no clear harm."
             ),

@@ -9,8 +9,6 @@ _FEWEST_CHECKPOINTS = 3
 def answer(history: History, plan: object) -> Answered:
     if history.events or len(history) >= _FEWEST_CHECKPOINTS:
         return Answered(TimelineAnswer(status="answered", events=history.events))
-    reason, remedy = (
-        "So few checkpoints cannot date anything.",
-        "Record more, from step 0, with ontogeny.Recorder.",
-    )
+    reason = "So few checkpoints cannot date anything."
+    remedy = "Record more, from step 0, with ontogeny.Recorder."
     return Answered(TimelineAnswer(status="undecided", reason=reason, remedy=remedy))

@@ -135,9 +135,7 @@ def _labelled_overlap(train: Examples, real: Examples, cache: Cache) -> Overlap:
         natural = train[:some].copies_in(train[some:])[1].mean() if near.mean() > 0.5 else 0.0
         return {"exact": exact, "near": near, "natural": np.array(natural)}
 
-    found, leaked = (
-        cache.fetch("overlaps", key_of(train.searched, real), compute),
-        _leaked_groups(train, real),
-    )
+    found = cache.fetch("overlaps", key_of(train.searched, real), compute)
+    leaked = _leaked_groups(train, real)
     whole = len(train.searched) == len(train)
     return Overlap(len(train), found["exact"], found["near"], whole, leaked, float(found["natural"]))

@@ -15,9 +15,8 @@ def sentences(result: Profile) -> list[str]:
             [] if run.trust.status == "skipped" else cannot_tell(run.trust, "how sure the held-out loss is")
         )
     # The headline has the loss if that is the metric, and the diagnosis has the leaks.
-    return headline(run.trust, least_leak=0.01 if run.baseline is None else 1)[
-        int(bool(run.keep and run.keep.metric == "loss")) :
-    ]
+    told = headline(run.trust, least_leak=0.01 if run.baseline is None else 1)
+    return told[1:] if run.keep and run.keep.metric == "loss" else told
 
 
 def sections(result: Profile) -> list[Section]:

@@ -81,11 +81,10 @@ def part_of(shortcut: Shortcut) -> str:
 def effects_of(shortcut: Shortcut) -> str:
     rows = {"patch": "images", "word": "texts", "column": "rows"}[shortcut.kind]
     transplant, removal = (percent(each.mean, 0) for each in (shortcut.transplant, shortcut.removal))
+    unseen = " That is on training rows: the held-out ones do not show it." * (shortcut.rows_from == "train")
     return (
         f"Put into {rows} of other classes, it turns {transplant} of them into {shortcut.label}. Without it, "
-        f"{removal} of the class's right answers are lost."
-        + " That is on training rows: the held-out ones do not show it."
-        * (shortcut.rows_from == "train")
+        f"{removal} of the class's right answers are lost.{unseen}"
     )
 
 
@@ -123,10 +122,8 @@ def _weak_class(found: ClassScore, usual: Usual, splits: "Splits") -> _Told:
     if found.training_rows is not None and total:
         starved = found.training_rows / total < _STARVED * found.rows / len(splits.real)
         message += f" It has {counted(found.training_rows, 'training row')} of {total:,}."
-    remedy, subject = (
-        "Give it more training rows or more weight, and check its labels.",
-        f"class={found.label}",
-    )
+    remedy = "Give it more training rows or more weight, and check its labels."
+    subject = f"class={found.label}"
     if found.auc is None:
         return _Told("caution", message, remedy, subject)
     lags = found.auc.interval[1] < usual.auc and 1 - found.auc.mean > 1.5 * (1 - usual.auc) + 0.01

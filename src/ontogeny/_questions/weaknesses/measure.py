@@ -16,12 +16,7 @@ from ontogeny._questions.measurement import Measurement, Scores
 from ontogeny._questions.plan import NotApplicableError, Plan, Request
 from ontogeny._questions.weaknesses.answer import ALTERED, RANKED, RIVALS
 from ontogeny._questions.weaknesses.classes import Tally
-from ontogeny._questions.weaknesses.measure_swaps import (
-    FEWEST_ROWS,
-    Shuffles,
-    Swaps,
-    usual_shape,
-)
+from ontogeny._questions.weaknesses.measure_swaps import FEWEST_ROWS, Shuffles, Swaps, usual_shape
 from ontogeny._questions.weaknesses.patches import image_shape
 from ontogeny._runtime.cache import Arrays, Cache
 from ontogeny._schema.options import Options

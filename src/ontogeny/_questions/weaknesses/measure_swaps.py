@@ -115,9 +115,8 @@ class _Rows:
         added = part.added(self.x[hosts], self.x[np.resize(own, len(hosts))])
         removed = part.removed(self.x[own], self.x[np.resize(hosts, len(own))])
         turned, left = np.split(self.predict(np.concatenate([added, removed])), [len(hosts)])
-        return _Swap(hosts, added, turned, turned == part.label), _Swap(
-            own, removed, left, left != part.label
-        )
+        transplant = _Swap(hosts, added, turned, turned == part.label)
+        return transplant, _Swap(own, removed, left, left != part.label)
 
     def samples(self, part: Part, transplant: _Swap, removal: _Swap) -> Iterator[Sample]:
         """Rows whose answer changed, each before and after."""

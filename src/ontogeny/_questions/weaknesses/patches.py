@@ -75,10 +75,8 @@ def image_shape(examples: Examples) -> tuple[int, ...] | None:
     for shape in ((grey, grey), (3, colour, colour), (colour, colour, 3)):
         if np.prod(shape) == x.shape[1] and (variance := np.mean(centred**2)):
             lines = centred[:, places_in(shape)[..., 0]]
-            below, beside = (
-                np.mean(lines[:, 1:] * lines[:, :-1]),
-                lines * np.roll(lines, lines.shape[2] // 2, 2),
-            )
+            below = np.mean(lines[:, 1:] * lines[:, :-1])
+            beside = lines * np.roll(lines, lines.shape[2] // 2, 2)
             if (gain := (below - beside.mean()) / variance) > 0.15 and (best is None or gain > best[0]):
                 best = gain, shape
     return best and best[1]

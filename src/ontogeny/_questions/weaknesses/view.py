@@ -16,6 +16,7 @@ _METHOD = (
     "apart in the training rows are moved between other rows: into rows of other classes (transplant), and "
     "out of the class's own (removal). Only you can tell whether what the model relies on is legitimate."
 )
+_CHANGES = {"removed": "without it", "added": "with it put in"}
 _MOST_DRAWN, _MOST_LISTED = 12, 200
 
 
@@ -106,9 +107,7 @@ def _errors(answer: WeaknessesAnswer, classifies: bool) -> Iterator[Exhibit]:
 
 def _exhibit(title: str, lead: str, examples: Sequence[Answering]) -> Exhibit:
     def about(each: Answering) -> str:
-        first = {None: f"labelled {each.label}", "removed": "without it", "added": "with it put in"}[
-            each.change
-        ]
+        first = _CHANGES[each.change] if each.change else f"labelled {each.label}"
         return first if each.predicted is None else f"{first}, called {each.predicted}"
 
     return Exhibit(title, lead, [(each, about(each)) for each in examples])
@@ -162,9 +161,8 @@ def _classes(answer: WeaknessesAnswer) -> Grid | None:
         Column("Precision", "diagnostic"),
         Column("Taken for (rows)"),
     ]
-    notes = [f"The other {len(answer.classes) - len(rows):,} are in report.json."] * (
-        len(answer.classes) > len(rows)
-    )
+    rest = len(answer.classes) - len(rows)
+    notes = [f"The other {rest:,} are in report.json."] if rest else []
     return Grid("Classes", columns, rows, notes, folded=len(rows) > 2) if rows else None
 
 
