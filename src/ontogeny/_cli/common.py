@@ -73,6 +73,26 @@ LossCap = Annotated[float | None, option("X", "Clip each loss at this. Choose it
 HeldOut = Annotated[str | None, option("FILE", "Held-out rows. [default: x_test, or else a quarter]")]
 Workers = Annotated[int | None, option("N", "Run jobs side by side, in this many processes.")]
 Cluster = Annotated[str | None, option("ADDRESS", "Run jobs on the workers of this Dask scheduler.")]
+Evals = Annotated[
+    list[str] | None,
+    typer.Option("--eval", metavar="NAME=FILE", help="More held-out data to watch. Repeat it for each set."),
+]
+Model = Annotated[str | None, option("FILE.py:FUNCTION", "Returns the nn.Module, for plain state dicts.")]
+Forward = Annotated[
+    str | None, option("FILE.py:FUNCTION", "Takes the model and a batch, and returns the logits.")
+]
+BatchSize = Annotated[int | None, option("N", "Rows in one forward pass of the model.")]
+MaskId = Annotated[int | None, option("ID", "A masked model's mask. [default: the tokenizer's]")]
+Gaps = Annotated[str | None, option("keep|strip", "Whether the model gets an alignment's gaps.")]
+Labels = Annotated[str | None, option("A,B,..|FILE", "The classes, in the order of the model's outputs.")]
+Transform = Annotated[
+    str | None, option("FILE.py:FUNCTION", "Takes one image or row, and returns the model's input.")
+]
+IdColumn = Annotated[str | None, option("NAME", "Names each row. [default: id, else file and line]")]
+By = Annotated[
+    list[str] | None, option("COLUMN", "A curve for each value. [default: columns with 2 to 50 values]")
+]
+AllowPickle = Annotated[bool, typer.Option("--allow-pickle", help="Let a checkpoint's pickle run code.")]
 TrustRemoteCode = Annotated[
     bool, typer.Option("--trust-remote-code", help="Run the code that comes with a model.")
 ]
