@@ -115,6 +115,7 @@ def run_command(command: str, source: str | None, arguments: dict[str, Any]) -> 
 def finish(compute: Callable[[], "Report"], out: Path, as_json: bool) -> None:
     """Run the command and show its result. Bad input ends with one message and no traceback."""
     from ontogeny._commands import report as reports
+    from ontogeny._runtime.out_folder import PAGE
     from ontogeny._views.terminal import print_aside
 
     try:
@@ -128,7 +129,7 @@ def finish(compute: Callable[[], "Report"], out: Path, as_json: bool) -> None:
     if as_json:
         print(reports.as_json(report))
     else:
-        reports.show(report, out / "report.html")
+        reports.show(report, out / PAGE)
     if failed := getattr(report, "failed_on", ()):
         print_aside(f"Failed on: {', '.join(failed)}.")
         raise typer.Exit(GATE_FAILED)

@@ -127,7 +127,7 @@ def load(folder: str | os.PathLike[str]) -> Report:
     path = Path(folder).expanduser()
     remedy = "Name a folder that an ontogeny command wrote, or its report.json."
     with file_errors(path, "read a saved result here", remedy):
-        path = path / "report.json" if path.is_dir() else path
+        path = path / RESULT if path.is_dir() else path
         saved = path.read_bytes()
     try:
         content = json.loads(saved)

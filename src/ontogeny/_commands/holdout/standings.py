@@ -25,6 +25,10 @@ def named(names: Sequence[str]) -> str:
     return series([*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1} more"])
 
 
+def metric_title(answer: HoldoutAnswer) -> str:
+    return sentence(metric_name(answer))[:-1]
+
+
 def _in_order(models: Sequence[ModelScore]) -> list[ModelScore]:
     return sorted(models, key=lambda model: model.rank or 0)
 
@@ -104,7 +108,7 @@ def _rows(models: Sequence[ModelScore]) -> list[list[str]]:
 
 
 def _columns(answer: HoldoutAnswer, several: bool = True) -> list[Column]:
-    score = Column(sentence(metric_name(answer))[:-1], "estimate")
+    score = Column(metric_title(answer), "estimate")
     ranks = [Column("Rank"), Column("Model"), score, Column("Behind the best", "estimate"), Column("Verdict")]
     return ranks if several else [score]
 
@@ -164,7 +168,7 @@ def sections(answer: HoldoutAnswer) -> list[Section]:
     ]
     if answer.by:
         caption = "Each model's own interval. The table compares them row by row."
-        drawing = Intervals(bars, sentence(axis)[:-1])
+        drawing = Intervals(bars, metric_title(answer))
         picture = Picture("by", "Each part", caption, drawing) if 0 < len(bars) <= MOST_DRAWN else None
         method = f"{_METHOD} Here they are widened for the number of parts too."
         found.append(Section("Part by part", [picture, *part_grids(answer)], method))

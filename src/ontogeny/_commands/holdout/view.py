@@ -11,7 +11,7 @@ from ontogeny._views.drawings import Intervals
 from ontogeny._views.scores import METHOD, bounds_grid, headline, metric_name, score_grid
 from ontogeny._views.sections import Picture, Section
 from ontogeny._views.tables import Grid, Records
-from ontogeny._views.words import cannot_tell, figures, sentence, spanned
+from ontogeny._views.words import cannot_tell, figures, spanned
 
 
 def sentences(result: HoldoutResult) -> list[str]:
@@ -109,11 +109,9 @@ def _intervals(answer: HoldoutAnswer) -> Picture | None:
     ]
     baseline = answer.baseline.score if answer.baseline else None
     caption += " The dashed line is the baseline." * (baseline is not None)
-    return Picture("interval", "Intervals", caption, Intervals(rows, _axis(answer), baseline))
-
-
-def _axis(answer: HoldoutAnswer) -> str:
-    return sentence(metric_name(answer))[:-1]
+    return Picture(
+        "interval", "Intervals", caption, Intervals(rows, standings.metric_title(answer), baseline)
+    )
 
 
 def _trace(answer: HoldoutAnswer) -> Picture:
@@ -134,7 +132,7 @@ def _trace(answer: HoldoutAnswer) -> Picture:
         title="Each group's mean" if grouped else "The mean along the rows",
         caption="The further these stray from the overall mean, the less each further row says.",
         x_label=label,
-        y_label=_axis(answer),
+        y_label=standings.metric_title(answer),
         lines=(parts, line("All rows", ends, [answer.mean] * 2, 0, "dashed", band)),
     )
     return Picture.of(chart)

@@ -3,11 +3,10 @@
 from ontogeny._questions.features.schema import FeaturesAnswer
 from ontogeny._schema.base import Estimate, Series
 from ontogeny._schema.profile import Profile, RunResult
-from ontogeny._views import words
 from ontogeny._views.checkpoints import curve, last_index, timeline
 from ontogeny._views.drawings import Intervals
 from ontogeny._views.sections import Folded, Part, Picture, Section
-from ontogeny._views.words import cannot_tell, estimate, in_percent, moment, number, percent
+from ontogeny._views.words import cannot_tell, estimate, in_percent, moment, number, percent, sentence, series
 
 _METHOD = (
     "At each checkpoint a certified linear head is fitted to half of the target rows. A quarter select the "
@@ -46,7 +45,7 @@ def _verdict(run: RunResult) -> list[str]:
         "declining": f"{subject} only declines with training, from {start} to {end}",
         "flat": f"{subject} does not change clearly with training, and ends at {end}",
     }[answer.verdict]
-    return [f"{told[:1].upper()}{told[1:]}."]
+    return [sentence(told)]
 
 
 def _score(answer: FeaturesAnswer, value: float | None) -> str:
@@ -79,7 +78,7 @@ def sections(result: Profile) -> list[Section]:
     margins = [
         f"{_change(answer, gain)} over the {name}" for name, at, gain in ends if at != answer.best_step
     ]
-    gains = f"The selected checkpoint, {moment(answer.best_step)}, scores {words.series(margins)}."
+    gains = f"The selected checkpoint, {moment(answer.best_step)}, scores {series(margins)}."
     alone = f"The probe has {_score(answer, answer.score[last_index(run)])}."
     sizes = [
         curve(run, "Effective rank of the features", answer.rank, 3),

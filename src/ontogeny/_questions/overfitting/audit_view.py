@@ -2,6 +2,7 @@
 
 from ontogeny._questions.overfitting.audit_words import SIDES, advice, verdict
 from ontogeny._questions.overfitting.schema import Audited, Suspect
+from ontogeny._runtime.out_folder import RELABEL
 from ontogeny._schema.chart import Chart, line
 from ontogeny._schema.profile import Profile
 from ontogeny._views.sections import Exhibit, Part, Picture, Section
@@ -31,7 +32,7 @@ def audit_section(result: Profile) -> Section:
         lead = f"{sizes[side]}, these are the most doubtful."
         lead += " They may well be right, and merely hard." * (not audited.is_noisy)
         # A result that was saved without the audit has no such file.
-        lead += f" {advice(audited, side)}" * ("relabel.parquet" in result.files)
+        lead += f" {advice(audited, side)}" * (f"{RELABEL}.parquet" in result.files)
         if side == "train" or audited.worth_reading != 0:
             title = f"{SIDES[side].capitalize()} labels that look wrong"
             parts += [_exhibit(title, lead, audited.suspects), _swaps(audited, side)]
