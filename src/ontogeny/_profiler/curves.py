@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from ontogeny._profiler.scored import Scored
-from ontogeny._profiler.watchlist import Selection, Watched, Watchlist
+from ontogeny._profiler.watched import Selection, Watched
+from ontogeny._profiler.watchlist import Watchlist
 from ontogeny._questions.history import REAL, History
 from ontogeny._runtime.cache import Arrays
 from ontogeny._schema.profile import Curve

@@ -14,7 +14,7 @@ from ontogeny._models.forward import Predictor
 from ontogeny._models.user_code import FunctionSource, function_key, load_function, running_user_code
 from ontogeny._profiler.curves import Followed
 from ontogeny._profiler.scored import Scored
-from ontogeny._profiler.watchlist import Watched
+from ontogeny._profiler.watched import Watched
 from ontogeny._questions.history import History
 from ontogeny._questions.measurement import FAILED, Measurement
 from ontogeny._runtime.cache import Arrays, pack_text, unpack_text

@@ -1,8 +1,8 @@
 """Which sets of held-out targets get a curve. They are chosen from the data alone, never from the scores."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import chain, compress
 from typing import Any
@@ -13,12 +13,13 @@ from ontogeny._data.columns import plain_name
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled_tables import MOST_CATEGORIES
 from ontogeny._errors import InputError
-from ontogeny._profiler.scored import PREFERENCE, RECALL, Scored, of_kind, preferred, recalled
+from ontogeny._profiler.scored import PREFERENCE, of_kind, preferred
 from ontogeny._profiler.token_kinds import KINDS, TokenKinds
+from ontogeny._profiler.watched import Selection, Watched
 from ontogeny._questions.history import REAL, SEEN
 from ontogeny._questions.measurement import Measurement
 from ontogeny._runtime.cache import Arrays
-from ontogeny._stats.metrics import LOSS, Metric
+from ontogeny._stats.metrics import LOSS
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.base import Splits
 from ontogeny._tasks.corpus import CorpusSplits
@@ -40,34 +41,7 @@ from ontogeny._tasks.rows import RowSplits
 MOST_NAMED_VALUES = 500
 MOST_CLASSES = 100
 _PROMPT_ROWS = 32
-
-Selection = list[tuple[str, np.ndarray | slice]]
-"""Rows of sets that are scored, by the set's name."""
 _ALL = slice(None)
-
-
-@dataclass(frozen=True)
-class Watched:
-    name: str
-    held_out: Selection
-    trained: Selection = field(default_factory=list)
-    family: str = ""
-    """The column, where the curve is that of one of its values."""
-    label: int | None = None
-    """The class whose recall it follows."""
-    metric: Metric | None = None
-    """By default the run's."""
-    narrow: Callable[[Scored], Scored | None] = lambda scored: scored
-
-    def of_class(self, label: int, names: Sequence[str]) -> "Watched":
-        return replace(
-            self,
-            name=f"class={names[label]}",
-            family=CLASS,
-            label=label,
-            metric=RECALL,
-            narrow=partial(recalled, label),
-        )
 
 
 class Watchlist:

@@ -1,22 +1,18 @@
 """How the result of `diff` is shown."""
 
 from collections.abc import Sequence
-from functools import partial
 
-from matplotlib.figure import Figure
-
+from ontogeny._commands.diff.layers_view import layers_section
 from ontogeny._commands.diff.schema import (
     WRONG_PAIRS,
     CurveChange,
     DiffAnswer,
     DiffResult,
-    LayerChange,
     RowChange,
     ScoreChange,
     TokenChange,
 )
 from ontogeny._stats.metrics import METRICS
-from ontogeny._views.charts import colour, new_chart
 from ontogeny._views.drawings import Intervals
 from ontogeny._views.sections import Exhibit, Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
@@ -113,7 +109,7 @@ def sections(result: DiffResult) -> list[Section]:
             _token_grid("Tokens that gained most, over all their places", answer.gained_tokens),
         ]
         found.append(Section("What gained and what lost", parts))
-    return [*found, _layers(answer)]
+    return [*found, layers_section(answer)]
 
 
 def records(result: DiffResult) -> dict[str, Records]:
@@ -239,54 +235,3 @@ def _classes(answer: DiffAnswer) -> Section:
     return Section(
         "Rows fixed and broken", [told, Grid("By class", columns, rows, [], len(rows) > _DRAWN), *exhibits]
     )
-
-
-def _layers(answer: DiffAnswer) -> Section:
-    if not (layers := answer.layers):
-        return Section("Layers", [f"Not compared. {answer.layers_reason or 'The models have no weights.'}"])
-    most = max(layers, key=lambda each: each.relative_change or 0)
-    same = sum(each.relative_change == 0 for each in layers)
-    moved = f"The layer “{most.name}” moved most, by {_part(most)} of its weights' size. "
-    unchanged = f"Unchanged: {same:,} of {counted(len(layers), 'layer')}. "
-    told = moved * bool(most.relative_change) + unchanged * bool(same) + (answer.layers_reason or "")
-    titles = ("Parameters", "Weight change", "Its effective rank", "CKA of outputs")
-    rows = [
-        [
-            str(place),
-            each.name,
-            f"{each.parameters:,}",
-            _part(each),
-            f"{number(each.effective_rank, 1)} of {each.full_rank:,}" if each.effective_rank else ABSENT,
-            number(each.cka, 3),
-        ]
-        for place, each in enumerate(layers, start=1)
-    ]
-    columns = [Column("Layer"), Column("Name"), *(Column(title, "diagnostic") for title in titles)]
-    caption = "A CKA of 1 means the same outputs, up to a rotation and a scale."
-    picture = Picture("layers", "Layer by layer", caption, partial(_draw_layers, layers))
-    method = (
-        "The weight change is ‖NEW − OLD‖ / ‖OLD‖. Its effective rank is the exponential of the entropy of "
-        "its singular values. Linear CKA (Kornblith et al. 2019) is taken on held-out rows, so it also falls "
-        "where only an earlier layer changed."
-    )
-    grid = Grid("Each layer", columns, rows, [], len(rows) > _DRAWN)
-    return Section("Layers", [told, picture if len(layers) > 2 else None, grid], method)
-
-
-def _part(layer: LayerChange) -> str:
-    return ABSENT if layer.relative_change is None else f"{figures(100 * layer.relative_change)}%"
-
-
-def _draw_layers(layers: Sequence[LayerChange]) -> Figure:
-    figure, axes = new_chart(3.0)
-    sizes = [100 * (each.relative_change or 0) for each in layers]
-    axes.bar(range(1, len(layers) + 1), sizes, color=colour(1), label="Weight change")
-    axes.set(xlabel="Layer", ylabel="Weight change (%)", ylim=(0, None))
-    axes.locator_params(axis="x", integer=True)
-    if alike := [(place, each.cka) for place, each in enumerate(layers, start=1) if each.cka is not None]:
-        other = axes.twinx()
-        other.plot(*zip(*alike, strict=True), "o-", color=colour(0), linewidth=1, label="CKA of outputs")
-        other.set(ylabel="CKA", ylim=(0, 1.05))
-        other.grid(visible=False)
-    figure.legend(loc="outside upper center", ncols=2)
-    return figure

@@ -1,19 +1,18 @@
 """`ontogeny.profile`."""
 
-from collections import ChainMap, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import polars as pl
 import torch
 
 from ontogeny._commands.arguments import listed, named_evals
-from ontogeny._commands.output import Folder, cache_in, delivered, open_cache, provenance_of
+from ontogeny._commands.output import Folder, cache_in, delivered, open_cache
 from ontogeny._commands.profile.exporting import export_to
 from ontogeny._commands.profile.options import RunOptions
+from ontogeny._commands.profile.result import report_of
 from ontogeny._commands.report import Report, show_so_far
 from ontogeny._data.data_sets import has_held_out
 from ontogeny._data.labelled import Labelled
@@ -22,25 +21,20 @@ from ontogeny._errors import InputError
 from ontogeny._models.find import RunSource, find_run, from_base
 from ontogeny._models.hub import is_streamed
 from ontogeny._models.loader import Loader
-from ontogeny._models.precision import choose_dtype, name_of
+from ontogeny._models.precision import choose_dtype
 from ontogeny._models.run import Run
 from ontogeny._models.user_code import FunctionSource, load_function
-from ontogeny._profiler.against import compare
 from ontogeny._profiler.chosen_metric import metric_in
-from ontogeny._profiler.diagnosis import check_gate, failed_on, ranked
+from ontogeny._profiler.diagnosis import check_gate
 from ontogeny._profiler.live import LiveProfiler, LiveRun
 from ontogeny._profiler.probes import probes_in
-from ontogeny._profiler.profiler import Outcome, Profiler
-from ontogeny._profiler.schema import ProfileResult
-from ontogeny._profiler.seeds import summarise
+from ontogeny._profiler.profiler import Profiler
 from ontogeny._questions.registry import QUESTIONS
 from ontogeny._runtime.device import choose_device
-from ontogeny._runtime.encodings import as_npz, as_parquet
 from ontogeny._runtime.jobs import using
 from ontogeny._runtime.notes import taking_notes
 from ontogeny._runtime.out_folder import PAGE
 from ontogeny._runtime.progress import showing_progress
-from ontogeny._schema.options import Options
 from ontogeny._tasks.inputs import DataOptions, Sources
 from ontogeny._tasks.registry import TASKS
 
@@ -190,7 +184,7 @@ def profile(
         open_cache(out, cache)
         if exporter:
             exporter.folder.open()
-        answer = partial(_report, profiler, len(own), [options, data, *asking.values()])
+        answer = partial(report_of, profiler, len(own), [options, data, *asking.values()])
         if isinstance(run, LiveRun):
             return run.take_over(profiler, answer)
         is_awaited = (progress or out is not None) and not any(map(is_streamed, runs))
@@ -226,49 +220,3 @@ def _find(
     if len(set(runs)) < len(runs):
         raise InputError("The same run is named twice.", "Name each run once.")
     return runs
-
-
-def _report(profiler: Profiler, own: int, options: list[Options]) -> Report:
-    """The first `own` runs are the experiment, and the rest are what it is set against."""
-    outcomes = profiler.profile()
-    splits, results = profiler.splits, [each.result for each in outcomes]
-    sides = [
-        [each.quantities for each in side if each.quantities] for side in (outcomes[:own], outcomes[own:])
-    ]
-    settings = {
-        name: value for group in options for name, value in group.model_dump(exclude={"seed"}).items()
-    }
-    settings |= {"task": splits.task.name, "device": profiler.loader.device.type, **profiler.resolved}
-    settings["dtype"] = name_of(profiler.loader.dtype)
-    hashes = splits.hashes | {f"run_{number}": each.weights for number, each in enumerate(outcomes, start=1)}
-    diagnosis = ranked(finding for each in outcomes[:own] for finding in each.findings)
-    result = ProfileResult(
-        command="profile",
-        task=splits.task.name,
-        unit=splits.task.unit,
-        generator=settings["generator"] if splits.used.vocabulary else "gaussian",
-        diagnosis=diagnosis,
-        failed_on=failed_on(diagnosis, settings["fail_on"]),
-        runs=results[:own],
-        against=results[own:],
-        summary=summarise(results[:own]).model_copy(
-            update={"against": compare(*sides) if all(sides) else None}
-        ),
-        data=splits.used.model_copy(
-            update=dict(ChainMap(*(dict(plan.used) for plan in profiler.plans.values())))
-        ),
-        provenance=provenance_of(options[0], settings, hashes),
-    )
-    return Report(result, _files(outcomes[:own]))
-
-
-def _files(outcomes: list[Outcome]) -> dict[str, bytes]:
-    """All runs share a table, and each has its own arrays."""
-    files, tables = {}, defaultdict(list)
-    for number, outcome in enumerate(outcomes, start=1):
-        for stem, content in outcome.files.items():
-            if isinstance(content, pl.DataFrame):
-                tables[stem].append(content.with_columns(run=pl.lit(outcome.result.name)))
-            else:
-                files[f"{stem}-{number}.npz" if len(outcomes) > 1 else f"{stem}.npz"] = as_npz(content)
-    return files | {f"{stem}.parquet": as_parquet(pl.concat(parts)) for stem, parts in tables.items()}

@@ -1,0 +1,62 @@
+"""From each run's outcome to the report of `profile`."""
+
+from collections import ChainMap, defaultdict
+
+import polars as pl
+
+from ontogeny._commands.output import provenance_of
+from ontogeny._commands.report import Report
+from ontogeny._models.precision import name_of
+from ontogeny._profiler.against import compare
+from ontogeny._profiler.diagnosis import failed_on, ranked
+from ontogeny._profiler.profiler import Outcome, Profiler
+from ontogeny._profiler.schema import ProfileResult
+from ontogeny._profiler.seeds import summarise
+from ontogeny._runtime.encodings import as_npz, as_parquet
+from ontogeny._schema.options import Options
+
+
+def report_of(profiler: Profiler, own: int, options: list[Options]) -> Report:
+    """The first `own` runs are the experiment, and the rest are what it is set against."""
+    outcomes = profiler.profile()
+    splits, results = profiler.splits, [each.result for each in outcomes]
+    sides = [
+        [each.quantities for each in side if each.quantities] for side in (outcomes[:own], outcomes[own:])
+    ]
+    settings = {
+        name: value for group in options for name, value in group.model_dump(exclude={"seed"}).items()
+    }
+    settings |= {"task": splits.task.name, "device": profiler.loader.device.type, **profiler.resolved}
+    settings["dtype"] = name_of(profiler.loader.dtype)
+    hashes = splits.hashes | {f"run_{number}": each.weights for number, each in enumerate(outcomes, start=1)}
+    diagnosis = ranked(finding for each in outcomes[:own] for finding in each.findings)
+    result = ProfileResult(
+        command="profile",
+        task=splits.task.name,
+        unit=splits.task.unit,
+        generator=settings["generator"] if splits.used.vocabulary else "gaussian",
+        diagnosis=diagnosis,
+        failed_on=failed_on(diagnosis, settings["fail_on"]),
+        runs=results[:own],
+        against=results[own:],
+        summary=summarise(results[:own]).model_copy(
+            update={"against": compare(*sides) if all(sides) else None}
+        ),
+        data=splits.used.model_copy(
+            update=dict(ChainMap(*(dict(plan.used) for plan in profiler.plans.values())))
+        ),
+        provenance=provenance_of(options[0], settings, hashes),
+    )
+    return Report(result, _files(outcomes[:own]))
+
+
+def _files(outcomes: list[Outcome]) -> dict[str, bytes]:
+    """All runs share a table, and each has its own arrays."""
+    files, tables = {}, defaultdict(list)
+    for number, outcome in enumerate(outcomes, start=1):
+        for stem, content in outcome.files.items():
+            if isinstance(content, pl.DataFrame):
+                tables[stem].append(content.with_columns(run=pl.lit(outcome.result.name)))
+            else:
+                files[f"{stem}-{number}.npz" if len(outcomes) > 1 else f"{stem}.npz"] = as_npz(content)
+    return files | {f"{stem}.parquet": as_parquet(pl.concat(parts)) for stem, parts in tables.items()}
