@@ -92,6 +92,17 @@ def test_weights_that_load_otherwise_are_refused_and_cost_no_earlier_export(run,
     assert contents(tmp_path) == before
 
 
+def test_written_weights_whose_output_is_not_finite_are_refused_with_that_cause(run, tmp_path, monkeypatch):
+    save = torch.save
+    monkeypatch.setattr(
+        writing.torch,
+        "save",
+        lambda state, file: save({key: np.nan * each for key, each in state.items()}, file),
+    )
+    with pytest.raises(ontogeny.InputError, match=r"cannot be exported \(their output is not finite\)"):
+        profiled(run, **DATA, steps=[30], export=tmp_path)
+
+
 @pytest.mark.parametrize(
     ("place", "message"),
     [

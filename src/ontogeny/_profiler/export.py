@@ -79,7 +79,7 @@ class Export:
                 writer.write(blend, staged)
                 self._check(_scores(writer, staged, blend, splits), expected, splits)
             except (UnreadableError, NonFiniteError) as error:
-                cause = f"the weights cannot be exported ({error or 'their output is not finite'})."
+                cause = f"the weights cannot be exported ({str(error) or 'their output is not finite'})."
                 raise InputError(cause, "Profile the run again.", blend[-1][0].path) from error
             try:
                 writer.write_preprocessing(self.run, self.tokenizer, staged)
