@@ -116,19 +116,21 @@ def diff(
     sources = Sources(
         train, reference, test, data.columns, tokenizer, labels, prepare, store, named_evals(evals)
     )
-    runs = [_last(*each, allow_pickle) for each in ((old, "OLD"), (new, "NEW"))]
+    runs = [_last(*each, options.allow_pickle) for each in ((old, "OLD"), (new, "NEW"))]
     # A model without a tokenizer of its own gets the other's.
     runs = [replace(run, homes=run.homes + other.homes) for run, other in (runs, runs[::-1])]
     chosen = choose_device(device)
     loader = Loader(
         chosen,
-        choose_dtype(None if dtype is None else options.dtype, chosen, runs, allow_pickle=allow_pickle),
+        choose_dtype(
+            None if dtype is None else options.dtype, chosen, runs, allow_pickle=options.allow_pickle
+        ),
         build=None if model is None else load_function(model, "--model"),
         forward=None if forward is None else load_function(forward, "--forward"),
         task=options.task,
         tasks=TASKS,
-        allow_pickle=allow_pickle,
-        trust_remote_code=trust_remote_code,
+        allow_pickle=options.allow_pickle,
+        trust_remote_code=options.trust_remote_code,
     )
     with showing_progress(progress), minding_memory():
         pairing = pair_up(runs, loader, sources, data)

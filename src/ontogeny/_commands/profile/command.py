@@ -169,13 +169,15 @@ def profile(
     chosen = choose_device(device)
     loader = Loader(
         chosen,
-        choose_dtype(None if dtype is None else options.dtype, chosen, runs, allow_pickle=allow_pickle),
+        choose_dtype(
+            None if dtype is None else options.dtype, chosen, runs, allow_pickle=options.allow_pickle
+        ),
         build=None if model is None else load_function(model, "--model"),
         forward=None if forward is None else load_function(forward, "--forward"),
         task=options.task,
         tasks=TASKS,
-        allow_pickle=allow_pickle,
-        trust_remote_code=trust_remote_code,
+        allow_pickle=options.allow_pickle,
+        trust_remote_code=options.trust_remote_code,
     )
     exporter = export_to(export, runs, len(own), loader, tokenizer, out, cache)
     with showing_progress(progress), using(workers, cluster, device):
