@@ -14,27 +14,25 @@ from ontogeny._commands.diff.pairing import Pairing, pair_up
 from ontogeny._commands.diff.schema import BITS_PER_BYTE, DiffAnswer, DiffResult
 from ontogeny._commands.diff.scoring import DOCUMENTS, SHARES, is_in_bytes, score
 from ontogeny._commands.output import Folder, cache_in, delivered, open_cache, provenance_of
+from ontogeny._commands.profile.loading import function_if_given, loader_for
 from ontogeny._commands.profile.options import RunOptions
 from ontogeny._commands.report import Report
 from ontogeny._data.tokens import Data
 from ontogeny._errors import InputError
 from ontogeny._models.find import RunSource, find_run
-from ontogeny._models.loader import Loader
-from ontogeny._models.precision import choose_dtype, name_of
+from ontogeny._models.precision import name_of
 from ontogeny._models.run import Run
-from ontogeny._models.user_code import FunctionSource, load_function
+from ontogeny._models.user_code import FunctionSource
 from ontogeny._profiler.checks import with_dependence
 from ontogeny._profiler.curves import follow
 from ontogeny._profiler.watchlist import Watchlist
 from ontogeny._questions.history import CHECK, REAL, History
 from ontogeny._runtime.cache import unpack_text
-from ontogeny._runtime.device import choose_device
 from ontogeny._runtime.memory import minding_memory
 from ontogeny._runtime.notes import assume, taking_notes
 from ontogeny._runtime.progress import showing_progress
 from ontogeny._tasks.inputs import DataOptions, Sources
 from ontogeny._tasks.language import TokenTask
-from ontogeny._tasks.registry import TASKS
 
 
 @taking_notes
@@ -111,7 +109,7 @@ def diff(
     options, data = RunOptions.among(arguments), DataOptions.among(arguments | {"only": []})
     if test is None:
         raise InputError("--test is needed.", "Give data that neither model was trained on.")
-    prepare = None if transform is None else load_function(transform, "--transform")
+    prepare = function_if_given(transform, "--transform")
     reference, store = test if train is None else None, cache_in(out, cache)
     sources = Sources(
         train, reference, test, data.columns, tokenizer, labels, prepare, store, named_evals(evals)
@@ -119,19 +117,7 @@ def diff(
     runs = [_last(*each, options.allow_pickle) for each in ((old, "OLD"), (new, "NEW"))]
     # A model without a tokenizer of its own gets the other's.
     runs = [replace(run, homes=run.homes + other.homes) for run, other in (runs, runs[::-1])]
-    chosen = choose_device(device)
-    loader = Loader(
-        chosen,
-        choose_dtype(
-            None if dtype is None else options.dtype, chosen, runs, allow_pickle=options.allow_pickle
-        ),
-        build=None if model is None else load_function(model, "--model"),
-        forward=None if forward is None else load_function(forward, "--forward"),
-        task=options.task,
-        tasks=TASKS,
-        allow_pickle=options.allow_pickle,
-        trust_remote_code=options.trust_remote_code,
-    )
+    loader = loader_for(runs, options, device, model, forward)
     with showing_progress(progress), minding_memory():
         pairing = pair_up(runs, loader, sources, data)
         open_cache(out, cache)

@@ -16,13 +16,13 @@ from ontogeny._commands.monitor.isolation import isolated
 from ontogeny._commands.monitor.session import Session
 from ontogeny._commands.output import Folder, open_out
 from ontogeny._commands.profile.command import profile
+from ontogeny._commands.profile.loading import function_if_given
 from ontogeny._commands.profile.options import RunOptions
 from ontogeny._commands.report import Report, as_file, load
 from ontogeny._errors import InputError, describe
 from ontogeny._models.clock import Clock, checked_step
 from ontogeny._models.live import Part, Taken, is_first_rank, taken
 from ontogeny._models.snapshot import snapshot
-from ontogeny._models.user_code import load_function
 from ontogeny._profiler.diagnosis import check_gate
 from ontogeny._profiler.live import Observation
 from ontogeny._questions.registry import QUESTIONS
@@ -57,8 +57,7 @@ class Monitor:
 
     def __init__(self, out: Folder, *, per_doubling: int = 2, **keywords: Any) -> None:
         self._clock, self._keywords = Clock(per_doubling), _checked(keywords)
-        build = self._keywords.pop("model", None)
-        self._build = None if build is None else load_function(build, "--model")
+        self._build = function_if_given(self._keywords.pop("model", None), "--model")
         self._out = Path(out).expanduser()
         self._homes: tuple[Path, ...] = ()
         self._device = torch.device("cpu")

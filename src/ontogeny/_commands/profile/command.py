@@ -1,7 +1,6 @@
 """`ontogeny.profile`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,32 +10,27 @@ import torch
 from ontogeny._commands.arguments import listed, named_evals
 from ontogeny._commands.output import Folder, cache_in, delivered, open_cache
 from ontogeny._commands.profile.exporting import export_to
+from ontogeny._commands.profile.loading import find_runs, function_if_given, loader_for
 from ontogeny._commands.profile.options import RunOptions
 from ontogeny._commands.profile.result import report_of
 from ontogeny._commands.report import Report, show_so_far
 from ontogeny._data.data_sets import has_held_out
 from ontogeny._data.labelled import Labelled
 from ontogeny._data.tokens import Data
-from ontogeny._errors import InputError
-from ontogeny._models.find import RunSource, find_run, from_base
+from ontogeny._models.find import RunSource
 from ontogeny._models.hub import is_streamed
-from ontogeny._models.loader import Loader
-from ontogeny._models.precision import choose_dtype
-from ontogeny._models.run import Run
-from ontogeny._models.user_code import FunctionSource, load_function
+from ontogeny._models.user_code import FunctionSource
 from ontogeny._profiler.chosen_metric import metric_in
 from ontogeny._profiler.diagnosis import check_gate
 from ontogeny._profiler.live import LiveProfiler, LiveRun
 from ontogeny._profiler.probes import probes_in
 from ontogeny._profiler.profiler import Profiler
 from ontogeny._questions.registry import QUESTIONS
-from ontogeny._runtime.device import choose_device
 from ontogeny._runtime.jobs import using
 from ontogeny._runtime.notes import taking_notes
 from ontogeny._runtime.out_folder import PAGE
 from ontogeny._runtime.progress import showing_progress
 from ontogeny._tasks.inputs import DataOptions, Sources
-from ontogeny._tasks.registry import TASKS
 
 
 @taking_notes
@@ -146,7 +140,7 @@ def profile(
     options, asking = RunOptions.among(arguments), {each: each.options.among(arguments) for each in QUESTIONS}
     check_gate(options.fail_on, options.only)
     judge = metric_in(metric)
-    prepare = None if transform is None else load_function(transform, "--transform")
+    prepare = function_if_given(transform, "--transform")
     data = DataOptions.among(arguments)
     if test is None and has_held_out(train, "--train"):
         test = train  # Each option reads its own split.
@@ -165,20 +159,8 @@ def profile(
     )
     own = [*listed(run), *more_runs]
     with showing_progress(progress):
-        runs = _find(own, listed(against), base, options, builds=model is not None)
-    chosen = choose_device(device)
-    loader = Loader(
-        chosen,
-        choose_dtype(
-            None if dtype is None else options.dtype, chosen, runs, allow_pickle=options.allow_pickle
-        ),
-        build=None if model is None else load_function(model, "--model"),
-        forward=None if forward is None else load_function(forward, "--forward"),
-        task=options.task,
-        tasks=TASKS,
-        allow_pickle=options.allow_pickle,
-        trust_remote_code=options.trust_remote_code,
-    )
+        runs = find_runs(own, listed(against), base, options, builds=model is not None)
+    loader = loader_for(runs, options, device, model, forward)
     exporter = export_to(export, runs, len(own), loader, tokenizer, out, cache)
     with showing_progress(progress), using(workers, cluster, device):
         kind = LiveProfiler if isinstance(run, LiveRun) else Profiler
@@ -197,28 +179,3 @@ def profile(
             profiler.take_up_the_rest()
         report = answer()
     return delivered(report, out)
-
-
-def _find(
-    own: list[RunSource],
-    others: list[RunSource],
-    base: RunSource | None,
-    options: RunOptions,
-    *,
-    builds: bool,
-) -> list[Run]:
-    """A function that `builds` the model does not load adapters, and so not their base."""
-    if not own:
-        raise InputError("No run was given.", "Name a folder of checkpoints.")
-    if isinstance(own[0], LiveRun):
-        return [own[0]]
-    find = partial(find_run, allow_pickle=options.allow_pickle)
-    named = None if base is None else find(base)
-
-    def complete(run: Run) -> Run:
-        return from_base(replace(run, base=None) if builds else run, named)
-
-    runs = [find(source, steps=options.steps, complete=complete) for source in (*own, *others)]
-    if len(set(runs)) < len(runs):
-        raise InputError("The same run is named twice.", "Name each run once.")
-    return runs

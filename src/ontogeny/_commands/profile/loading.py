@@ -1,0 +1,68 @@
+"""The runs that are named, and how their checkpoints are loaded."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from ontogeny._commands.profile.options import RunOptions
+from ontogeny._errors import InputError
+from ontogeny._models.find import RunSource, find_run, from_base
+from ontogeny._models.loader import Loader
+from ontogeny._models.precision import choose_dtype
+from ontogeny._models.run import Run
+from ontogeny._models.user_code import FunctionSource, load_function
+from ontogeny._profiler.live import LiveRun
+from ontogeny._runtime.device import choose_device
+from ontogeny._tasks.registry import TASKS
+
+
+def find_runs(
+    own: list[RunSource],
+    others: list[RunSource],
+    base: RunSource | None,
+    options: RunOptions,
+    *,
+    builds: bool,
+) -> list[Run]:
+    """A function that `builds` the model does not load adapters, and so not their base."""
+    if not own:
+        raise InputError("No run was given.", "Name a folder of checkpoints.")
+    if isinstance(own[0], LiveRun):
+        return [own[0]]
+    find = partial(find_run, allow_pickle=options.allow_pickle)
+    named = None if base is None else find(base)
+
+    def complete(run: Run) -> Run:
+        return from_base(replace(run, base=None) if builds else run, named)
+
+    runs = [find(source, steps=options.steps, complete=complete) for source in (*own, *others)]
+    if len(set(runs)) < len(runs):
+        raise InputError("The same run is named twice.", "Name each run once.")
+    return runs
+
+
+def loader_for(
+    runs: list[Run],
+    options: RunOptions,
+    device: str | torch.device | None,
+    model: FunctionSource | None,
+    forward: FunctionSource | None,
+) -> Loader:
+    chosen, dtype = choose_device(device), options.dtype if "dtype" in options.model_fields_set else None
+    return Loader(
+        chosen,
+        choose_dtype(dtype, chosen, runs, allow_pickle=options.allow_pickle),
+        build=function_if_given(model, "--model"),
+        forward=function_if_given(forward, "--forward"),
+        task=options.task,
+        tasks=TASKS,
+        allow_pickle=options.allow_pickle,
+        trust_remote_code=options.trust_remote_code,
+    )
+
+
+def function_if_given(source: FunctionSource | None, option: str) -> Callable[..., Any] | None:
+    return None if source is None else load_function(source, option)
