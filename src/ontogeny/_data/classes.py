@@ -16,6 +16,7 @@ from ontogeny._data.files import lines_of
 from ontogeny._data.guards import doubt_unlabelled
 from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume
+from ontogeny._stats.structure import all_whole
 
 MOST_CLASSES = 1000
 """Of a head that Ontogeny fits."""
@@ -103,7 +104,7 @@ def looks_measured(examples: Examples) -> bool:
     y = examples.y
     if y.dtype == object or _is_one_hot(y):
         return False
-    return y.ndim > 1 or bool((y != y.round()).any()) or len(np.unique(y)) > max(20, len(y) / 5)
+    return y.ndim > 1 or not all_whole(y) or len(np.unique(y)) > max(20, len(y) / 5)
 
 
 def measurements(examples: Examples) -> np.ndarray:

@@ -15,6 +15,7 @@ from ontogeny._data.predictions import labels_of
 from ontogeny._data.tables import LABEL_NAMES
 from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume
+from ontogeny._stats.structure import all_whole
 
 MOST_CATEGORIES = 50
 TEXT_NAMES = ("text", "sentence", "review", "content")
@@ -148,8 +149,4 @@ def _targets(table: Table, column: str) -> np.ndarray:
     if not table.is_numeric(column) or any(re.fullmatch(r"0\d+", name) for name in distinct):
         return labels.astype(np.int64) if distinct <= {"0", "1"} else labels
     numbers = table.numbers(column)
-    return (
-        numbers.astype(np.int64)
-        if (numbers == numbers.round()).all() and np.abs(numbers).max() < 2**53
-        else numbers
-    )
+    return numbers.astype(np.int64) if all_whole(numbers) and np.abs(numbers).max() < 2**53 else numbers

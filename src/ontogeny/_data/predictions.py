@@ -13,7 +13,7 @@ from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume
 from ontogeny._stats.auc import auc_values
 from ontogeny._stats.metrics import AUC, AVERAGE_PRECISION, F1, LOG_LOSS, MAE, METRICS, R2, Metric, RowScores
-from ontogeny._stats.structure import all_equal
+from ontogeny._stats.structure import all_equal, all_whole
 
 _RANKING = (AUC, AVERAGE_PRECISION)
 _LEAST_PROBABILITY = 1e-15
@@ -51,13 +51,13 @@ def likely_metric(table: Table, truth: str, prediction: str) -> str:
     if not table.is_numeric(truth):
         return "log_loss" if table.is_numeric(prediction) else "error"
     targets, predictions = table.numbers(truth), table.numbers(prediction)
-    is_whole = _is_whole(predictions)
+    is_whole = all_whole(predictions)
     if np.isin(targets, (-1, 0, 1)).all() and 0 <= predictions.min() <= predictions.max() <= 1:
         truths_of(table, truth, "--truth-column")
         return "error" if is_whole else "log_loss"
     if np.isin(targets, (-1, 1)).all() and np.isin(predictions, (-1, 1)).all():
         return "error"
-    if (targets == targets.round()).all() and is_whole:
+    if all_whole(targets) and is_whole:
         cause = f"{truth!r} and {prediction!r} hold whole numbers, which may be classes or counts."
         raise InputError(cause, "Pass --metric error for classes, or --metric mae for counts.", table.name)
     if np.isin(targets, (0, 1)).all() or np.isin(targets, (-1, 1)).all():
@@ -159,7 +159,7 @@ class _Classes:
         table = self.table
         if model in table.columns and not holds_lists(table, model):
             is_score = (
-                table.is_numeric(model) and len(self.names) <= 2 and not _is_whole(table.numbers(model))
+                table.is_numeric(model) and len(self.names) <= 2 and not all_whole(table.numbers(model))
             )
             if is_score or not self._needs_scores:
                 return None
@@ -167,7 +167,7 @@ class _Classes:
 
     def _is_score(self, column: str) -> bool:
         if self.table.is_numeric(column):
-            return self._needs_scores or not _is_whole(self.table.numbers(column))
+            return self._needs_scores or not all_whole(self.table.numbers(column))
         if self._needs_scores:
             cause = f"the {self.metric.title} needs probabilities, and {column!r} holds labels."
             raise InputError(cause, f"{self._per_class(column)} Or use --metric accuracy.", self.table.name)
@@ -265,10 +265,6 @@ class _Classes:
             classes = ", ".join(map(repr, self.names[:5]))[:200]
             cause = f"{column!r} holds {(by_case or strange)[0][:40]!r}, where {self.truth!r} has {classes}."
             raise InputError(cause, "Spell the labels the same in both columns.", self.table.name)
-
-
-def _is_whole(values: np.ndarray) -> bool:
-    return bool((values == values.round()).all())
 
 
 def _surprise(chances: Float[np.ndarray, " rows"]) -> np.ndarray:

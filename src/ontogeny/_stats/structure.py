@@ -81,6 +81,10 @@ def all_equal(values: Float[np.ndarray, " rows"]) -> bool:
     return bool(values.max() - values.min() <= ROUNDING * abs(values[0]))
 
 
+def all_whole(values: np.ndarray) -> bool:
+    return bool((values == values.round()).all())
+
+
 def looks_dependent(values: Float[np.ndarray, " rows"], labels: np.ndarray | None = None) -> bool:
     """Whether neighbouring rows resemble each other beyond chance, and by enough to matter.
 
@@ -104,7 +108,7 @@ def looks_dependent(values: Float[np.ndarray, " rows"], labels: np.ndarray | Non
 
 def _in_one_run_each(labels: np.ndarray) -> bool:
     """Measurements are nearly all distinct, so they count only if they are sorted."""
-    if labels.dtype.kind == "f" and (labels != labels.round()).any():
+    if labels.dtype.kind == "f" and not all_whole(labels):
         return bool((labels[1:] >= labels[:-1]).all() or (labels[1:] <= labels[:-1]).all())
     firsts = labels[np.concatenate([[True], labels[1:] != labels[:-1]])]
     return len(firsts) <= len(labels) / 2 and len(firsts) == len(np.unique(firsts))
