@@ -6,7 +6,8 @@ from ontogeny import InputError
 from ontogeny._data.classes import Classes
 from ontogeny._data.labelled import read_whole
 from ontogeny._data.labelled_tables import Columns
-from ontogeny._data.predictions import read_predictions, resolved
+from ontogeny._data.prediction_metric import resolved
+from ontogeny._data.predictions import read_predictions
 from ontogeny._data.tables import read_table
 from tests.data.notes import with_notes
 

@@ -10,8 +10,8 @@ import polars as pl
 from ontogeny._data.columns import Table
 from ontogeny._data.delimited import LINE
 from ontogeny._data.examples import PAIR, Examples
+from ontogeny._data.label_columns import labels_of
 from ontogeny._data.label_sets import label_sets
-from ontogeny._data.predictions import labels_of
 from ontogeny._data.tables import LABEL_NAMES
 from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume

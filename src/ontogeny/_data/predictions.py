@@ -7,76 +7,17 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from ontogeny._data.class_probabilities import ClassProbabilities, holds_lists, read_probabilities
-from ontogeny._data.columns import Table, canonical, codes_of, plain_name
+from ontogeny._data.columns import Table, canonical, plain_name
 from ontogeny._data.guards import doubt_unlabelled
+from ontogeny._data.label_columns import are_yes_or_no, labels_of, truths_of
 from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume
 from ontogeny._stats.auc import auc_values
-from ontogeny._stats.metrics import AUC, AVERAGE_PRECISION, F1, LOG_LOSS, MAE, METRICS, R2, Metric, RowScores
+from ontogeny._stats.metrics import AUC, AVERAGE_PRECISION, F1, LOG_LOSS, MAE, R2, Metric, RowScores
 from ontogeny._stats.structure import all_equal, all_whole
 
 _RANKING = (AUC, AVERAGE_PRECISION)
 _LEAST_PROBABILITY = 1e-15
-_NEGATIVE = {"0", "-1", "no", "n", "neg", "negative", "fail", "failed", "wrong", "incorrect", "f"}
-_POSITIVE = {"1", "yes", "y", "pos", "positive", "pass", "passed", "right", "correct", "t"}
-
-
-def labels_of(table: Table, column: str) -> tuple[Int[np.ndarray, " rows"], list[str]]:
-    """Each row's label by its number, and the labels as they are compared."""
-    codes, spelled = codes_of(table.names(column))
-    names, merged = np.unique([canonical(name) for name in spelled], return_inverse=True)
-    return merged[codes], names.tolist()
-
-
-def truths_of(table: Table, column: str, option: str) -> np.ndarray:
-    """Whether each row is positive, or passed."""
-    codes, names = labels_of(table, column)
-    for place, name in enumerate(names):
-        if name.lower() not in _NEGATIVE | _POSITIVE:
-            cause = f"{column!r} holds {name[:40]!r}, which is neither a yes nor a no."
-            raise InputError(
-                cause, f"Give {option} a column of 1 and 0.", table.place(int(np.argmax(codes == place)))
-            )
-    if "-1" in names and (others := [name for name in names if name != "-1" and name.lower() in _NEGATIVE]):
-        cause = f"{column!r} holds -1 beside {others[0]}, so -1 cannot be a plain no."
-        remedy = f"If -1 marks unlabelled rows, remove them. If it is a no, write it as {others[0]}."
-        raise InputError(cause, remedy, table.place(int(np.argmax(codes == names.index("-1")))))
-    return np.array([name.lower() in _POSITIVE for name in names])[codes]
-
-
-def likely_metric(table: Table, truth: str, prediction: str) -> str:
-    """Whole numbers may be classes or counts, so they decide only when there are two."""
-    if prediction not in table.columns or holds_lists(table, prediction):
-        return "log_loss"
-    if not table.is_numeric(truth):
-        return "log_loss" if table.is_numeric(prediction) else "error"
-    targets, predictions = table.numbers(truth), table.numbers(prediction)
-    is_whole = all_whole(predictions)
-    if np.isin(targets, (-1, 0, 1)).all() and 0 <= predictions.min() <= predictions.max() <= 1:
-        truths_of(table, truth, "--truth-column")
-        return "error" if is_whole else "log_loss"
-    if np.isin(targets, (-1, 1)).all() and np.isin(predictions, (-1, 1)).all():
-        return "error"
-    if all_whole(targets) and is_whole:
-        cause = f"{truth!r} and {prediction!r} hold whole numbers, which may be classes or counts."
-        raise InputError(cause, "Pass --metric error for classes, or --metric mae for counts.", table.name)
-    if np.isin(targets, (0, 1)).all() or np.isin(targets, (-1, 1)).all():
-        assumed = (
-            f"{prediction!r} holds no probabilities, so the two values of {truth!r} are taken for "
-            "measurements."
-        )
-        assume(
-            f"the metric of {table.name}", assumed, "For classes, pass --metric auc.", doubt="metric_in_doubt"
-        )
-    return "mae"
-
-
-def resolved(table: Table, truth: str, prediction: str, name: str | None) -> Metric:
-    """As in `profile`, the loss of a classifier is its log loss, and of a regressor its squared error."""
-    if name not in (None, "loss"):
-        return METRICS[str(name)]
-    likely = likely_metric(table, truth, prediction)
-    return METRICS[likely if name is None else "mse" if likely == "mae" else "log_loss"]
 
 
 @dataclass(frozen=True)
@@ -120,7 +61,7 @@ class _Classes:
         table, metric = self.table, self.metric
         whole = {name: each for name in models if (each := self._probabilities(name))}
         lone = {name: table.numbers(name) for name in models if name not in whole and self._is_score(name)}
-        if lone and len(self.names) > 2 and {name.lower() for name in self.names} <= _NEGATIVE | _POSITIVE:
+        if lone and len(self.names) > 2 and are_yes_or_no(self.names):
             says_yes = truths_of(table, self.truth, "--truth-column").astype(np.int64)
             return replace(self, targets=says_yes, names=["0", "1"]).read(models, named)
         if metric in _RANKING and (len(self.names) < 2 or np.sort(np.bincount(self.targets))[-2] < 2):
@@ -143,9 +84,8 @@ class _Classes:
             if positive is not None:
                 found["positive"] = positive
             if metric is F1:
-                found["error"] = found["positive"] != (
-                    found["predicted"] == self.targets[found["positive"]][0]
-                )
+                called = found["predicted"] == self.targets[found["positive"]][0]
+                found["error"] = found["positive"] != called
             scores[name] = found
         columns = [self.truth, *models, *(column for each in whole.values() for column in each.columns)]
         return Read(self.targets, scores, columns, label if asks else None)
@@ -179,8 +119,7 @@ class _Classes:
     def _positive(self, named: str | None, lone: dict[str, np.ndarray]) -> tuple[np.ndarray, str | None]:
         """Which rows are of the positive class, and its label unless that is a plain yes."""
         table, names = self.table, self.names
-        words = {name.lower() for name in names}
-        if words <= _NEGATIVE | _POSITIVE:
+        if are_yes_or_no(names):
             says_yes = truths_of(table, self.truth, "--truth-column")
         if named is not None and canonical(named.strip()) not in names:
             remedy = f"Give --positive-label one of: {', '.join(map(repr, names[:20]))[:400]}."
@@ -193,7 +132,7 @@ class _Classes:
             raise InputError(cause, remedy, table.name)
         if named is not None:
             place = names.index(canonical(named.strip()))
-        elif words <= _NEGATIVE | _POSITIVE:
+        elif are_yes_or_no(names):
             if self.metric is F1 and not says_yes.any():
                 raise InputError("an F1 needs a positive row.", "Hold out more rows.", table.name)
             return says_yes, None

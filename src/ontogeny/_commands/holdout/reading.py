@@ -9,7 +9,9 @@ from ontogeny._commands.holdout.schema import HoldoutOptions
 from ontogeny._commands.holdout.scoring import Predictions
 from ontogeny._data.class_probabilities import columns_of
 from ontogeny._data.columns import Table, codes_of
-from ontogeny._data.predictions import labels_of, read_predictions, resolved
+from ontogeny._data.label_columns import labels_of
+from ontogeny._data.prediction_metric import resolved
+from ontogeny._data.predictions import read_predictions
 from ontogeny._data.repeats import repeated_ids
 from ontogeny._data.tables import LABEL_NAMES, TableSource, read_table
 from ontogeny._errors import InputError

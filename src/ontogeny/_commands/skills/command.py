@@ -10,7 +10,7 @@ from ontogeny._commands.skills.answer import answer_skills
 from ontogeny._commands.skills.schema import SkillsOptions, SkillsResult
 from ontogeny._data.columns import Table, codes_of
 from ontogeny._data.files import name_of
-from ontogeny._data.predictions import truths_of
+from ontogeny._data.label_columns import truths_of
 from ontogeny._data.repeats import repeated_ids
 from ontogeny._data.tables import TableSource, read_table
 from ontogeny._errors import InputError
