@@ -5,7 +5,8 @@ import pytest
 from scipy import special
 from sklearn import metrics
 
-from ontogeny._stats.metrics import METRICS, average_precision, macro_f1, part, ranking, root_mean
+from ontogeny._stats.auc import ranking
+from ontogeny._stats.metrics import METRICS, average_precision, macro_f1, part, root_mean
 from ontogeny._stats.structure import Structure
 from tests.predictions import SETTINGS, coverage
 

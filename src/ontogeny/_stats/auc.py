@@ -1,7 +1,7 @@
 """The area under the ROC curve as a mean over rows, so that any interval for a mean serves it."""
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 
 def auc_values(
@@ -29,3 +29,20 @@ def auc_values(
     )
     # A perfect ranking, or a perfectly wrong one, has no spread at all.
     return np.full(len(scores), np.round(area)) if min(area, 1 - area) < 1e-14 else values
+
+
+def auc_of_commonest(
+    present: Bool[np.ndarray, "rows labels"], scores: Float[np.ndarray, "rows labels"], most: int
+) -> Float[np.ndarray, " rows"]:
+    """Averaged over the `most` commonest labels that at least two rows have, and two lack."""
+    counts = present.sum(axis=0)
+    ranked = [each for each in np.argsort(-counts) if 2 <= counts[each] <= len(present) - 2]
+    areas = [auc_values(present[:, each], scores[:, each]) for each in ranked[:most]]
+    return np.mean(areas or [np.full(len(present), 0.5)], axis=0)
+
+
+def ranking(
+    targets: Int[np.ndarray, " rows"], scores: Float[np.ndarray, "rows classes"], most: int
+) -> Float[np.ndarray, " rows"]:
+    """The AUC of each class against the rest, averaged over the `most` commonest."""
+    return auc_of_commonest(targets[:, None] == np.arange(targets.max(initial=0) + 1), scores, most)

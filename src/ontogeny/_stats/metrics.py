@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from ontogeny._stats.auc import auc_values
 from ontogeny._stats.influence import (
@@ -152,18 +152,6 @@ def gaps(first: Float[np.ndarray, " rows"], second: Float[np.ndarray, " rows"]) 
     """Rounding is no difference."""
     gap = first.astype(float) - second
     return np.where(np.abs(gap) > ROUNDING * np.abs(first), gap, 0)
-
-
-def ranking(
-    targets: Int[np.ndarray, " rows"], scores: Float[np.ndarray, "rows classes"], most: int
-) -> np.ndarray:
-    """The AUC of each class against the rest, averaged over the `most` commonest."""
-    counts = np.bincount(targets)
-    classes = [each for each in np.argsort(-counts)[:most] if 2 <= counts[each] <= len(targets) - 2]
-    return np.mean(
-        [auc_values(targets == each, scores[:, each]) for each in classes] or [np.full(len(targets), 0.5)],
-        axis=0,
-    )
 
 
 def _macro_f1_of(rows: RowScores) -> np.ndarray:

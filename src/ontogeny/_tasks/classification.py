@@ -14,7 +14,8 @@ from ontogeny._models.pretrained import class_names_of
 from ontogeny._models.trials import gives_probabilities
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.progress import Advance
-from ontogeny._stats.metrics import ACCURACY, AVERAGE_PRECISION, MACRO_F1, Metric, ranking
+from ontogeny._stats.auc import ranking
+from ontogeny._stats.metrics import ACCURACY, AVERAGE_PRECISION, MACRO_F1, Metric
 from ontogeny._stats.temperature import fitted_scale
 from ontogeny._tasks.base import Guess, Pass
 from ontogeny._tasks.inputs import Inputs

@@ -18,7 +18,7 @@ from ontogeny._models.trials import gives_probabilities
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.progress import Advance
 from ontogeny._schema.base import Example
-from ontogeny._stats.auc import auc_values
+from ontogeny._stats.auc import auc_of_commonest
 from ontogeny._stats.metrics import CLASS_SCORES, MACRO_F1, Metric
 from ontogeny._stats.temperature import fitted_scale
 from ontogeny._tasks.base import Guess, Pass, Task
@@ -108,11 +108,9 @@ class MultiLabel(LabelledTask):
 
     def scores(self, outputs: Outputs, targets: Labels) -> Arrays:
         """The mean `ranking` is the AUC, averaged over the commonest labels."""
-        logits, present = self.logits(outputs), targets > 0.5
-        counts = present.sum(axis=0)
-        ranked = [each for each in np.argsort(-counts) if 2 <= counts[each] <= len(targets) - 2]
-        aucs = [auc_values(present[:, each], logits[:, each]) for each in ranked[:MOST_RANKED_CLASSES]]
-        return _scores(logits, targets) | {"ranking": np.mean(aucs or [np.full(len(targets), 0.5)], axis=0)}
+        logits = self.logits(outputs)
+        areas = auc_of_commonest(targets > 0.5, logits, MOST_RANKED_CLASSES)
+        return _scores(logits, targets) | {"ranking": areas}
 
     def run(self, predictor: Predictor, forward: Pass, saved: Arrays, advance: Advance) -> Arrays:
         found = super().run(predictor, forward, saved, advance)
