@@ -34,7 +34,7 @@ def minding_memory() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(error, TooLargeError) or (shortage := _shortage(error)) is None:
+        if (shortage := _shortage(error)) is None:
             raise
         if isinstance(error, InputError):
             raise TooLargeError(error.cause, _REMEDY, error.where) from error
@@ -50,7 +50,7 @@ def in_parts(work: Callable[[np.ndarray], Value], rows: np.ndarray, width: int) 
         try:
             value = work(rows)
         except Exception as error:
-            if isinstance(error, TooLargeError) or (shortage := _shortage(error)) is None:
+            if (shortage := _shortage(error)) is None:
                 raise
             if len(rows) == 1:
                 cause = f"the memory ran out on a single row ({describe(shortage)})."
@@ -73,7 +73,9 @@ def release() -> None:
 
 
 def _shortage(error: BaseException | None) -> BaseException | None:
-    """It may lie behind the message about a user's model."""
+    """It may lie behind the message about a user's model. None if it has its own message already."""
+    if isinstance(error, TooLargeError):
+        return None
     while error is not None:
         if type(error).__name__ == "OutOfMemoryError" or isinstance(error, MemoryError):
             return error

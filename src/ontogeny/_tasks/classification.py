@@ -27,6 +27,11 @@ RARE_AMONG_SEVERAL = 1 / 3
 MOST_RANKED_CLASSES = 20
 
 
+def class_shares(targets: np.ndarray) -> Float[np.ndarray, " classes"]:
+    """Of those that occur."""
+    return np.unique(targets, return_counts=True)[1] / len(targets)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Classification(LabelledTask):
     name = "classification"
@@ -100,7 +105,7 @@ class Classification(LabelledTask):
         )
 
     def metric(self, train: Examples) -> Metric:
-        shares = self._shares(train)
+        shares = class_shares(self.targets(train))
         if shares.min() >= (_RARE if self.outputs <= 2 else RARE_AMONG_SEVERAL / len(shares)):
             return ACCURACY
         return AVERAGE_PRECISION if self.outputs <= 2 else MACRO_F1
@@ -110,11 +115,8 @@ class Classification(LabelledTask):
             return None
         return (
             f"Checkpoints are judged by {metric.title}, since the rarest class has only "
-            f"{self._shares(train).min():.1%} of the rows."
+            f"{class_shares(self.targets(train)).min():.1%} of the rows."
         )
-
-    def _shares(self, train: Examples) -> np.ndarray:
-        return np.unique(self.targets(train), return_counts=True)[1] / len(train)
 
     def _scores(
         self, losses: np.ndarray, predicted: np.ndarray, targets: np.ndarray, margin: np.ndarray

@@ -27,15 +27,14 @@ from ontogeny._schema.profile import Part
 from ontogeny._stats.metrics import ACCURACY, CLASS_SCORES, MACRO_F1, Metric
 from ontogeny._stats.temperature import fitted_scale
 from ontogeny._tasks.base import Guess, Pass, Splits, Task
-from ontogeny._tasks.classification import RARE_AMONG_SEVERAL
+from ontogeny._tasks.classification import RARE_AMONG_SEVERAL, class_shares
 from ontogeny._tasks.inputs import DataOptions, Inputs
 from ontogeny._tasks.language import TokenTask
 from ontogeny._tasks.queries import Row
-from ontogeny._tasks.token_scores import answer
+from ontogeny._tasks.token_scores import answer, tokens_at_once
 
 _WORDS = ("tokens", "words")
 _TAGS = ("tags", "ner_tags", "labels", "pos_tags", "upos")
-_TOKENS_AT_ONCE = {"cpu": 1 << 11}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,8 +166,7 @@ class TokenClassification(TokenTask):
         examples, queries = forward.examples, self.queries_of(forward.examples)
         owners, targets = _targets(examples)
         logits = np.zeros((len(targets), self.vocabulary))
-        at_once = _TOKENS_AT_ONCE.get(predictor.device.type, 1 << 14)
-        for rows in by_length(queries.lengths, at_once, self.batch_size):
+        for rows in by_length(queries.lengths, tokens_at_once(predictor), self.batch_size):
             logits[np.isin(owners, rows)] = answer(predictor, queries[rows]).cpu().double().numpy()
             advance(len(rows))
         if not np.isfinite(highest := logits.max(axis=1, keepdims=True)).all():
@@ -200,16 +198,15 @@ class TokenClassification(TokenTask):
         return Guess("tag frequencies", self._scores(logits, examples))
 
     def metric(self, train: Examples) -> Metric:
-        counts = np.unique(_targets(train)[1], return_counts=True)[1]
-        return ACCURACY if counts.min() / counts.sum() >= RARE_AMONG_SEVERAL / len(counts) else MACRO_F1
+        shares = class_shares(_targets(train)[1])
+        return ACCURACY if shares.min() >= RARE_AMONG_SEVERAL / len(shares) else MACRO_F1
 
     def why(self, metric: Metric, train: Examples) -> str | None:
         if metric is ACCURACY:
             return None
-        counts = np.unique(_targets(train)[1], return_counts=True)[1]
         return (
             "Checkpoints are judged by macro F1 over single words, since the rarest tag has only "
-            f"{counts.min() / counts.sum():.1%} of them."
+            f"{class_shares(_targets(train)[1]).min():.1%} of them."
         )
 
     def show(self, examples: Examples, index: int, *, with_picture: bool = False) -> Example:

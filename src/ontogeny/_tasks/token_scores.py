@@ -24,7 +24,6 @@ _NUDGE = 0.005
 _LOGITS_FOR_SCALE = 1 << 26
 _TOKENS_FOR_SCALE = 1 << 13
 _LOGITS_AT_ONCE = {"cpu": 1 << 23}
-_TOKENS_AT_ONCE = {"cpu": 1 << 11}
 _MOST_HELD_VALUES = 1 << 25
 
 
@@ -100,8 +99,7 @@ class TokenScorer:
         self, chosen: np.ndarray, scales: Sequence[float], tokens: np.ndarray | None = None
     ) -> Iterator[tuple[np.ndarray, tuple[np.ndarray, np.ndarray], Reduced]]:
         """For each batch its rows, the places of its targets among the queries, and their logits reduced."""
-        kind = self.predictor.device.type
-        at_once = _TOKENS_AT_ONCE.get(kind, 1 << 14)
+        kind, at_once = self.predictor.device.type, tokens_at_once(self.predictor)
         if self.layer is None:
             at_once = min(at_once, _LOGITS_AT_ONCE.get(kind, 1 << 27) // self.vocabulary)
 
@@ -140,6 +138,10 @@ class TokenScorer:
             self.known[new] = True
         dtype = self.layer.linear.weight.dtype if self.layer else None
         return torch.from_numpy(self.held[self.places[self._at(rows)]]).to(self.predictor.device, dtype)
+
+
+def tokens_at_once(predictor: Predictor) -> int:
+    return 1 << 11 if predictor.device.type == "cpu" else 1 << 14
 
 
 def output_layer_of(predictor: Predictor, queries: Queries, saved: Arrays) -> OutputLayer | None:
