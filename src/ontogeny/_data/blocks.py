@@ -13,8 +13,8 @@ Blocks = dict[str, Bool[np.ndarray, "*shape"]]
 
 MOST_BLOCKS = 16
 _FORM = (
-    "Write NAME=PART;NAME=PART. A part is columns (age,sex), a range (0:32) or an image's rows and columns "
-    "(0:14,:)."
+    "Write NAME=PART;NAME=PART. "
+    "A part is columns (age,sex), a range (0:32) or an image's rows and columns (0:14,:)."
 )
 
 

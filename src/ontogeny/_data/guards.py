@@ -52,9 +52,9 @@ def doubt_row_numbers(x: np.ndarray, columns: Sequence[str], about: str) -> None
         values = x[:, index].astype(np.float64)
         is_dense = len(x) ** 2 > 16 * (np.ptp(values) + 1) and (values % 1 == 0).all()
         if is_dense and len(np.unique(values)) == len(x):
+            name = repr(columns[index]) if columns else f"in column {index}"
             warn(
                 "row_number_input",
-                f"{about}: the input {repr(columns[index]) if columns else f'in column {index}'} looks like "
-                "a "
-                "row number, from which a model can learn the order of the file. Remove it, or name it id.",
+                f"{about}: the input {name} looks like a row number, from which a model can learn the order "
+                "of the file. Remove it, or name it id.",
             )

@@ -203,8 +203,8 @@ def _from_archive(given: Mapping[str, Any], name: str, columns: Columns) -> list
     def array(key: str, rows: int | None = None) -> np.ndarray:
         if key not in arrays:
             remedy = (
-                f"It has {', '.join(map(repr, given))}. Name the arrays x and y, or x_train, y_train, "
-                "x_test and y_test."
+                f"It has {', '.join(map(repr, given))}. "
+                "Name the arrays x and y, or x_train, y_train, x_test and y_test."
             )
             raise InputError(f"there is no array {key!r}.", remedy, name)
         values = rows_in(arrays[key], f"{name}, {key}")

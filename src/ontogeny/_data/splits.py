@@ -53,7 +53,7 @@ def leak_notices(train: Examples, test: Examples) -> list[Notice]:
     ):
         return []
     message = (
-        f"{leaked:,} held-out rows are from groups that occur in training, so the scores are not for new "
-        "groups."
+        f"{leaked:,} held-out rows are from groups that occur in training, "
+        "so the scores are not for new groups."
     )
     return [Notice(code="leaked_groups", message=message)]

@@ -41,8 +41,8 @@ DOUBTS = {
     "constant": ("Every row has the same value, so there is no spread to measure.", "Check the column."),
     "dependent": (
         "Neighbouring rows resemble each other, so they are not independent.",
-        "Pass --ordered, --time-column or --group-column. If they are merely sorted by label, pass "
-        "--truth-column.",
+        "Pass --ordered, --time-column or --group-column. "
+        "If they are merely sorted by label, pass --truth-column.",
     ),
 }
 _ASSUMPTIONS = {
@@ -139,7 +139,7 @@ def held_out_bounds(
         )
         found.append(certificate("Blocking", value, assumed, cap))
     assumed = (
-        f"Any law of the rows.{chosen} It bounds each row's risk given the earlier ones, on average over "
-        "these rows only."
+        f"Any law of the rows.{chosen} "
+        "It bounds each row's risk given the earlier ones, on average over these rows only."
     )
     return [*found, certificate("Any dependence", bounds.any_dependence(mean, rows, delta), assumed, cap)]

@@ -70,6 +70,7 @@ def mean_ratio(
     weights: Weights,
     sample_weight: Weights,
 ) -> np.ndarray:
+    """Σ hits / Σ parts, averaged over the classes that have parts."""
     drawn = np.ones(len(hits)) if sample_weight is None else sample_weight
     inverse = _inverse(drawn @ parts)
     each = drawn @ hits * inverse
@@ -85,7 +86,7 @@ def counted_macro_f1(
     weights: Weights = None,
     sample_weight: Weights = None,
 ) -> np.ndarray:
-    """The same for rows with any number of targets. With `weights`, it is the values' weighted mean."""
+    """`macro_f1` for rows with any number of targets. With `weights`, it is the values' weighted mean."""
     return mean_ratio(2.0 * hits, counts.astype(float) + called, weights, sample_weight)
 
 

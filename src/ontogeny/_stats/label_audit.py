@@ -89,9 +89,8 @@ def audited(train: Scored, test: Scored, steps: Sequence[float]) -> Audits | Non
     centres, scales, gains = zip(
         *(_calibrated(each[:most], test.labels[:most]) for each in test.logits), strict=True
     )
-    if (best := max(gains)) < max(
-        0.02 * special.entr(_shares(test.labels, classes)).sum(), 6 / len(test.labels)
-    ):
+    entropy = special.entr(_shares(test.labels, classes)).sum()
+    if (best := max(gains)) < max(0.02 * entropy, 6 / len(test.labels)):
         return None
     first = next(index for index, gain in enumerate(gains) if gain >= 0.75 * best)
     useful = [index for index in range(first, len(gains)) if gains[index] >= 0.5 * best]
@@ -110,7 +109,7 @@ def audited(train: Scored, test: Scored, steps: Sequence[float]) -> Audits | Non
     allowance = _ALLOWANCE * min(early_test.own_error, late_test.own_error) ** 2
     # A classifier learns common swaps as it trains, which hides them. Its own errors pass for swaps at first.
     closest = min(early_test, late_test, key=lambda each: -each.rate if late_test.is_paired else each.cost)
-    below, above = abs(np.subtract(closest.interval(_inflation(closest, test)), closest.rate))
+    below, above = _margins(closest, test)
     held_out = Audit(
         closest.rate,
         max(min(closest.rate, late_test.rate) - below - allowance, 0),
@@ -124,9 +123,7 @@ def audited(train: Scored, test: Scored, steps: Sequence[float]) -> Audits | Non
     if since > 0 and shown < closest.rate:
         # What was memorised by the first checkpoint, at the pace that followed it.
         rate = min(shown + max(shown - late.rate, 0) * steps[first] / since, closest.rate)
-    own_below, own_above = abs(
-        np.subtract(early.interval(_inflation(early, train), recalibrate=False), early.rate)
-    )
+    own_below, own_above = _margins(early, train, recalibrate=False)
     seen_error, held_error = (
         np.mean(each.chances.argmax(axis=1) != each.labels) for each in (early, early_test)
     )
@@ -193,7 +190,8 @@ def _calibrated(logits: Logits, labels: Labels) -> tuple[np.ndarray, float, floa
     return centre, scale, float((chances - prior)[np.arange(len(labels)), labels].mean())
 
 
-def _inflation(noise: Noise, scored: Scored) -> float:
-    """By how much rows that hang together say less than as many others."""
+def _margins(noise: Noise, scored: Scored, *, recalibrate: bool = True) -> np.ndarray:
+    """How far the interval reaches below and above the rate. Rows that hang together widen it."""
     mean = Mean.of(special.expit(noise.log_odds), scored.structure[: len(noise.labels)])
-    return max(mean.rows / mean.effective_rows, 1)
+    inflation = max(mean.rows / mean.effective_rows, 1)
+    return abs(np.subtract(noise.interval(inflation, recalibrate=recalibrate), noise.rate))

@@ -67,9 +67,8 @@ class Noise:
             nowhere,
             (nowhere, nowhere),
         )
-        found = replace(start, offsets=start.offsets - start.offsets.mean())._with_pairs(
-            _CALIBRATION + _SWAPS
-        )
+        centred = replace(start, offsets=start.offsets - start.offsets.mean())
+        found = centred._with_pairs(_CALIBRATION + _SWAPS)
         if found.is_paired and found.rate > 0.05 and mixing.size:
             # The classifier has learned such swaps, and only a freer calibration can undo that.
             return replace(found, ridge=min(400 / len(labels), _RIDGE))._with_pairs(_CALIBRATION + _SWAPS)
@@ -79,17 +78,15 @@ class Noise:
         """The swaps of other rows. Their own calibration would explain away what was learned by heart."""
         own, other = (np.bincount(each, minlength=len(self.intake)) + 0.5 for each in (labels, self.labels))
         offsets = self.offsets + np.log(own / own.sum() * other.sum() / other)
-        return replace(self, logits=np.asfortranarray(logits), labels=labels, offsets=offsets)._with_pairs(
-            ("offsets", *_SWAPS)
-        )
+        moved = replace(self, logits=np.asfortranarray(logits), labels=labels, offsets=offsets)
+        return moved._with_pairs(("offsets", *_SWAPS))
 
     @cached_property
     def chances(self) -> Logits:
         """Of each true class, without a look at the label."""
         by_class = self.scale * self.logits.T + self.offsets[:, None]
-        return special.softmax(
-            by_class + (self.mixing.T @ self.logits.T if self.mixing.size else 0), axis=0
-        ).T
+        mixed = self.mixing.T @ self.logits.T if self.mixing.size else 0
+        return special.softmax(by_class + mixed, axis=0).T
 
     @cached_property
     def odds(self) -> Matrix:
@@ -192,9 +189,8 @@ class Noise:
         extra /= self.odds.sum(axis=1, keepdims=True)
         shares = (self.chances * extra.T[self.labels] / self.likelihoods[:, None]).clip(max=0.99)
         gains = self._by_label(-np.log1p(-shares)) - extra * self.chances.sum(axis=0)[:, None]
-        taken = self._by_label(shares).sum(axis=0) / np.bincount(self.labels, minlength=len(extra)).clip(
-            min=1
-        )
+        counts = np.bincount(self.labels, minlength=len(extra))
+        taken = self._by_label(shares).sum(axis=0) / counts.clip(min=1)
         return ((gains > _PAIR_EVIDENCE) & (taken < 0.6))[self.places] & (self.own_error < _WEAK)
 
     def _by_label(self, values: Logits) -> Matrix:
@@ -205,16 +201,14 @@ class Noise:
         """Of `cost`."""
         by_logit, others = self.chances - self.joint / self.likelihoods[:, None], len(self.intake) - 1
         by_swap = -self._by_label(self.chances / self.likelihoods[:, None])
-        by_odds = (by_swap - (by_swap * self.swaps).sum(axis=1, keepdims=True)) * self.swaps.diagonal()[
-            :, None
-        ]
+        expected = (by_swap * self.swaps).sum(axis=1, keepdims=True)
+        by_odds = (by_swap - expected) * self.swaps.diagonal()[:, None]
+        by_mixing = self.logits.T @ by_logit + self.ridge * self.mixing if self.mixing.size else self.mixing
         by_intake = (by_odds.sum(axis=0) - by_odds.diagonal()) / others
         return {
             "scale": np.einsum("nk,nk", by_logit, self.logits),
             "offsets": by_logit.sum(axis=0) + _OFFSET_RIDGE * self.offsets,
-            "mixing": self.logits.T @ by_logit + self.ridge * self.mixing
-            if self.mixing.size
-            else self.mixing,
+            "mixing": by_mixing,
             "level": by_intake @ self.intake,
             "intake": by_intake * self.level - _EVENNESS * (1 - self.intake),
             "pairs": by_odds[self.places],

@@ -42,9 +42,8 @@ def prepare_corpus(kind: "type[TokenTask]", inputs: Inputs, sources: list[tuple[
     if options.transfer is None and (options.group_column or options.time_column):
         remedy = "Leave it out: a corpus is taken in the order of its file, which allows for documents."
         raise InputError("A language model's rows have no groups or times.", remedy)
-    wanted = (options.sequences or 0) * (
-        options.length or DEFAULT_LENGTH
-    ) + kind.sparsity * inputs.scored_tokens
+    length = options.length or DEFAULT_LENGTH
+    wanted = (options.sequences or 0) * length + kind.sparsity * inputs.scored_tokens
     fit_tokens = most_fit_tokens(options, inputs.first.device.type)
     given = [inputs.tokens(data, role, wanted + fit_tokens * (role != "--test")) for data, role in sources]
     splits = split_corpus(kind, inputs, given)

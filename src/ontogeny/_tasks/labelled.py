@@ -147,15 +147,13 @@ class LabelledTask(Task):
             )
 
     def check(self, predictor: Predictor, examples: Examples) -> bool:
-        if (
-            own := Reader().read(predictor, self.preprocessing, examples.x[:2])["outputs"].shape[1]
-        ) != self.outputs:
+        own = Reader().read(predictor, self.preprocessing, examples.x[:2])["outputs"].shape[1]
+        if own != self.outputs:
             cause = f"it has {own:,} outputs, where the first checkpoint has {self.outputs:,}."
             raise InputError(cause, "Profile together only models of one task.", predictor.where)
         batch = self.first_batch(examples)
-        return len(batch["input_ids"] if isinstance(batch, dict) else batch) > 1 and mixes_rows(
-            predictor, batch
-        )
+        rows = len(batch["input_ids"] if isinstance(batch, dict) else batch)
+        return rows > 1 and mixes_rows(predictor, batch)
 
     def first_batch(self, examples: Examples) -> Batch:
         return self.preprocessing.first_batch(examples.x[:8])

@@ -46,9 +46,8 @@ class RowSplits(Splits):
 def prepare_rows(kind: "type[TokenTask]", inputs: Inputs, given: list[tuple[Any, str]]) -> RowSplits:
     options, tokenizer = inputs.options, inputs.tokenizer_for_ids()
     task = kind.of(options, tokenizer, framed=False)
-    task = replace(task, batch_size=options.batch_size, spell=Spelling(tokenizer=tokenizer).show).sized(
-        inputs
-    )
+    spell = Spelling(tokenizer=tokenizer).show
+    task = replace(task, batch_size=options.batch_size, spell=spell).sized(inputs)
     records = [records_for(task, inputs, data, role) for data, role in given]
     most = max(options.sequences or 0, _ROWS_ENCODED)
     train, *test = (

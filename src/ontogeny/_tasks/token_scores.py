@@ -55,11 +55,10 @@ class TokenScorer:
         """Beside what the pass asks for, each target's `shares` of its row's loss, and if it is `right`."""
         self.layer = output_layer_of(self.predictor, self.queries, saved)
         width = self.layer.linear.in_features if self.layer else self.vocabulary
+        is_read_again = forward.reusable or forward.calibration is not None
         if "states" in saved:
             self.held, self.known[:] = saved["states"], True
-        elif (
-            forward.reusable or forward.calibration is not None
-        ) and self.counted.sum() * width <= _MOST_HELD_VALUES:
+        elif is_read_again and self.counted.sum() * width <= _MOST_HELD_VALUES:
             exact = (
                 np.float64
                 if any(each.dtype == torch.float64 for each in self.predictor.model.parameters())
@@ -110,13 +109,8 @@ class TokenScorer:
                 None if each is None else torch.tensor(each, dtype=torch.long, device=values.device)
                 for each in (self.queries.targets[at], probed)
             )
-            return (
-                rows,
-                at,
-                reduce_logits(
-                    values, self.layer.linear if self.layer else None, cast(Tensor, targets), slots, scales
-                ),
-            )
+            linear = self.layer.linear if self.layer else None
+            return rows, at, reduce_logits(values, linear, cast(Tensor, targets), slots, scales)
 
         lengths = self.queries.lengths[chosen]
         for batch in (padded_by_length if self.pads else by_length)(lengths, at_once, self.batch_size):
@@ -132,9 +126,8 @@ class TokenScorer:
             return answer(read, self.queries[rows])
         if len(new := rows[~self.known[rows]]):
             values = answer(read, self.queries[new])
-            self.held[self.places[self._at(new)]] = values.to(
-                torch.promote_types(values.dtype, torch.float32)
-            ).cpu()
+            exact = torch.promote_types(values.dtype, torch.float32)
+            self.held[self.places[self._at(new)]] = values.to(exact).cpu()
             self.known[new] = True
         dtype = self.layer.linear.weight.dtype if self.layer else None
         return torch.from_numpy(self.held[self.places[self._at(rows)]]).to(self.predictor.device, dtype)
