@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 import ontogeny
 from ontogeny._commands.report import show
 from ontogeny._profiler.schema import ProfileResult
+from ontogeny._schema.profile import Curve
+from ontogeny._views.curves import score_name
 from ontogeny._views.scales import Scale
 from tests.classifiers import planted_run, profiled, rows
 from tests.test_formats import FORMATS
@@ -105,3 +107,8 @@ def test_the_same_result_is_drawn_again_only_if_a_file_is_missing(tmp_path):
     (figure := next(tmp_path.glob("figures/*.svg"))).unlink()
     ontogeny.holdout([1.0, 2.0, 4.0], out=tmp_path)
     assert figure.exists()
+
+
+@pytest.mark.parametrize(("unit", "name"), [("r2", "R²"), ("auc", "AUC"), ("nats", "loss (nats)")])
+def test_a_curve_is_called_a_loss_only_if_it_is_one(unit, name):
+    assert score_name(Curve(name="test", unit=unit, value=(), interval=(), baseline=0, documents=1)) == name

@@ -66,6 +66,14 @@ GroupColumn = Annotated[
     str | None, option("NAME", "Rows with one value here belong together, as a patient's do.")
 ]
 TimeColumn = Annotated[str | None, option("NAME", "Numbers or dates that put the rows in order of time.")]
+Task = Annotated[
+    str | None,
+    option(
+        "NAME",
+        "causal, masked, seq2seq, classification, multi-label, token-classification or regression. "
+        "[default: inferred]",
+    ),
+]
 LabelledTask = Annotated[
     str | None, option("classification|regression", "[default: what the labels suggest]")
 ]

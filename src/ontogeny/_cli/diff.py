@@ -16,9 +16,7 @@ def diff(
     evals: common.Evals = None,
     model: common.Model = None,
     forward: common.Forward = None,
-    task: Annotated[
-        str | None, option("NAME", "causal, masked, classification or regression. [default: inferred]")
-    ] = None,
+    task: common.Task = None,
     sequences: Annotated[int | None, option("N", "Rows to score, of each set.")] = None,
     length: common.Length = None,
     batch_size: common.BatchSize = None,

@@ -42,14 +42,7 @@ def profile(
     export: Annotated[
         str | None, option("DIR", "Try weight averages too, and write the best weights here.")
     ] = None,
-    task: Annotated[
-        str | None,
-        option(
-            "NAME",
-            "causal, masked, seq2seq, classification, multi-label, token-classification or "
-            "regression. [default: inferred]",
-        ),
-    ] = None,
+    task: common.Task = None,
     only: Annotated[
         str | None,
         option(

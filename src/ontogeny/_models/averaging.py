@@ -11,7 +11,7 @@ from ontogeny._models.batches import Batch
 from ontogeny._models.forward import Predictor
 from ontogeny._models.loader import Loader
 from ontogeny._models.run import Checkpoint, UnreadableError
-from ontogeny._models.state_dicts import memory_of
+from ontogeny._models.state_dicts import untied
 
 Blend = Sequence[tuple[Checkpoint, float]]
 """Checkpoints in order of step, with shares that add up to 1."""
@@ -51,10 +51,10 @@ def averaged_model(blend: Blend, loader: Loader, batches: Callable[[], Iterable[
     """What is no weight comes from the newest checkpoint. `batches` gives training rows, if there are any."""
     mean = RunningMean()
     for checkpoint, share in blend[:-1]:
-        mean.add(_untied(loader.load(checkpoint)), share)
+        mean.add(untied(loader.load(checkpoint).state_dict()), share)
     predictor = Predictor.of(blend[-1][0], loader)
     if mean.total:
-        mean.add(_untied(predictor.model), blend[-1][1])
+        mean.add(untied(predictor.model.state_dict()), blend[-1][1])
         predictor.model.load_state_dict({name: mean.tensors[name] for name in mean.changed}, strict=False)
         # A layer whose statistics never moved was frozen, and they are part of what it computes.
         moving = [
@@ -108,16 +108,6 @@ def _measure_again(layers: Sequence[_BatchNorm], predictor: Predictor, batches: 
         predictor.call(batch)
     for layer, (momentum, count) in zip(layers, before, strict=True):
         layer.training, layer.momentum, layer.num_batches_tracked = False, momentum, count
-
-
-def _untied(model: nn.Module) -> dict[str, Tensor]:
-    """A tied tensor under its first name only."""
-    names: dict[tuple[int, torch.Size], str] = {}
-    return {
-        name: tensor
-        for name, tensor in model.state_dict().items()
-        if isinstance(tensor, Tensor) and names.setdefault(memory_of(tensor), name) == name
-    }
 
 
 def _shapes(tensors: Mapping[str, Tensor]) -> dict[str, torch.Size]:

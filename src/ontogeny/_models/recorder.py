@@ -15,7 +15,7 @@ from ontogeny._models.clock import Clock, checked_step
 from ontogeny._models.files import RECORD_FILE, RECORD_FORMAT
 from ontogeny._models.live import Part, Taken, taken
 from ontogeny._models.pretrained import is_pretrained, quietly
-from ontogeny._models.state_dicts import memory_of
+from ontogeny._models.state_dicts import untied
 from ontogeny._runtime.atomic import make_folder, new_folder
 
 
@@ -90,9 +90,4 @@ class Recorder:
 
 def _without_ties(state: dict[str, Any]) -> dict[str, torch.Tensor]:
     """safetensors refuses shared memory, so a tied tensor is stored once, under its first name."""
-    first_names: dict[tuple[int, torch.Size], str] = {}
-    return {
-        key: tensor.detach().to("cpu", copy=True).contiguous()
-        for key, tensor in state.items()
-        if isinstance(tensor, torch.Tensor) and first_names.setdefault(memory_of(tensor), key) == key
-    }
+    return {key: each.detach().to("cpu", copy=True).contiguous() for key, each in untied(state).items()}

@@ -92,6 +92,16 @@ def weights_in(content: Any) -> Iterator[torch.Tensor]:
     return tensors_in(_at(content, _usual_place(content) or ()))
 
 
+def untied(state: Mapping[str, Any]) -> dict[str, torch.Tensor]:
+    """A tied tensor under its first name only."""
+    names: dict[tuple[int, torch.Size], str] = {}
+    return {
+        name: each
+        for name, each in state.items()
+        if isinstance(each, torch.Tensor) and names.setdefault(memory_of(each), name) == name
+    }
+
+
 def memory_of(tensor: torch.Tensor) -> tuple[int, torch.Size]:
     """Equal for tied tensors."""
     return tensor.data_ptr() or id(tensor), tensor.shape

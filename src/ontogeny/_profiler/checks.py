@@ -74,9 +74,8 @@ def warn_of_run(scored: ScoredRun, splits: Splits) -> None:
         warn(
             "rows_mix",
             f"{history.name}: the output for a row changes with the other rows of its batch, so the scores "
-            "depend on "
-            "the batches. If the model takes (length, rows), transpose its input with --forward. If it uses "
-            "batch statistics, pass the --batch-size of training.",
+            "depend on the batches. If the model takes (length, rows), transpose its input with --forward. "
+            "If it uses batch statistics, pass the --batch-size of training.",
         )
     if splits.has_test:
         _compare_with_log(splits, history)

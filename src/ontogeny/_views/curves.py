@@ -4,7 +4,7 @@ import numpy as np
 
 from ontogeny._schema.profile import Curve
 from ontogeny._stats.metrics import METRICS
-from ontogeny._stats.own_metric import PREFIX
+from ontogeny._stats.own_metric import PREFIX, metric_named
 
 _SHARES = {"recall": "recall", "preference": "share of pairs"} | {
     name: each.title for name, each in METRICS.items() if each.is_share
@@ -20,7 +20,9 @@ def higher_is_better(curve: Curve) -> bool:
 
 
 def score_name(curve: Curve) -> str:
-    return {**_SHARES, "rmse": "RMSE", "probe": "value"}.get(curve.unit, f"loss ({curve.unit})")
+    if curve.unit in METRICS or curve.unit.startswith(PREFIX):
+        return metric_named(curve.unit).title
+    return {**_SHARES, "probe": "value"}.get(curve.unit, f"loss ({curve.unit})")
 
 
 def badness(curve: Curve) -> np.ndarray:

@@ -3,7 +3,7 @@
 from ontogeny._schema.held_out import HeldOutScore, Leak
 from ontogeny._stats import metrics
 from ontogeny._views.tables import Column, Grid
-from ontogeny._views.words import ABSENT, counted, estimate, figures, sentence, spanned
+from ontogeny._views.words import ABSENT, capital, counted, estimate, figures, spanned
 
 METRICS = {name: metric.title for name, metric in metrics.METRICS.items()}
 METHOD = (
@@ -43,7 +43,7 @@ def leak_sentence(leak: Leak, score: HeldOutScore) -> str:
 def score_grid(score: HeldOutScore) -> Grid:
     columns = [
         Column("Rows are"),
-        Column(sentence(metric_name(score))[:-1], "estimate"),
+        Column(capital(metric_name(score)), "estimate"),
         Column("Rows", "diagnostic"),
         Column("Effective rows", "diagnostic"),
         Column("Reliable"),

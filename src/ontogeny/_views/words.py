@@ -100,6 +100,11 @@ def measured(value: float | None, interval: Interval | None, is_share: bool) -> 
     return in_percent(Estimate(mean=value, interval=interval)) if interval else percent(value)
 
 
+def points(found: Estimate | None, is_share: bool) -> str:
+    """A difference of two scores."""
+    return in_percent(found, " points") if is_share else estimate(found)
+
+
 def score(metric: Metric, value: float) -> str:
     return percent(value) if metric.is_share else figures(value)
 
@@ -140,7 +145,11 @@ def series(parts: Sequence[str]) -> str:
 
 
 def sentence(text: str) -> str:
-    return f"{text[:1].upper()}{text[1:]}."
+    return f"{capital(text)}."
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def visible(text: str) -> str:

@@ -21,9 +21,9 @@ from ontogeny._views.words import (
     counted,
     estimate,
     figures,
-    in_percent,
     number,
     percent,
+    points,
     series,
     shortened,
 )
@@ -157,7 +157,7 @@ def _scores(score: ScoreChange) -> str:
 
 
 def _moved(score: ScoreChange) -> str:
-    return in_percent(score.change, " points") if _is_share(score) else estimate(score.change)
+    return points(score.change, _is_share(score))
 
 
 def _leading(curves: Sequence[CurveChange], most: int) -> list[CurveChange]:

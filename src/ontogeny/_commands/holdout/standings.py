@@ -8,7 +8,7 @@ from ontogeny._views.drawings import Intervals
 from ontogeny._views.scores import metric_name
 from ontogeny._views.sections import Picture, Section
 from ontogeny._views.tables import Column, Grid
-from ontogeny._views.words import ABSENT, estimate, figures, sentence, series
+from ontogeny._views.words import ABSENT, capital, estimate, figures, series
 
 MOST_DRAWN = 40
 _MOST_NAMED = 4
@@ -26,7 +26,7 @@ def named(names: Sequence[str]) -> str:
 
 
 def metric_title(answer: HoldoutAnswer) -> str:
-    return sentence(metric_name(answer))[:-1]
+    return capital(metric_name(answer))
 
 
 def _in_order(models: Sequence[ModelScore]) -> list[ModelScore]:

@@ -4,7 +4,7 @@ from ontogeny._profiler.schema import Comparison, Difference, ProfileResult
 from ontogeny._views.checkpoints import curve, timeline
 from ontogeny._views.sections import Section
 from ontogeny._views.tables import Column, Grid
-from ontogeny._views.words import figures, order_name, sentence, series, spanned
+from ontogeny._views.words import capital, figures, order_name, sentence, series, spanned
 
 _NAMES = {
     "test_loss": "last held-out loss",
@@ -59,7 +59,7 @@ def grid(result: ProfileResult, comparison: Comparison) -> Grid:
     ]
     rows = [
         [
-            sentence(_name(each, result))[:-1],
+            capital(_name(each, result)),
             figures(each.own),
             figures(each.other),
             "× " * each.quantity.startswith("learned_at") + spanned(each.mean, each.interval),

@@ -15,7 +15,7 @@ from ontogeny._views.curves import badness, is_share, score_name
 from ontogeny._views.drawings import Lanes
 from ontogeny._views.sections import Folded, Part, Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
-from ontogeny._views.words import counted, figures, measured, moment, percent, sentence, shortened
+from ontogeny._views.words import capital, counted, figures, measured, moment, percent, shortened
 
 _WORST = 3
 _METHOD = (
@@ -59,7 +59,7 @@ def _picture(shown: Timeline, number: int, family: str, drawn: list[Curve], coun
     }.get(family, f"Your {family}" if family.startswith("probe:") else f"Each value of {family}")
     caption = f"Of {count} curves, those with events and those that end worst." * (len(drawn) < count)
     pins = [pin for each in drawn for pin in shown.pins(each)]
-    unit = sentence(score_name(drawn[0]))[:-1]
+    unit = capital(score_name(drawn[0]))
     return timeline(
         shown.run, f"curves-{number}", title, caption, unit, lines, pins=pins, percent=is_share(drawn[0])
     )

@@ -14,7 +14,7 @@ from ontogeny._views.curves import badness, is_share, score_name
 from ontogeny._views.drawings import Lanes, Pin, Plot
 from ontogeny._views.scales import Scale
 from ontogeny._views.sections import Picture
-from ontogeny._views.words import figures, moment, order_name, percent
+from ontogeny._views.words import capital, figures, moment, order_name, percent
 
 COLOURS = 9
 _MOST_LANES = 5
@@ -131,9 +131,8 @@ class Timeline:
         return Plot(chart, pins, True, steps_of(self.run)) if lines else None
 
     def _chart(self, name: str, title: str, told: Sequence[str], label: str, lines: list[Line]) -> Chart:
-        keep, caption = self.run.keep, ", ".join(told)
+        keep, caption = self.run.keep, capital(", ".join(told))
         marks = ((keep.step or 0, "keep"),) if keep and keep.decided_by and keep.usable else ()
-        caption = caption[:1].upper() + caption[1:]
         return Chart(name=name, title=title, caption=caption, y_label=label, lines=tuple(lines), marks=marks)
 
 

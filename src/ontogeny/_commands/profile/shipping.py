@@ -7,13 +7,12 @@ from ontogeny._stats.selection import FOLDS
 from ontogeny._views.sections import Section
 from ontogeny._views.tables import Column, Grid
 from ontogeny._views.words import (
+    capital,
     checkpoint,
     clock,
-    estimate,
-    in_percent,
     measured,
     percent,
-    sentence,
+    points,
     series,
     step,
 )
@@ -27,12 +26,15 @@ _METHOD = (
 )
 
 
+def _saves() -> str:
+    return "checkpoint" if clock() == "step" else clock()
+
+
 def average_name(average: Average) -> str:
     first, last = step(average.steps[0]), step(average.steps[-1])
     if average.steps[0] == 0:
         return f"{checkpoint(average.steps[-1])} with {percent(average.weights[0], 0)} of its base"
-    kind = "checkpoint" if clock() == "step" else clock()
-    return f"the average of {kind}s {first} {'to' if len(average.steps) > 2 else 'and'} {last}"
+    return f"the average of {_saves()}s {first} {'to' if len(average.steps) > 2 else 'and'} {last}"
 
 
 def sentences(result: Profile) -> list[str]:
@@ -70,17 +72,17 @@ def _ties(keep: Keep) -> str | None:
         return "Every other checkpoint is clearly worse."
     if len(others) > _MOST_LISTED:
         return f"{len(others)} other checkpoints, from {others[0]} to {others[-1]}, may be as good."
-    return f"Checkpoint{'s' * (len(others) > 1)} {series(others)} may be as good."
+    return f"{capital(_saves())}{'s' * (len(others) > 1)} {series(others)} may be as good."
 
 
 def _average(keep: Keep, metric: Metric) -> str | None:
     if (average := keep.average) is None:
         return None
-    gain = in_percent(average.gain, " points") if metric.is_share else estimate(average.gain)
+    gain = points(average.gain, metric.is_share)
     if not average.chosen:
-        return f"Averaging weights does not help: its gain over checkpoint {step(keep.step)} is {gain}."
+        return f"Averaging weights does not help: its gain over {checkpoint(keep.step)} is {gain}."
     doubt = " That may be luck, but it is the better bet." * (average.gain.interval[0] <= 0)
-    return f"The average gains {gain} over checkpoint {step(keep.step)}.{doubt}"
+    return f"The average gains {gain} over {checkpoint(keep.step)}.{doubt}"
 
 
 def _grid(run: RunResult, keep: Keep, metric: Metric) -> Grid | None:
@@ -98,7 +100,7 @@ def _grid(run: RunResult, keep: Keep, metric: Metric) -> Grid | None:
     }
     rows = [
         [
-            f"Checkpoint {step(run.checkpoints[at].step)}",
+            capital(checkpoint(run.checkpoints[at].step)),
             ", ".join(role for role in roles if roles[role] == at),
             measured(test.value[at], test.interval[at], metric.is_share),
         ]
@@ -106,7 +108,7 @@ def _grid(run: RunResult, keep: Keep, metric: Metric) -> Grid | None:
     ]
     if average:
         own = measured(average.held_out.mean, average.held_out.interval, metric.is_share)
-        rows.append([sentence(average_name(average))[:-1], "exported" if average.chosen else "tried", own])
+        rows.append([capital(average_name(average)), "exported" if average.chosen else "tried", own])
     return Grid(
         "", [Column("Weights"), Column("Which"), Column(f"Held-out {metric.title}", "estimate")], rows, []
     )

@@ -6,7 +6,16 @@ from ontogeny._schema.profile import Profile, RunResult
 from ontogeny._views.checkpoints import curve, last_index, timeline
 from ontogeny._views.drawings import Intervals
 from ontogeny._views.sections import Folded, Part, Picture, Section
-from ontogeny._views.words import cannot_tell, estimate, in_percent, moment, number, percent, sentence, series
+from ontogeny._views.words import (
+    cannot_tell,
+    in_percent,
+    moment,
+    number,
+    percent,
+    points,
+    sentence,
+    series,
+)
 
 _METHOD = (
     "At each checkpoint a certified linear head is fitted to half of the target rows. A quarter select the "
@@ -53,7 +62,7 @@ def _score(answer: FeaturesAnswer, value: float | None) -> str:
 
 
 def _change(answer: FeaturesAnswer, change: Estimate | None) -> str:
-    return in_percent(change, " points") if answer.metric == "accuracy" else estimate(change)
+    return points(change, answer.metric == "accuracy")
 
 
 def sections(result: Profile) -> list[Section]:

@@ -1,5 +1,6 @@
 """Which training passages the model recites, and since when."""
 
+import re
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +20,7 @@ MOST_LISTED = 20
 _MOST_COMPARED, _MOST_DIAGNOSED, _PREFIX_TOKENS = 400, 3, 12
 _PHRASE_TOKENS, _PHRASE_MARGIN = 12, 1.5
 """A find below both, the second as a multiple of the threshold, may be a mere name."""
+_ONE_WORD = re.compile(r"\W*[^\W\d]+\W*")
 
 
 def answer(history: History, plan: "MemorisationPlan") -> Answered:
@@ -42,6 +44,7 @@ def answer(history: History, plan: "MemorisationPlan") -> Answered:
             )
         )
         findings.append(_finding(history, recited[-1], since, bar))
+    graver = [each for each in findings if each.severity != "note"]
     return Answered(
         MemorisationAnswer(
             status="answered",
@@ -52,7 +55,7 @@ def answer(history: History, plan: "MemorisationPlan") -> Answered:
             searched_share=plan.share,
             recited=recited,
         ),
-        findings=findings[:_MOST_DIAGNOSED],
+        findings=(graver or findings[:1])[:_MOST_DIAGNOSED],
     )
 
 
@@ -98,6 +101,9 @@ def _finding(history: History, passage: Recited, since: int, bar: float) -> Diag
     remedy = (
         "Remove the passage or its copies and train again. Until then, take it that the weights give it away."
     )
+    if passage.tokens < _PHRASE_TOKENS and _ONE_WORD.fullmatch(passage.text):
+        remedy = "Spelling out one rare word is usual, and no fault unless that word is a secret."
+        return history.finding("recitation", "note", since, message, remedy, passage.id)
     if passage.tokens < _PHRASE_TOKENS and passage.score < _PHRASE_MARGIN * bar:
         remedy = (
             "So short a passage is mostly a name or a phrase. If it is a secret, remove it and train again."

@@ -10,7 +10,7 @@ from ontogeny._schema.profile import Profile, RunResult
 from ontogeny._views.checkpoints import is_snapshot, last_index
 from ontogeny._views.sections import Folded, Fragment, Section
 from ontogeny._views.tables import Column, Grid, Records
-from ontogeny._views.words import number, step_with_interval, with_interval
+from ontogeny._views.words import clock, number, step_with_interval, with_interval
 
 _SNAPSHOT_STATUSES = {"before_first_checkpoint": "held", "learning": "partly held", "not_started": "not held"}
 
@@ -93,7 +93,7 @@ def _grid(run: RunResult) -> Grid:
     columns = [
         Column("Order"),
         Column("Status"),
-        Column("Learned at step", "estimate"),
+        Column(f"Learned at {clock()}", "estimate"),
         Column("Share" if snapshot else "Last share", "estimate"),
         Column("Reliability", "diagnostic"),
     ]

@@ -4,7 +4,7 @@ from ontogeny._schema.profile import Profile
 from ontogeny._views.curves import is_share
 from ontogeny._views.sections import Section
 from ontogeny._views.tables import Column, Grid, Records
-from ontogeny._views.words import clock, estimate, in_percent, moment, step_with_interval
+from ontogeny._views.words import clock, moment, points, step_with_interval
 
 _METHOD = (
     "A curve is learned where it has made half of its gain over the baseline for good, and its span runs "
@@ -44,7 +44,7 @@ def sections(result: Profile) -> list[Section]:
             each.curve,
             each.kind,
             step_with_interval(each.step, each.span),
-            in_percent(each.size, " points") if each.curve in shares else estimate(each.size),
+            points(each.size, each.curve in shares),
             ", ".join(each.also[:4]) + f" and {len(each.also) - 4} more" * (len(each.also) > 4),
         ]
         for each in events
