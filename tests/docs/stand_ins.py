@@ -22,7 +22,6 @@ _LANGUAGE_RUNS = (
     "runs/new-1",
     "runs/old-0",
     "runs/old-1",
-    "EleutherAI/pythia-14m",
 )
 
 
@@ -90,6 +89,7 @@ def _write_runs(folder):
     for name, (build, pieces) in runs.items():
         for step in (0, 4):
             Recorder(folder / name, tokenizer=pieces).record(build(), step)
+    shutil.copytree(folder / "runs/gpt/step-00000004", folder / "EleutherAI/pythia-14m")
     letters = ["<cls>", "<pad>", "<eos>", "<unk>", *"ACDEFGHIKLMNPQRSTVWY-", "<mask>"]
     (folder / "vocab.txt").write_text("\n".join(letters))
     esm = transformers.EsmConfig(vocab_size=len(letters), pad_token_id=1, mask_token_id=25, **_SIZES)

@@ -69,7 +69,7 @@ def written(run, shares, to, base=False):
 def test_an_average_of_tied_transformers_keeps_their_precision(dtype, tmp_path):
     models = [tiny.language_model(seed=seed).to(dtype) for seed in range(2)]
     folder = written(record(tmp_path / "run", models), (0.5, 0.5), tmp_path / "best")
-    found = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    found = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype="auto")
     assert found.dtype == dtype and found.lm_head.weight is found.transformer.wte.weight
     expected = mean_of([each.float() for each in models], (0.5, 0.5)).to(dtype)
     torch.testing.assert_close(found.state_dict(), expected.state_dict())

@@ -160,7 +160,7 @@ def test_a_device_without_float64_gets_float32_or_a_message(monkeypatch):
 @torch.no_grad()
 def test_in_half_precision_the_model_is_the_one_that_transformers_loads(tmp_path):
     (model := language_model("gemma2")).bfloat16().save_pretrained(tmp_path)
-    own, ids = type(model).from_pretrained(tmp_path), torch.arange(32)[None]
+    own, ids = type(model).from_pretrained(tmp_path, dtype="auto"), torch.arange(32)[None]
     assert torch.equal(load(tmp_path, dtype=torch.bfloat16)(ids).logits, own(ids).logits)
 
 

@@ -23,7 +23,12 @@ def tokenizer():
         single="<s> $A </s>", special_tokens=[("<s>", START), ("</s>", END)]
     )
     return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=backend, pad_token="<pad>", unk_token="<unk>", bos_token="<s>", eos_token="</s>"
+        model_input_names=["input_ids", "attention_mask"],
+        tokenizer_object=backend,
+        pad_token="<pad>",
+        unk_token="<unk>",
+        bos_token="<s>",
+        eos_token="</s>",
     )
 
 

@@ -47,9 +47,10 @@ def test_a_time_major_model_is_refused_with_a_remedy_that_works():
 
 
 @pytest.mark.parametrize("spacing", ["", " "])
-def test_a_classifier_whose_tokenizer_does_not_know_the_texts_gets_a_warning(spacing):
+def test_a_classifier_whose_tokenizer_does_not_know_the_texts_gets_a_warning(spacing, tmp_path):
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"acde"]
-    tokenizer = transformers.BertTokenizer(vocab={word: index for index, word in enumerate(words)})
+    (vocabulary := tmp_path / "vocab.txt").write_text("\n".join(words))
+    tokenizer = transformers.BertTokenizerFast(str(vocabulary))
     texts = [spacing.join(row) for row in np.array(list("acde"))[IDS % 4]]
     data = {"text": texts, "label": np.arange(12) % 2}
     report = profile(bert("SequenceClassification"), train=data, test=data, tokenizer=tokenizer)

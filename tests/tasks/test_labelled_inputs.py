@@ -145,7 +145,8 @@ def test_an_image_model_gets_its_own_processor(tmp_path, images):
         id2label=dict(enumerate("cab")),
     )
     model = transformers.ViTForImageClassification(config).eval()
-    processor = transformers.ViTImageProcessorPil(size={"height": 80, "width": 80}, image_mean=[0.2] * 3)
+    kind = getattr(transformers, "ViTImageProcessorPil", None) or transformers.ViTImageProcessor
+    processor = kind(size={"height": 80, "width": 80}, image_mean=[0.2] * 3)
     model.save_pretrained(tmp_path / "run"), processor.save_pretrained(tmp_path / "run")
     report = ontogeny.profile(
         tmp_path / "run", train=tmp_path / "images", test=tmp_path / "images", progress=False

@@ -101,6 +101,9 @@ class Tokenising:
         encoded = self.backend(
             sides[0], pairs, truncation=True, max_length=self.length, return_attention_mask=False
         )
+        # transformers 4 gives any tokenizer token types. Zeros say nothing, yet GPT-2 would embed them.
+        if not any(map(any, encoded.get("token_type_ids", ()))):
+            encoded.pop("token_type_ids", None)
         # An empty text still needs a token to be classified by.
         fillers = {"input_ids": [self.backend.eos_token_id or 0]}
         return {name: [row or fillers.get(name, [0]) for row in column] for name, column in encoded.items()}

@@ -107,11 +107,9 @@ class Predictor:
         if model.config.is_encoder_decoder and model.can_generate():
             # A decoder needs something to read. Without a target it gets the source, as BART's does.
             usual["labels"] = inputs
-        # Under transformers 4, a model without a cache may not know the keyword.
-        taken = inspect.signature(model.forward).parameters
-        return model(
-            **(usual | named), **({"use_cache": False} if {"use_cache", "kwargs"} & set(taken) else {})
-        )
+        # Under transformers 4, a model refuses a keyword that it has no use for, such as the token types.
+        given, taken = usual | named | {"use_cache": False}, inspect.signature(model.forward).parameters
+        return model(**{name: each for name, each in given.items() if name in taken or "kwargs" in taken})
 
 
 def _shape(batch: Batch) -> tuple[int, ...]:

@@ -13,7 +13,7 @@ from ontogeny._errors import InputError, describe
 from ontogeny._models.architectures import Claimant, auto_class
 from ontogeny._models.files import read_checkpoint, tensor_names
 from ontogeny._models.run import UnreadableError
-from ontogeny._models.state_dicts import misfit, wrong_shape
+from ontogeny._models.state_dicts import EMPTY, misfit, wrong_shape
 
 _CONTEXT_FIELDS = ("max_position_embeddings", "n_positions", "block_size", "max_seq_len", "n_ctx")
 _REMEDY = "Check that config.json and the weights come from the same model."
@@ -100,7 +100,7 @@ def load_pretrained(
     # transformers 4 gives the name alone, and 5 both shapes with it.
     misshapen = [(each,) if isinstance(each, str) else each for each in found["mismatched_keys"]]
     for key, *shapes in sorted(each for each in misshapen if not supplied(each[0])):
-        cause = wrong_shape(key, *shapes) if shapes else f"{key!r} has another shape than in the model"
+        cause = wrong_shape(key, *shapes) if shapes else f"{key!r} has another shape, or is {EMPTY}"
         raise misfit(cause, _REMEDY, where)
     if missing := [key for key in found["missing_keys"] if not supplied(key)]:
         raise misfit(f"{min(missing)!r} is missing from it", _REMEDY, where)

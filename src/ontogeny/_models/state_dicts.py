@@ -14,6 +14,7 @@ from ontogeny._runtime.notes import assume
 Place = tuple[str, ...]
 """The keys that lead to a state dict within a checkpoint."""
 
+EMPTY = "empty, as after a ZeRO-3 save. Consolidate it with DeepSpeed's zero_to_fp32.py"
 _HOLDERS = ("state_dict", "model_state_dict", "model", "model_state", "net", "module")
 _DEEPEST = 4
 _LOAD_THEM = "let the --model function take the checkpoint as its parameter and call load_state_dict itself."
@@ -113,7 +114,7 @@ def misfit(detail: str, remedy: str, where: str) -> InputError:
 
 def wrong_shape(key: str, saved: torch.Size, expected: torch.Size) -> str:
     if not saved.numel():
-        return f"{key!r} is empty, as after a ZeRO-3 save. Consolidate it with DeepSpeed's zero_to_fp32.py"
+        return f"{key!r} is {EMPTY}"
     return f"{key!r} has shape {tuple(saved)}, where the model has {tuple(expected)}"
 
 

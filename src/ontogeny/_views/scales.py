@@ -55,7 +55,8 @@ class Scale:
             if len(ticks) > 1:
                 return ticks[:: -(-len(ticks) // (most + 2))]
         locator = MaxNLocator(most, steps=[1, 2, 5, 10], integer=self.is_whole)
-        return self._within(list(locator.tick_values(self.low, self.high)))
+        ticks = self._within(list(locator.tick_values(self.low, self.high)))
+        return ticks[:: -(-len(ticks) // most) or 1]
 
     def _within(self, ticks: Sequence[float]) -> list[float]:
         return [
