@@ -10,7 +10,7 @@ def demo(
     cluster: Cluster = None,
     cache: CacheFolder = None,
 ) -> None:
-    """Train a small transformer on built-in text, then profile it.
+    """Train a small transformer on built-in text, with a fault to find, then profile it.
 
     \b
     Example:

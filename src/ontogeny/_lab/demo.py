@@ -29,7 +29,12 @@ STEPS = 1000
 LOG_ENDS = 256
 LENGTH = 64
 _BATCH_ROWS, _LOG_ROWS = 14, 2
-_PROFILE: dict[str, Any] = {"orders": (2, 3), "sequences": 160, "fit_tokens": 1_200_000}
+_PROFILE: dict[str, Any] = {
+    "orders": (2, 3),
+    "sequences": 160,
+    "fit_tokens": 1_200_000,
+    "steps": (0, 4, 11, 16, 32, 64, 91, 128, 181, 256, 362, 512, 724, STEPS),
+}
 
 
 def demo(
@@ -42,7 +47,7 @@ def demo(
     cache: Folder | None = None,
     progress: bool = True,
 ) -> Report:
-    """Train a character-level transformer, record it and profile it. Nothing is downloaded.
+    """Train a character-level transformer with a planted fault, and profile it. Nothing is downloaded.
 
     Args:
         device: A torch device. By default CUDA if it is present, else the CPU.
