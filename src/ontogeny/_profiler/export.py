@@ -139,7 +139,7 @@ def _judged(choice: Choice, tried: list[tuple[Blend, Arrays]], keep: Keep) -> tu
         weights=[share for _, share in blend],
         held_out=metric.mean(scores, structure).estimate(),
         gain=gain.estimate(),
-        chosen=gain.value > 1e-9 * choice.size,
+        chosen=gain.value > 1e-9 * choice.size and gain.estimate().interval[0] > -choice.size,
     )
     score = choice.score(scores, fitted) if average.chosen else keep.score
     return best, keep.model_copy(update={"average": average, "score": score})
