@@ -19,8 +19,9 @@ from ontogeny._views.words import score
 
 _LEAST_GAIN = 0.01
 """As a part of the baseline's loss."""
-_RANKS_WELL = 0.1
-"""Above an AUC of one half."""
+_RANKS_WELL, _RANKS_SURELY = 0.1, 0.25
+"""Above an AUC of one half. Random weights can reach the first, where classes lie far apart."""
+_EVEN_CLASSES, _FEWER_ERRORS = 0.35, 0.9
 _FEWEST_ROWS = 50
 _PROMISING_GAIN, _PROMISING_RANKING = 0.1, 0.2
 """Rows that leave so much in doubt are too few, however many they are."""
@@ -46,7 +47,11 @@ def _gains(history: History, splits: Splits, loss: float) -> Iterator[tuple[Mean
         if (ranking := _ranking(scores, splits.structure)) is not None:
             # A classifier that ranks well has beaten it, whatever its loss. An untrained one may by luck.
             if step != 0 or len(history) == 1:
-                yield ranking, _RANKS_WELL, _PROMISING_RANKING
+                yield (
+                    ranking,
+                    _RANKS_WELL if _chooses_well(scores, splits) else _RANKS_SURELY,
+                    _PROMISING_RANKING,
+                )
             # Where the held-out classes have other shares, even a constant can have a lower loss.
             if not is_clear(ranking):
                 continue
@@ -54,6 +59,12 @@ def _gains(history: History, splits: Splits, loss: float) -> Iterator[tuple[Mean
         yield gain, _LEAST_GAIN * loss, _PROMISING_GAIN * loss
         if isinstance(splits.metric, OwnMetric) and not splits.task.classifies:
             yield _own_gain(scores, splits), 0, np.inf
+
+
+def _chooses_well(scores: RowScores, splits: Splits) -> bool:
+    """Whether it errs less than the baseline. Where one class dominates, that says nothing against it."""
+    own, guessed = (splits.structure.mean(each["error"]) for each in (scores, splits.baseline.scores))
+    return guessed < _EVEN_CLASSES or own < _FEWER_ERRORS * guessed
 
 
 def _own_gain(scores: RowScores, splits: Splits) -> Mean:

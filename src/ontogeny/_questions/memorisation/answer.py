@@ -75,7 +75,7 @@ def finds(history: History, plan: "MemorisationPlan") -> list[Run]:
 
 
 def _since(history: History, plan: "MemorisationPlan", run: Run, row: int, bars: list[float]) -> int:
-    """From where on every checkpoint passes its threshold with a stretch of half the passage or more."""
+    """From where on every checkpoint passes its threshold with three quarters of the passage, unbroken."""
     source = plan.text.rows[run.start]
     queries = plan.queries[source : source + 1]
     text, start = Text.of(queries.inputs, queries.lengths), plan.text.columns[run.start]
@@ -84,7 +84,7 @@ def _since(history: History, plan: "MemorisationPlan", run: Run, row: int, bars:
     for at in reversed(range(len(history) - 1)):
         right = text.marks(queries, history.measured[at][FOUND]["right"][row : row + 1])
         if not any(
-            each.score > max(bars[at], run.score / 2) for each in heaviest_runs(text, weights, right, 1)
+            each.score > max(bars[at], 0.75 * run.score) for each in heaviest_runs(text, weights, right, 1)
         ):
             return at + 1
     return 0

@@ -10,7 +10,7 @@ from ontogeny._runtime.notes import warn
 from ontogeny._schema.profile import Diagnosed
 from ontogeny._stats.course import WOBBLES, Course
 from ontogeny._stats.metrics import LOSS
-from ontogeny._views.words import change, moment
+from ontogeny._views.words import change, in_percent, moment
 
 if TYPE_CHECKING:
     from ontogeny._questions.overfitting.measure import OverfittingPlan
@@ -51,11 +51,17 @@ def findings(history: History, plan: "OverfittingPlan", answer: OverfittingAnswe
 
 
 def label_findings(history: History, answer: OverfittingAnswer) -> Iterator[Diagnosed]:
-    for side in PREFIXES:
-        if (audited := answer.audited(side)).is_noisy:
-            yield history.finding(
-                "label_noise", "caution", None, verdict(audited, side), advice(audited, side), side
-            )
+    """Wrong held-out labels are a reason to trust a like estimate for the training ones."""
+    sides = {side: answer.audited(side) for side in PREFIXES}
+    seen, held_out = answer.noise_rate, answer.test_noise_rate
+    for side, audited in sides.items():
+        if audited.is_noisy:
+            message = verdict(audited, side)
+        elif sides["test"].is_noisy and seen and held_out and seen.mean >= held_out.interval[0]:
+            message = f"Like the held-out labels, {in_percent(seen)} of the training ones look wrong."
+        else:
+            continue
+        yield history.finding("label_noise", "caution", None, message, advice(audited, side), side)
 
 
 def _harm(
