@@ -33,6 +33,8 @@ from ontogeny._views.words import figures
 
 _WINDOWS = (2, 4, 8)
 _TOWARDS_THE_BASE = (0.25, 0.5)
+_FEWEST_ROWS = 150
+"""Fewer may hold none of the 2% of rows on which an average is worse."""
 _ROWS_FOR_STATISTICS = 2048
 
 
@@ -134,12 +136,13 @@ def _judged(choice: Choice, tried: list[tuple[Blend, Arrays]], keep: Keep) -> tu
     course = Course([metric.badness(scores) for _, scores in tried], structure)
     (blend, scores), fitted = tried[best := course.best()], choice.fitted(course, Course.best)
     gain = Mean.of(gaps(choice.fitted(choice.course, choice), fitted), structure)
+    is_safe = gain.estimate().interval[0] > -choice.size and len(choice.splits.real) >= _FEWEST_ROWS
     average = Average(
         steps=[each.step for each, _ in blend],
         weights=[share for _, share in blend],
         held_out=metric.mean(scores, structure).estimate(),
         gain=gain.estimate(),
-        chosen=gain.value > 1e-9 * choice.size and gain.estimate().interval[0] > -choice.size,
+        chosen=gain.value > 1e-9 * choice.size and is_safe,
     )
     score = choice.score(scores, fitted) if average.chosen else keep.score
     return best, keep.model_copy(update={"average": average, "score": score})

@@ -21,7 +21,7 @@ _MOST_LISTED = 6
 _METHOD = (
     "Checkpoints are compared row by row. The best of many is partly the luckiest, so the expected score is "
     f"cross-fitted: the choice is made again without each of {FOLDS} parts of the held-out rows, and scored "
-    "on that part. An average is exported if it gains when it is judged in the same way. None of this can "
+    "on that part. An average must gain when it is judged in the same way. None of this can "
     "see a leak, or a shift between the held-out rows and later use."
 )
 
@@ -79,6 +79,8 @@ def _average(keep: Keep, metric: Metric) -> str | None:
     if (average := keep.average) is None:
         return None
     gain = points(average.gain, metric.is_share)
+    if not average.chosen and average.gain.mean > 0:
+        return f"An average gains {gain}, but the held-out rows are too few to rule out a loss."
     if not average.chosen:
         return f"Averaging weights does not help: its gain over {checkpoint(keep.step)} is {gain}."
     doubt = " That may be luck, but it is the better bet." * (average.gain.interval[0] <= 0)
