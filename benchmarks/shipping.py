@@ -1,6 +1,6 @@
 """What --export ships, on rows that neither training nor Ontogeny has seen, over the ward's classifiers.
 
-python -m benchmarks.shipping --seeds 100 179
+python -m benchmarks.shipping --seeds 300 379
 
 The rival is the checkpoint of best held-out score. Leaky splits and runs that learned nothing are left out.
 The fresh score is itself a sample's. `covered` takes it as exact, and `consistent` allows for its error.
@@ -107,7 +107,7 @@ def summary(rows, name):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(100, 179), metavar=("FIRST", "LAST"))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(300, 379), metavar=("FIRST", "LAST"))
     first, last = parser.parse_args().seeds
     torch.set_num_threads(1)
     seeds = [seed for seed in range(first, last + 1) if cases.kind_of(seed) in (blobs, digits)]
