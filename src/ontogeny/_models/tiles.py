@@ -69,7 +69,9 @@ def reduce_logits(
             picked[slots] = tile[slots // probed.shape[1], probed.flatten()[slots] - start]
         tops.append(blocks.amax(dim=2))
         blocks.sub_(tops[-1].clamp(min=torch.finfo(dtype).min)[..., None])
-        sums = [_sum_of_exp(blocks, beta, spare.resize_as_(blocks)) for beta in scales]
+        if len(scales) and len(spare) < blocks.numel():
+            spare = own.new_empty(blocks.numel())
+        sums = [_sum_of_exp(blocks, beta, spare[: blocks.numel()].view_as(blocks)) for beta in scales]
         totals.append(torch.stack([*sums, _sum_of_exp(blocks, 1.0, blocks)], dim=2))
         start = end
     top, betas = torch.cat(tops, dim=1), own.new_tensor([*scales, 1.0])
