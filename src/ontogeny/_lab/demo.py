@@ -23,15 +23,16 @@ from ontogeny._runtime.device import choose_device, private_randomness
 from ontogeny._runtime.jobs import using
 from ontogeny._runtime.out_folder import write_kept
 from ontogeny._runtime.progress import showing_progress, stage
+from ontogeny._runtime.threads import one_thread
 from ontogeny._schema.options import Options
 
 STEPS = 1000
 LOG_ENDS = 256
-LENGTH = 64
-_BATCH_ROWS, _LOG_ROWS = 14, 2
+LENGTH = 32
+_BATCH_ROWS, _LOG_ROWS = 16, 2
 _PROFILE: dict[str, Any] = {
     "orders": (2, 3),
-    "sequences": 160,
+    "sequences": 192,
     "fit_tokens": 1_200_000,
     "steps": (0, 4, 11, 16, 32, 64, 91, 128, 181, 256, 362, 512, 724, STEPS),
 }
@@ -67,12 +68,12 @@ def demo(
         write_kept(run.parent, {f"demo-run/{name}.txt": text.encode() for name, text in texts.items()})
         for earlier in run.glob("step-*/ontogeny.json"):
             shutil.rmtree(earlier.parent)
-        with showing_progress(progress), private_randomness(seed):
+        with showing_progress(progress), private_randomness(seed), one_thread():
             _train(
                 run, train_text, log, Tokenizer.of_characters(train_text + test_text + log).backend, chosen
             )
         options: dict[str, Any] = _PROFILE | {"train": run / "train.txt", "test": run / "test.txt"}
-        options["evals"] = {"log": run / "log.txt"}
+        options |= {"evals": {"log": run / "log.txt"}, "length": LENGTH}
         return profile(run, device=chosen, seed=seed, out=out, cache=cache, progress=progress, **options)
 
 

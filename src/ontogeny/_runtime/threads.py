@@ -1,8 +1,9 @@
 """Small torch jobs side by side. One core each is faster than all cores for each in turn."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -10,6 +11,17 @@ import torch
 from ontogeny._runtime.progress import Advance
 
 Value = TypeVar("Value")
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For work on tensors so small that waking a second thread costs more than it gives."""
+    cores = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(cores)
 
 
 def side_by_side(
