@@ -25,10 +25,15 @@ def main():
         for _ in range(5):
             page, start = browser.new_context(offline=True).new_page(), time.perf_counter()
             page.goto(file.as_uri())
+            page.evaluate(_PAINTED)
+            drawn = time.perf_counter()
             page.evaluate(_UNFOLD)
             page.evaluate(_PAINTED)
-            seconds.append(time.perf_counter() - start)
-        print(f"{file.stat().st_size / 1e6:.2f} MB, drawn and unfolded in {statistics.median(seconds):.2f} s")
+            seconds.append((drawn - start, time.perf_counter() - drawn))
+        first, rest = map(statistics.median, zip(*seconds, strict=True))
+        print(
+            f"{file.stat().st_size / 1e6:.2f} MB, drawn in {first:.2f} s, and unfolded in {rest:.2f} s more"
+        )
 
 
 if __name__ == "__main__":
