@@ -71,7 +71,7 @@ def many_curves(seed, rng):
         np.char.add("s", rng.integers(50, size=len(y)).astype(str)) for _, y in (problem.train, problem.test)
     )
     run = trained(replace(problem, columns={"site": sites}), rng, schedule(rng, 150))
-    return twin("50 sites", run)
+    return replace(twin("50 sites", run), options={"by": "site"})
 
 
 def spike(seed, rng):
