@@ -235,3 +235,54 @@ def test_a_chat_needs_a_template_and_named_columns_must_exist(tmp_path):
         scored(file, tokenizer=tokenizer(None))
     with pytest.raises(InputError, match="names a,b, and the records have messages"):
         scored(file, text_column="a,b")
+
+
+@pytest.mark.parametrize("spell", [json.dumps, repr])
+def test_lists_in_the_cells_of_a_table_read_as_in_json_lines(spell, tmp_path):
+    ids = [tokenizer()(chat[0]["content"])["input_ids"] for chat in CHATS]
+    for records in (
+        [{"messages": chat} for chat in CHATS],
+        [{"prompt": chat[:1], "completion": chat[1:2]} for chat in CHATS],
+        [{"input_ids": row, "labels": [-100, -100, *row[2:]]} for row in ids],
+    ):
+        cells = [{name: spell(value) for name, value in each.items()} for each in records]
+        pl.DataFrame(cells).write_csv(tmp_path / "rows.csv")
+        assert losses(scored(tmp_path / "rows.csv")) == pytest.approx(losses(scored(records)))
+
+
+def test_a_prompt_that_spells_a_list_stays_text():
+    records = [{"prompt": f"[{number}, 2]", "completion": "[3]"} for number in range(12)]
+    rows = [[f"<s>{each['prompt']}", "[3]</s>"] for each in records]
+    assert losses(scored(records)) == pytest.approx([loss_on_parts(model(), rows)], abs=1e-4)
+
+
+def said(role, text):
+    return [{"role": role, "content": text}]
+
+
+PREFERENCES = {
+    "texts": lambda asked, answer: (asked, answer),
+    "turns": lambda asked, answer: (said("user", asked), said("assistant", answer)),
+    "whole chats": lambda asked, answer: (None, said("user", asked) + said("assistant", answer)),
+    "whole chats and a prompt": lambda asked, answer: (
+        asked,
+        said("user", asked) + said("assistant", answer),
+    ),
+}
+
+
+@pytest.mark.parametrize("form", PREFERENCES)
+def test_a_preference_is_the_likelier_answer_to_its_prompt(form):
+    def total(asked, answer):
+        row = [f"<s><user>{asked}<end><assistant>", f"{answer}<end>"]
+        row = [f"<s>{asked}", f"{answer}</s>"] if form == "texts" else row
+        return loss_on_parts(model(), [row]) * (len(answer.encode()) + 1)
+
+    triples, records = [(a, b + c, d + a) for a, b, c, d in WORDS if b + c != d + a], []
+    for asked, *answers in triples:
+        (prompt, chosen), (_, rejected) = (PREFERENCES[form](asked, each) for each in answers)
+        records.append({"Chosen": chosen, "Rejected": rejected} | ({"prompt": prompt} if prompt else {}))
+    report = scored([{"messages": chat} for chat in CHATS], evals={"liked": records}, only="timeline")
+    (curve,) = (each for each in report.runs[0].curves if each.name == "eval:liked")
+    expected = np.mean([total(asked, first) < total(asked, second) for asked, first, second in triples])
+    assert 0 < expected < 1 and curve.value == pytest.approx([expected])

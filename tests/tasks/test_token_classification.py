@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import transformers
@@ -117,3 +118,13 @@ def test_bad_tags_are_refused_with_their_line(tags, message, tmp_path):
     save_run(tmp_path, [tagger(0)])
     with pytest.raises(InputError, match=f"test.jsonl, line 3.*{message}"):
         profile(tmp_path, sentences(0), [*sentences(1, 2), {"tokens": ["a", "b"], "tags": tags}])
+
+
+def test_a_table_that_pandas_wrote_reads_as_its_records(tmp_path):
+    save_run(tmp_path, [tagger(0)])
+    pd.DataFrame(records := sentences(1)).rename(columns=str.title).to_csv(tmp_path / "test.csv")
+    found, expected = (
+        losses(ontogeny.profile(tmp_path / "run", test=each, only="trust", progress=False))
+        for each in (tmp_path / "test.csv", records)
+    )
+    assert found == pytest.approx(expected)

@@ -1,6 +1,9 @@
-"""Numbers, however a spreadsheet spelled them."""
+"""Numbers and lists, however a table spelled them."""
 
-from typing import Literal
+import ast
+import json
+from contextlib import suppress
+from typing import Any, Literal
 
 import polars as pl
 
@@ -35,6 +38,15 @@ def spelled_numbers(cells: pl.Series, usual: Mark | None) -> pl.Series:
     text = text.str.replace_all("." if mark == "," else ",", "", literal=True).str.replace(",", ".")
     numbers = text.cast(pl.Float64, strict=False)
     return pl.select(pl.when(fits).then(pl.when(percent).then(numbers / 100).otherwise(numbers))).to_series()
+
+
+def unpacked(cell: Any) -> Any:
+    """The list or dictionary in a cell: as an array, in JSON, or as pandas writes it. Else the cell."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return parse(cell.strip())
+    return cell.tolist() if hasattr(cell, "tolist") else cell
 
 
 def _bare(cells: pl.Series) -> pl.Series:

@@ -1,6 +1,5 @@
 """Chats, and prompts with their completions, as token ids with a mask over the answers."""
 
-import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -9,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from ontogeny._data.records import Record, Records
+from ontogeny._data.cells import unpacked
+from ontogeny._data.records import Record, Records, named_among
 from ontogeny._data.tokenizer import Tokenizer, shared_start
 from ontogeny._errors import InputError, describe
 from ontogeny._runtime.notes import assume
@@ -37,21 +37,29 @@ class Exchange(NamedTuple):
 
 def exchange_fields(fields: Sequence[str], named: str | None = None) -> tuple[str, ...]:
     """The field of a chat, or those of a prompt and then its completion. Empty if there are none."""
-    spelled = {name.strip().lower(): name for name in fields}
     if named is None:
         forms: Sequence[Sequence[str]] = (*zip(_CHATS), _ALPACA, *_PAIRS)
-    elif named.lower() in spelled:
-        forms = [[named.lower()]] if named.lower() in _CHATS else []
+    elif named_among(fields, [named]):
+        forms = [[named]] if named.lower() in _CHATS else []
     else:
-        forms = [[name.strip().lower() for name in named.split(",")]]
-    form = next((form for form in forms if all(name in spelled for name in form)), ())
-    return (*map(spelled.__getitem__, form), *(name for name in _SETTINGS if form and name in fields))
+        forms = [named.split(",")]
+    form = named_among(fields, *forms)
+    return (*form, *(name for name in _SETTINGS if form and name in fields))
 
 
 def pair_fields(fields: Sequence[str], named: str | None = None) -> tuple[str, ...]:
     """Those of a prompt and then its completion alone."""
     found = exchange_fields([name for name in fields if name not in (*_CHATS, *_SETTINGS)], named)
     return found if len(found) > 1 else ()
+
+
+def is_chat(value: Any) -> bool:
+    """A text that spells a list, such as a question about [1, 2], is one only if its items have roles."""
+    if not isinstance(value, str):
+        return isinstance(value, list | tuple | np.ndarray)
+    turns = unpacked(value)
+    first = turns[0] if isinstance(turns, list) and turns else None
+    return isinstance(first, dict) and ("role" in first or "from" in first)
 
 
 def read_exchanges(records: Records, tokenizer: Tokenizer) -> list[Exchange]:
@@ -78,7 +86,7 @@ class _Reading:
             if not any(turn["role"] == "assistant" for turn in turns):
                 raise InputError("the chat has no assistant turn.", "Add the answer, or remove it.", place)
             return self._chat(turns, partial(self._rendered, record, place))
-        if isinstance(first, list | tuple | np.ndarray):
+        if is_chat(first):
             prompt, completion = _turns(first, self.names[0], place), _turns(last, self.names[-1], place)
             self._say("is a chat, put through the tokenizer's chat template")
             render = partial(self._rendered, record, place)
@@ -115,7 +123,7 @@ class _Reading:
             remedy = "Name the tokenizer that training used with --tokenizer, or give input_ids and labels."
             raise InputError("this is a chat, and the tokenizer has no chat template.", remedy, place)
         try:
-            tools, settings = (_parsed(record.get(name)) for name in _SETTINGS)
+            tools, settings = (unpacked(record.get(name)) for name in _SETTINGS)
             options = {"tokenize": False, **(settings or {}), **options}
             return self.backend.apply_chat_template(turns, tools=tools or None, **options)
         except Exception as error:  # A template may raise anything.
@@ -163,13 +171,6 @@ def _span(turns: list[Turn], number: int, text: str, render: Callable[..., str])
     return start, len(text) - len(tail) + shared_start(tail, closing)
 
 
-def _parsed(value: Any) -> Any:
-    """A table holds lists as JSON or as arrays."""
-    if isinstance(value, str):
-        return json.loads(value) if value.strip() else None
-    return value.tolist() if isinstance(value, np.ndarray) else value
-
-
 def _text(value: Any, name: str, place: str) -> str:
     if value is not None and not np.isscalar(value):
         remedy = "Give text there, or name other fields with --text-column A,B."
@@ -179,10 +180,7 @@ def _text(value: Any, name: str, place: str) -> str:
 
 
 def _turns(value: Any, name: str, place: str) -> list[Turn]:
-    try:
-        turns = _parsed(value)
-    except (ValueError, RecursionError):
-        turns = None
+    turns = unpacked(value)
     if not isinstance(turns, list | tuple) or not all(isinstance(turn, Mapping) for turn in turns):
         remedy = 'Write each turn as {"role": ..., "content": ...}.'
         raise InputError(f"{name!r} is not a list of turns.", remedy, place)

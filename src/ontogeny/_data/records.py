@@ -5,7 +5,7 @@ import heapq
 import os
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -16,6 +16,8 @@ import numpy as np
 from jaxtyping import Int
 
 from ontogeny._data.arrays import as_numpy, open_archive
+from ontogeny._data.cells import unpacked
+from ontogeny._data.columns import plain_name
 from ontogeny._data.data_sets import is_a, is_saved, items_at, opened
 from ontogeny._data.delimited import LINE
 from ontogeny._data.files import JSON, JSON_LINES, existing_path, json_records, kind_of, name_of
@@ -111,6 +113,13 @@ class Records:
 def fields_of(data: Any, role: str) -> tuple[str, ...]:
     """Those of the first record. Empty if the data does not come as records."""
     return tuple(map(str, first_record(data, role)))
+
+
+def named_among(fields: Sequence[str], *forms: Sequence[str]) -> tuple[str, ...]:
+    """The first of the forms whose names are all there, as the fields spell them. Else nothing."""
+    spelled = {plain_name(name): name for name in fields} | {name: name for name in fields}
+    found = ([spelled.get(name) or spelled.get(plain_name(name), "") for name in form] for form in forms)
+    return tuple(next(filter(all, found), ()))
 
 
 def first_record(data: Any, role: str) -> Record:
@@ -240,4 +249,7 @@ def _in_file(path: Path, role: str, first_only: bool) -> Iterator[tuple[int, Any
     elif kind in TABLES:
         frame = read_table(path, role).frame
         for batch in frame.head(1).collect_batches() if first_only else frame.collect_batches():
-            yield from ((record.pop(LINE), record) for record in batch.iter_rows(named=True))
+            for record in batch.iter_rows(named=True):
+                is_spelled = isinstance(record.get("input_ids"), str)
+                line = record.pop(LINE)
+                yield line, {name: unpacked(cell) for name, cell in record.items()} if is_spelled else record

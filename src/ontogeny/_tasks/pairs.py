@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ontogeny._data.chats import is_chat
 from ontogeny._data.examples import Examples
 from ontogeny._data.files import name_of
 from ontogeny._data.labelled_tables import Columns
-from ontogeny._data.records import fields_of, read_records
+from ontogeny._data.records import fields_of, named_among, read_records
 from ontogeny._errors import InputError
 from ontogeny._models.pretrained import context_of
 from ontogeny._schema.options import LONGEST_ROW
@@ -25,7 +26,7 @@ _MOST_PAIRS = 4000
 def read_pairs(splits: Splits, inputs: Inputs, data: Any, role: str) -> Examples | None:
     """Two rows for each pair, one after the other. None if the data holds no pairs."""
     fields = fields_of(data, role)
-    if (sides := next((each for each in _SIDES if set(each) <= set(fields)), None)) is None:
+    if not (sides := named_among(fields, *_SIDES)):
         return None
     if not isinstance(task := splits.task, Causal):
         raise InputError(
@@ -33,19 +34,22 @@ def read_pairs(splits: Splits, inputs: Inputs, data: Any, role: str) -> Examples
             "Leave it out.",
             name_of(data, role),
         )
-    used = (*sides, *["prompt"] * ("prompt" in fields))
-    records = read_records(data, role, used, stream(inputs.options.seed, "pairs"))[:_MOST_PAIRS]
+    prompt = named_among(fields, ["prompt"])
+    records = read_records(data, role, sides + prompt, stream(inputs.options.seed, "pairs"))[:_MOST_PAIRS]
     doubled = records[np.repeat(np.arange(len(records)), 2)]
     texts = [doubled.field(index, sides[index % 2]) for index in range(len(doubled))]
-    if "prompt" in used or not isinstance(texts[0], str):
-        key = "completion" if "prompt" in used else "messages"
+    prompts = [item.get(prompt[0]) if prompt else None for item in doubled.items]
+    if prompt or is_chat(texts[0]):
+        # Beside a prompt in plain text, a chat holds that prompt as its first turn.
+        is_whole = is_chat(texts[0]) and not is_chat(prompts[0])
+        names = ("messages",) if is_whole else ("prompt", "completion")
         items: list[Any] = [
-            {"prompt": item.get("prompt"), key: text} for item, text in zip(doubled.items, texts, strict=True)
+            {"prompt": each, names[-1]: text} for each, text in zip(prompts, texts, strict=True)
         ]
         answering = replace(
             inputs, options=inputs.options.model_copy(update={"loss_on": "completion", "text_column": None})
         )
-        rows = task.rows_in(replace(doubled, items=items, used=(*used[2:], key)), answering)
+        rows, _ = task.rows_with_prompts(replace(doubled, items=items, used=names), answering)
     else:
         encoded = inputs.tokenizer.backend(list(map(str, texts)), add_special_tokens=False)["input_ids"]
         rows = [

@@ -9,11 +9,12 @@ import torch
 from jaxtyping import Float, Int
 from scipy import special
 
+from ontogeny._data.cells import unpacked
 from ontogeny._data.classes import read_names
 from ontogeny._data.columns import canonical
 from ontogeny._data.encoded import IGNORED
 from ontogeny._data.examples import Examples
-from ontogeny._data.records import Records, first_record
+from ontogeny._data.records import Records, first_record, named_among
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._errors import InputError
 from ontogeny._models.batches import by_length
@@ -81,10 +82,10 @@ class TokenClassification(TokenTask):
         if "input_ids" in fields and "labels" in fields:
             return super().takes(fields, options)
         words, tags = (
-            next((name for name in ([named] if named else usual) if name in fields), None)
+            named_among(fields, *zip([named] if named else usual))
             for named, usual in ((options.text_column, _WORDS), (options.label_column, _TAGS))
         )
-        return (words, tags) if words and tags else ()
+        return (*words, *tags) if words and tags else ()
 
     @classmethod
     def prepare(cls, inputs: Inputs) -> Splits:
@@ -232,7 +233,7 @@ def _targets(examples: Examples) -> tuple[Int[np.ndarray, " targets"], Int[np.nd
 
 
 def _listed(value: Any) -> list[Any] | None:
-    value = value.tolist() if hasattr(value, "tolist") else value
+    value = unpacked(value)
     return list(value) if isinstance(value, list | tuple) else None
 
 
@@ -240,7 +241,7 @@ def _tagged(records: Records, index: int) -> tuple[list[str], list[str]]:
     words, tags = (_listed(records.field(index, name)) for name in records.used)
     if words is None or tags is None or not all(isinstance(word, str) for word in words):
         cause = f"{records.used[0]!r} is not a list of words, or {records.used[1]!r} is not a list."
-        raise InputError(cause, "Give both as lists, in JSON Lines or Parquet.", records.place(index))
+        raise InputError(cause, 'Give both as lists, such as ["a", "b"].', records.place(index))
     if len(words) != len(tags):
         cause = f"its words and its tags differ in number: {len(words):,} and {len(tags):,}."
         raise InputError(cause, "Give one tag for each word.", records.place(index))
