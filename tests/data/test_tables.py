@@ -192,3 +192,10 @@ def test_the_items_of_a_list_are_not_cut_again(tmp_path):
     for source in ({"tags": lists}, tmp_path / "t.jsonl", {"tags": list(map(str, lists))}):
         items = read_table(source, "TABLE").items("tags")
         assert [[item.strip("'") for item in row] for row in items] == lists
+
+
+@pytest.mark.parametrize("above", ["", "Reviews of May\n\n", 'Reviews of May\n""\n', "# exported\n"])
+@pytest.mark.parametrize("texts", [["a, b, c", "d, e", "f g", "h, i, j, k"], ["[1, 2]", "[3, 4]", "[5, 6]"]])
+def test_one_column_keeps_its_commas_under_a_title(tmp_path, above, texts):
+    table = table_of(tmp_path, above + "\n".join(["text", *texts]))
+    assert table.texts("text").to_list() == texts

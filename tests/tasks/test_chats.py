@@ -243,9 +243,9 @@ def test_lists_in_the_cells_of_a_table_read_as_in_json_lines(spell, tmp_path):
     for records in (
         [{"messages": chat} for chat in CHATS],
         [{"prompt": chat[:1], "completion": chat[1:2]} for chat in CHATS],
-        [{"input_ids": row, "labels": [-100, -100, *row[2:]]} for row in ids],
+        [{"input_ids": row, "labels": [-100.0, -100, *row[2:]]} for row in ids],
     ):
-        cells = [{name: spell(value) for name, value in each.items()} for each in records]
+        cells = [{name.title(): spell(value) for name, value in each.items()} for each in records]
         pl.DataFrame(cells).write_csv(tmp_path / "rows.csv")
         assert losses(scored(tmp_path / "rows.csv")) == pytest.approx(losses(scored(records)))
 

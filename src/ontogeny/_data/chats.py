@@ -190,7 +190,8 @@ def _turns(value: Any, name: str, place: str) -> list[Turn]:
 def _turn(given: Mapping[str, Any], place: str) -> Turn:
     turn = {name: value for name, value in given.items() if value is not None}
     role, content = turn.pop("from", turn.get("role")), turn.pop("value", turn.get("content"))
-    if (known := _SHAREGPT.get(str(role).lower(), str(role).lower())) not in _ROLES:
+    spelled = str(role).strip().lower()
+    if (known := _SHAREGPT.get(spelled, spelled)) not in _ROLES:
         raise InputError(f"the role {role!r} is unknown.", "Use system, user, assistant or tool.", place)
     if content is None and "tool_calls" not in turn:
         raise InputError(f"a turn of the {known} has no content.", "Mend or remove it.", place)

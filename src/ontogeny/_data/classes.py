@@ -76,7 +76,7 @@ class Classes:
         (spelled, which), places = _spelled(examples), self._places
         if unknown := [index for index, name in enumerate(spelled) if name not in places]:
             known = ", ".join(list(places)[:12]) + (", ..." if len(places) > 12 else "")
-            where = f"{examples.name}, row {examples.rows[np.argmax(which == unknown[0])]}"
+            where = examples.place(int(np.argmax(which == unknown[0])))
             cause = f"the label {spelled[unknown[0]][:60]!r} is not among the classes ({known[:300]})."
             raise InputError(cause, "Mend the label, or name a model's classes with --labels.", where)
         return np.array([places[name] for name in spelled])[which]

@@ -24,9 +24,6 @@ from ontogeny._runtime.notes import assume
 
 IGNORED = -100
 """The label of a token that is no target."""
-ENCODED = ("input_ids", "attention_mask", "token_type_ids", "labels")
-TARGET_MASKS = ("completion_mask", "assistant_masks")
-"""TRL keeps these in place of labels."""
 _ROWS_INSPECTED = 10_000
 
 
@@ -34,7 +31,7 @@ def attended(records: Records, index: int, name: str) -> Int[np.ndarray, " lengt
     """A field with a whole number for each token, at the tokens that `attention_mask` keeps."""
     values, mask = records.field(index, name), records.items[index].get("attention_mask")
     with suppress(ValueError, TypeError, IndexError):
-        values = as_numpy(values).astype(np.int64, casting="same_kind" if len(values) else "unsafe")
+        values = _whole(values)
         if values.ndim == 1 and len(values) == len(records.field(index, "input_ids")):
             return values if mask is None else values[as_numpy(mask) != 0]
     cause = f"{name!r} is not a list of whole numbers, one for each token."
@@ -45,9 +42,16 @@ def whole_numbers(records: Records, index: int, name: str) -> Int[np.ndarray, " 
     """A field with a list of any length."""
     values = records.field(index, name)
     with suppress(ValueError, TypeError):
-        if (values := as_numpy(values)).ndim == 1:
-            return values.astype(np.int64, casting="same_kind" if values.size else "unsafe")
+        if (values := _whole(values)).ndim == 1:
+            return values
     raise InputError(f"{name!r} is not a list of whole numbers.", "Mend or remove it.", records.place(index))
+
+
+def _whole(values: Any) -> np.ndarray:
+    """A data frame that was padded with NaN leaves its ids as floats."""
+    array = as_numpy(values)
+    is_exact = array.dtype.kind == "f" and bool(((array.round() == array) & (abs(array) < 2**24)).all())
+    return array.astype(np.int64, casting="unsafe" if is_exact else "same_kind")
 
 
 class Padding(NamedTuple):

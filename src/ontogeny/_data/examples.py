@@ -96,6 +96,12 @@ class Examples:
         name = Path(self.name).name.removeprefix("--")
         return f"{name}[{self.rows[index]}]" if self.lines is None else f"{name}:{self.lines[index]}"
 
+    def place(self, index: int) -> str:
+        """For a message about the row."""
+        return f"{self.name}, " + (
+            f"row {self.rows[index]}" if self.lines is None else f"line {self.lines[index]}"
+        )
+
     def key(self) -> str:
         return self._key
 

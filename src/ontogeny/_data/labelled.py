@@ -12,7 +12,7 @@ import numpy as np
 from ontogeny._data.arrays import as_numpy, open_archive, rows_in
 from ontogeny._data.columns import Table, plain_name
 from ontogeny._data.data_sets import is_a, opened
-from ontogeny._data.encoded import ENCODED, labelled_examples
+from ontogeny._data.encoded import labelled_examples
 from ontogeny._data.examples import Examples
 from ontogeny._data.files import existing_path, kind_of
 from ontogeny._data.folders import files_in, name_skipped
@@ -20,7 +20,7 @@ from ontogeny._data.guards import doubt_row_numbers, missing_among
 from ontogeny._data.images import class_folders
 from ontogeny._data.label_sets import label_sets
 from ontogeny._data.labelled_tables import FORMS, TEXT_NAMES, Columns, examples_in
-from ontogeny._data.records import every_record, fields_of, first_record, read_records
+from ontogeny._data.records import ENCODED, every_record, fields_of, first_record, read_records
 from ontogeny._data.tables import LABEL_NAMES, has_labels, is_table, read_table
 from ontogeny._errors import InputError, file_errors
 from ontogeny._runtime.notes import assume

@@ -92,6 +92,10 @@ def _header_line(every: dict[int, list[str]], rows: dict[int, list[str]], width:
         is_above_numbers = 0 < len(words) < len(lines) and words == lines[: len(words)]
         if is_above_numbers and words[-1] > 1 and words[-1] - 1 not in rows:
             return words[-1]
+        # Above texts, a title is a phrase that stands apart, and the header is one word.
+        is_apart = len(lines) > 2 and lines[1] > lines[0] + 1 and " " in first[0].strip()
+        if is_apart and rows[lines[1]][0].isidentifier() and not rows[lines[2]][0].isidentifier():
+            return lines[1]
     return lines[0]
 
 
@@ -109,9 +113,11 @@ def _separator(head: list[str], candidates: str) -> str:
     separator = sniffed if sniffed in found and sniffed in body[0] else found[0]
     rows = [line.split(separator) for line in lines]
     cut = [cells for cells in rows if len(cells) > 1]
-    # Under a header that it leaves whole, a separator may cut only some texts, or decimal commas.
+    # Under a header that it leaves whole, a separator may cut texts unevenly, or lists, or decimal commas.
     is_decimal = bool(cut) and len(cut[0]) == 2 and cut[0][1].strip().isdigit()
-    return "\t" if rows and len(rows[0]) == 1 and (is_decimal or len(cut) < len(rows) / 2) else separator
+    is_list = bool(cut) and cut[0][0].startswith("[") and cut[0][-1].endswith("]") and "]" not in cut[0][0]
+    is_uneven = max(Counter(map(len, cut)).values(), default=0) < len(rows) / 2
+    return "\t" if rows and len(rows[0]) == 1 and (is_decimal or is_list or is_uneven) else separator
 
 
 def _sniffed(lines: list[str]) -> str:

@@ -31,6 +31,9 @@ from ontogeny._runtime.notes import assume, warn
 
 Record = Mapping[str, Any]
 
+ENCODED = ("input_ids", "attention_mask", "token_type_ids", "labels")
+TARGET_MASKS = ("completion_mask", "assistant_masks")
+"""TRL keeps these in place of labels."""
 MOST_RECORDS = 20_000
 """A uniform sample of so many is kept."""
 _MOST_VISITED = 200_000
@@ -245,11 +248,21 @@ def _in_file(path: Path, role: str, first_only: bool) -> Iterator[tuple[int, Any
     elif kind == ".npz" and zipfile.is_zipfile(path) and zipfile.Path(path, "input_ids.npy").exists():
         yield from _numbered(open_archive(path), role)
     elif kind in (".csv", ".tsv") and first_only:
-        yield 0, dict.fromkeys(layout_of(path).names)
+        yield 0, dict.fromkeys(_as_encoded(layout_of(path).names))
     elif kind in TABLES:
         frame = read_table(path, role).frame
+        names = frame.collect_schema().names()
+        frame = frame.rename(dict(zip(names, _as_encoded(names), strict=True)))
         for batch in frame.head(1).collect_batches() if first_only else frame.collect_batches():
             for record in batch.iter_rows(named=True):
                 is_spelled = isinstance(record.get("input_ids"), str)
                 line = record.pop(LINE)
                 yield line, {name: unpacked(cell) for name, cell in record.items()} if is_spelled else record
+
+
+def _as_encoded(names: list[str]) -> list[str]:
+    """The columns of a table of token ids get the names that transformers gives them."""
+    if not named_among(names, ENCODED[:1]):
+        return names
+    usual = {own: name for name in (*ENCODED, *TARGET_MASKS) for own in named_among(names, [name])}
+    return [usual.get(name, name) for name in names]

@@ -108,7 +108,8 @@ def text_in(record: object, column: str, where: str) -> str:
         [column] if column in fields else [key for key in fields if key.strip().lower() == column.lower()]
     )
     if len(matches) != 1:
-        remedy = f"Name one of {', '.join(map(repr, list(fields)[:20]))} with --text-column."
+        others = ", ".join(map(repr, list(fields)[:20]))
+        remedy = f"Name one of {others} with --text-column." if others else "Mend or remove the record."
         raise InputError(f"there is no field {column!r}.", remedy, where)
     text = fields[matches[0]]
     if text is not None and not isinstance(text, str):

@@ -66,7 +66,7 @@ def read_tokens(
         return Tokens(role, _checked(_as_array(data, role), role))
     kept, sampled = sample_passages(passages, max(wanted * _CHARACTERS_PER_TOKEN, _FEWEST_CHARACTERS), rng)
     if not any(passage.text.strip() for passage in kept):
-        raise InputError("it is empty.", f"Give {role} some text.", name)
+        raise InputError("it is empty.", "Give a file with some text.", name)
     return Tokens(name, tokenizer(kept).encode(kept, cache), from_text=True, sampled=sampled)
 
 

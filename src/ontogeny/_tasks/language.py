@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from jaxtyping import Float, Int
 
-from ontogeny._data.encoded import ENCODED, IGNORED, TARGET_MASKS, attended
+from ontogeny._data.encoded import IGNORED, attended
 from ontogeny._data.examples import Examples
-from ontogeny._data.records import Records, fields_of
+from ontogeny._data.records import ENCODED, TARGET_MASKS, Records, fields_of
 from ontogeny._data.tokenizer import Tokenizer, shared_start
 from ontogeny._data.writers import Spelling
 from ontogeny._errors import InputError

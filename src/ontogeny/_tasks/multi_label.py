@@ -94,7 +94,7 @@ class MultiLabel(LabelledTask):
             cause = f"the model has {self.outputs:,} outputs, and each row {y.shape[1]:,} labels."
             raise InputError(cause, "Give a 0 or a 1 for each output.", examples.name)
         if (outside := (y < 0) | (y > 1)).any():
-            place = f"{examples.name}, row {examples.rows[outside.any(axis=1)].min()}"
+            place = examples.place(int(np.where(outside.any(axis=1), examples.rows, np.inf).argmin()))
             raise InputError("a label is not between 0 and 1.", "Give a 0 or a 1 for each output.", place)
         return y[:, self.columns]
 

@@ -245,4 +245,4 @@ def _tagged(records: Records, index: int) -> tuple[list[str], list[str]]:
     if len(words) != len(tags):
         cause = f"its words and its tags differ in number: {len(words):,} and {len(tags):,}."
         raise InputError(cause, "Give one tag for each word.", records.place(index))
-    return words, list(map(str, tags))
+    return words, [str(tag).strip() for tag in tags]
