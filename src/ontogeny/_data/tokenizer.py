@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
+from ontogeny._data.lexicon import Lexicon, plain_ids
 from ontogeny._data.text import Passage
 from ontogeny._errors import InputError
 from ontogeny._runtime.cache import NO_CACHE, Cache
@@ -108,16 +109,18 @@ class Tokenizer:
     def _encoded(self, passages: Sequence[Passage]) -> Int[np.ndarray, " tokens"]:
         end = self.backend.eos_token_id
         pieces = [np.zeros(0, dtype=np.int64)]
-        groups = np.cumsum([len(passage.text) for passage in passages]) // _CHARACTERS_AT_ONCE
+        ends = np.cumsum([len(passage.text) for passage in passages])
+        starts = (each.text[:_TRIED_CHARACTERS] for each in passages[:: 1 + len(passages) // 16])
+        lexicon = Lexicon.suiting(self.backend, starts) if ends[-1:].sum() > _CHARACTERS_AT_ONCE else None
+        groups = ends // _CHARACTERS_AT_ONCE
         for group in np.unique(groups):
             indices = np.flatnonzero(groups == group).tolist()
             texts = [passages[index].text for index in indices]
-            encoded = self.backend(
-                texts, add_special_tokens=False, return_attention_mask=False, verbose=False
-            )
-            for index, ids in zip(indices, encoded["input_ids"], strict=True):
-                separated = index > 0 and passages[index].starts_document and end is not None
-                pieces.append(np.array([end, *ids] if separated else ids, dtype=np.int64))
+            encoded = lexicon.ids(texts) if lexicon else plain_ids(self.backend, texts)
+            for index, ids in zip(indices, encoded, strict=True):
+                if index > 0 and passages[index].starts_document and end is not None:
+                    pieces.append(np.array([end]))
+                pieces.append(np.asarray(ids, dtype=np.int64))
         return np.concatenate(pieces)
 
     def doubt_unknown(self, ids: np.ndarray, name: str) -> None:
