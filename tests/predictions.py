@@ -25,7 +25,7 @@ class Setting:
 
     @property
     def metrics(self):
-        names = OF_CLASSES if self.shares else OF_VALUES
+        names = (*(OF_CLASSES if self.shares else OF_VALUES), "loss")
         return [METRICS[name] for name in names if name != "f1" or len(self.shares) == 2]
 
     def draw(self, rng, times=1):

@@ -108,7 +108,7 @@ class Metric:
             # Classifiers that agree on every row may differ on the next.
             return with_unseen(_without(mean, "outliers", "constant"), 1 / mean.effective_rows)
         if not self.by_class:
-            is_skewed = self in (LOG_LOSS, MAE, MSE, RMSE, R2)
+            is_skewed = self in (LOSS, LOG_LOSS, MAE, MSE, RMSE, R2) and mean.shape != "binary"
             return with_another_extreme(mean, values, structure) if is_skewed else mean
         sizes, reach = self._classes(mean, scores, structure)
         if mean.shape == "share" and not 0 < mean.value < 1:
