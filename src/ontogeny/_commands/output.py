@@ -1,5 +1,6 @@
 """Where a command keeps its work."""
 
+import functools
 import os
 import platform
 from importlib.metadata import version
@@ -56,10 +57,15 @@ def open_cache(out: Folder | None, cache: Folder | None) -> Cache:
 
 def provenance_of(options: Options, resolved: dict[str, Any], hashes: dict[str, str]) -> Provenance:
     """`resolved` holds the values that the defaults came to. Nothing here depends on the clock."""
-    versions = {name: version(name) for name in ("ontogeny", "numpy", "scipy", "torch", "transformers")}
     return Provenance(
-        versions=versions | {"python": platform.python_version()},
+        versions=_versions(),
         seed=options.seed,
         settings=options.model_dump(exclude={"seed"}) | resolved,
         hashes=hashes,
     )
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    names = ("ontogeny", "numpy", "scipy", "torch", "transformers")
+    return {name: version(name) for name in names} | {"python": platform.python_version()}

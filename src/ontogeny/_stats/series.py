@@ -1,6 +1,7 @@
 """What a time series says of the variance of its own mean."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -9,6 +10,7 @@ from scipy import fft, special
 from ontogeny._stats.long_memory import MOST_COSINES, long_memory
 
 _MOST_POINTS = 1 << 17
+_MOST_REMEMBERED = 1024
 _LOW, _NEXT = 8, 56
 _BINS = 8
 # A wider interval costs less than a false alarm, so it takes far less evidence.
@@ -49,6 +51,18 @@ class LongRun:
 
 def long_run(series: Float[np.ndarray, " points"]) -> LongRun:
     """From the few slowest cosines, each corrected for the slope of an AR(1) spectrum."""
+    return (
+        _long_run(series) if len(series) > _MOST_REMEMBERED else _remembered(series.astype(float).tobytes())
+    )
+
+
+@lru_cache(maxsize=2048)
+def _remembered(series: bytes) -> LongRun:
+    """A monitor asks about every earlier step again at each new one."""
+    return _long_run(np.frombuffer(series))
+
+
+def _long_run(series: Float[np.ndarray, " points"]) -> LongRun:
     n, time = len(series), autocorrelation_time(series)
     phi = (time - 1) / (time + 1)
     squares = fft.dct(series, norm="ortho")[1 : 1 + MOST_COSINES] ** 2
