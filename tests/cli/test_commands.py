@@ -126,3 +126,12 @@ def test_report_refuses_what_is_not_a_result(content, message):
     if content:
         Path("report.json").write_text(content)
     assert message in refusal(invoke("report", "."))
+
+
+def test_matplotlib_is_imported_only_to_draw():
+    script = (
+        "import sys, ontogeny; ontogeny.profile;"
+        "print(ontogeny.holdout({'a': range(30)}, loss_column='a'), 'matplotlib' in sys.modules)"
+    )
+    shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert shown.stdout.endswith("False\n")

@@ -3,13 +3,16 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
-
-import matplotlib.style
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, Any, Literal
 
 from ontogeny._views.scales import STRETCHES, Scale, tick_label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes as Axes
+    from matplotlib.figure import Figure as Figure
+else:
+    # Matplotlib takes half a second to import, which a result that is not drawn need not wait for.
+    Axes = Figure = Any
 
 INK = "#1c2430"
 GREY = "#6b7482"
@@ -49,12 +52,20 @@ def colour(order: int) -> str:
 @contextmanager
 def house_style() -> Iterator[None]:
     """Figures are drawn and saved inside this, and the user's own settings come back afterwards."""
+    import matplotlib.style
+
     with matplotlib.style.context(["default", _STYLE]):
         yield
 
 
+def new_figure(width: float, height: float) -> Figure:
+    import matplotlib.figure
+
+    return matplotlib.figure.Figure(figsize=(width, height), layout="constrained")
+
+
 def new_chart(height: float = 3.7) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(7.2, height), layout="constrained")
+    figure = new_figure(7.2, height)
     return figure, figure.add_subplot()
 
 

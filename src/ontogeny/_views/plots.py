@@ -3,11 +3,19 @@
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from ontogeny._schema.chart import Chart, Heat, Line
-from ontogeny._views.charts import ALARM, GREY, colour, legend_above, new_chart, set_scale
+from ontogeny._views.charts import (
+    ALARM,
+    GREY,
+    Axes,
+    Figure,
+    colour,
+    legend_above,
+    new_chart,
+    new_figure,
+    set_scale,
+)
 from ontogeny._views.drawings import Drawing, Intervals, Lanes, Plot
 from ontogeny._views.scales import Scale
 from ontogeny._views.words import shortened
@@ -39,7 +47,7 @@ def _draw_plot(plot: Plot) -> Figure:
 
 def _draw_lanes(drawing: Lanes) -> Figure:
     heights = [2.0 if drawing.leads else 0.7, *[0.7] * (len(drawing.lanes) - 1)]
-    figure = Figure(figsize=(7.2, 0.6 + sum(heights) + 0.3 * len(heights)), layout="constrained")
+    figure = new_figure(7.2, 0.6 + sum(heights) + 0.3 * len(heights))
     stack = figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0]
     for axes, lane, height in zip(stack, drawing.lanes, heights, strict=True):
         _fill(axes, lane, ticks=4 if height > 1 else 2, names_marks=height > 1)

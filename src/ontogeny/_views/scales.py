@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 Kind = Literal["linear", "log", "steps"]
@@ -54,6 +53,8 @@ class Scale:
                     break
             if len(ticks) > 1:
                 return ticks[:: -(-len(ticks) // (most + 2))]
+        from matplotlib.ticker import MaxNLocator
+
         locator = MaxNLocator(most, steps=[1, 2, 5, 10], integer=self.is_whole)
         ticks = self._within(list(locator.tick_values(self.low, self.high)))
         return ticks[:: -(-len(ticks) // most) or 1]

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
-from matplotlib.figure import Figure
-
 from ontogeny._schema.base import Example, Result
 from ontogeny._schema.chart import Chart
+from ontogeny._views.charts import Figure
 from ontogeny._views.drawings import Drawing, Lanes, Pin, Plot
 from ontogeny._views.plots import draw
 from ontogeny._views.tables import Grid, Records

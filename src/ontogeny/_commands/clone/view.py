@@ -2,10 +2,8 @@
 
 from functools import partial
 
-from matplotlib.figure import Figure
-
 from ontogeny._commands.clone.schema import CloneResult
-from ontogeny._views.charts import GREY, colour, legend_above, new_chart
+from ontogeny._views.charts import GREY, Figure, colour, legend_above, new_chart
 from ontogeny._views.sections import Fragment, Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
 from ontogeny._views.words import number, with_interval

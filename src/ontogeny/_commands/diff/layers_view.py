@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from functools import partial
 
-from matplotlib.figure import Figure
-
 from ontogeny._commands.diff.schema import (
     DiffAnswer,
     LayerChange,
 )
-from ontogeny._views.charts import colour, new_chart
+from ontogeny._views.charts import Figure, colour, new_chart
 from ontogeny._views.sections import Picture, Section
 from ontogeny._views.tables import Column, Grid
 from ontogeny._views.words import (

@@ -4,12 +4,10 @@ from functools import partial
 from itertools import zip_longest
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from ontogeny._commands.profile.lanes import COLOURS, Timeline
 from ontogeny._schema.profile import Curve, Profile, RunResult
-from ontogeny._views.charts import GREY, INK, colour, legend_above, new_chart
+from ontogeny._views.charts import GREY, INK, Axes, Figure, colour, legend_above, new_chart
 from ontogeny._views.checkpoints import is_snapshot, last_index, timeline
 from ontogeny._views.curves import badness, is_share, score_name
 from ontogeny._views.drawings import Lanes

@@ -4,15 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from ontogeny._questions.order.gallery import draw_gallery
 from ontogeny._questions.order.schema import Clone
 from ontogeny._schema.base import Series
 from ontogeny._schema.chart import Line, LineStyle, line
 from ontogeny._schema.profile import Profile, RunResult
-from ontogeny._views.charts import GREY, INK, colour, legend_above, new_chart
+from ontogeny._views.charts import GREY, INK, Axes, Figure, colour, legend_above, new_chart
 from ontogeny._views.checkpoints import curve, is_snapshot, last_index, timeline
 from ontogeny._views.drawings import Pin
 from ontogeny._views.sections import Picture

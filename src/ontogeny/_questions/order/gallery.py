@@ -5,11 +5,10 @@ import io
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.figure import Figure
 from PIL import Image
 
 from ontogeny._questions.order.schema import GalleryRow
-from ontogeny._views.charts import colour
+from ontogeny._views.charts import Figure, colour, new_figure
 from ontogeny._views.words import shortened
 
 
@@ -22,7 +21,7 @@ def _name(row: GalleryRow) -> str:
 
 
 def _pictures(rows: Sequence[GalleryRow]) -> Figure:
-    figure = Figure(figsize=(7.2, 2.6), layout="constrained")
+    figure = new_figure(7.2, 2.6)
     grid = figure.subplots(len(rows), len(rows[0].thumbnails), squeeze=False)
     for row, cells in zip(rows, grid, strict=True):
         for picture, label, axes in zip(row.thumbnails, row.labels, cells, strict=True):
@@ -35,7 +34,7 @@ def _pictures(rows: Sequence[GalleryRow]) -> Figure:
 
 
 def _points(rows: Sequence[GalleryRow]) -> Figure:
-    figure = Figure(figsize=(7.2, 2.6), layout="constrained")
+    figure = new_figure(7.2, 2.6)
     for row, axes in zip(rows, figure.subplots(1, len(rows), sharex=True, sharey=True), strict=True):
         classes, x, y = np.array(row.points).T
         tints = [colour(int(each) + 1 if each < 9 else 0) for each in classes]
