@@ -10,7 +10,6 @@ import numpy as np
 import statsmodels.api as sm
 
 from ontogeny._stats.intervals import Mean
-from ontogeny._stats.metrics import LOSS
 from ontogeny._stats.structure import looks_dependent
 from tests import predictions, series
 
@@ -44,7 +43,7 @@ CELLS = {
 
 
 def one_run(losses, structure, truth):
-    ours, lags = LOSS.mean({"loss": losses}, structure), int(4 * (len(losses) / 100) ** (2 / 9))
+    ours, lags = Mean.of_losses(losses, structure), int(4 * (len(losses) / 100) ** (2 / 9))
     hac = sm.OLS(losses, np.ones(len(losses))).fit(cov_type="HAC", cov_kwds={"maxlags": lags}).conf_int()[0]
     covered = [low <= truth <= high for low, high in (Mean.of(losses).interval(), hac, ours.interval())]
     return *covered, bool(ours.doubts), covered[-1] or bool(ours.doubts)

@@ -6,6 +6,7 @@ some rows are not a part of the values of all: take the part of the scores first
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Literal
 
 import numpy as np
@@ -108,7 +109,7 @@ class Metric:
             # Classifiers that agree on every row may differ on the next.
             return with_unseen(_without(mean, "outliers", "constant"), 1 / mean.effective_rows)
         if not self.by_class:
-            is_skewed = self in (LOSS, LOG_LOSS, MAE, MSE, RMSE, R2) and mean.shape != "binary"
+            is_skewed = self in (LOSS, LOG_LOSS, MAE, MSE, RMSE, R2)
             return with_another_extreme(mean, values, structure) if is_skewed else mean
         sizes, reach = self._classes(mean, scores, structure)
         if mean.shape == "share" and not 0 < mean.value < 1:
@@ -189,6 +190,8 @@ def _ranked_by(values: Callable[..., np.ndarray]) -> Callable[[RowScores], np.nd
 
 _CLASSES, _RANKS = ("predicted", "class_counts"), ("margin", "probabilities")
 LOSS = Metric("loss", "loss", lambda rows: rows["loss"], is_share=False)
+GIVEN_LOSS = replace(LOSS, values=itemgetter("loss"))
+"""A user's own column. It may hold anything, so no allowance is made for its shape."""
 LOG_LOSS = Metric("log_loss", "log loss", LOSS.values, is_share=False, judges="classes")
 ERROR = Metric("error", "error rate", lambda rows: 1.0 * rows["error"], is_share=False, judges="classes")
 ACCURACY = Metric("accuracy", "accuracy", lambda rows: 1.0 - rows["error"], judges="classes")

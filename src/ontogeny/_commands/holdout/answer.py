@@ -17,7 +17,7 @@ from ontogeny._schema.held_out import Leak
 from ontogeny._stats import bounds
 from ontogeny._stats.held_out import described, held_out_bounds
 from ontogeny._stats.intervals import FEWEST_ROWS, Mean
-from ontogeny._stats.metrics import ERROR, LOSS
+from ontogeny._stats.metrics import ERROR, GIVEN_LOSS
 from ontogeny._stats.sampling import pick, stream
 from ontogeny._stats.series import mixing_coefficients
 from ontogeny._stats.structure import Structure
@@ -41,7 +41,7 @@ def answer_holdout(
     spread = bool(fields["interval"]) or (len(given.models) > 1 and not given.is_blind)
     baselines = baselines_of(given, options.loss_cap)
     cap = options.loss_cap or (
-        1.0 if given.metric in (ERROR, LOSS) and 0 <= values.min() <= values.max() <= 1 else None
+        1.0 if given.metric in (ERROR, GIVEN_LOSS) and 0 <= values.min() <= values.max() <= 1 else None
     )
     guarantees = held_out_bounds(values, structure, cap=cap, mixing_time=options.mixing_time) if cap else []
     return HoldoutAnswer(

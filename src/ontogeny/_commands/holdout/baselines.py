@@ -4,14 +4,14 @@ import numpy as np
 
 from ontogeny._commands.baseline import Baseline, Guess, guess_classes, guess_values, recalls_well
 from ontogeny._commands.holdout.scoring import Predictions
-from ontogeny._stats.metrics import AUC, AVERAGE_PRECISION, F1, LOG_LOSS, LOSS, MAE, R2, RMSE, RowScores
+from ontogeny._stats.metrics import AUC, AVERAGE_PRECISION, F1, GIVEN_LOSS, LOG_LOSS, MAE, R2, RMSE, RowScores
 from ontogeny._stats.structure import Structure
 
 
 def baselines_of(given: Predictions, cap: float | None) -> dict[str, Baseline]:
     """The same baseline for each model, with whether that one beats it."""
     metric, truth, structure = given.metric, given.labels, given.structure
-    if truth is None or metric is LOSS:
+    if truth is None or metric is GIVEN_LOSS:
         return {}
     if metric.by_class:
         return _by_class(given, truth)

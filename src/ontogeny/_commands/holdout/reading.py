@@ -16,7 +16,7 @@ from ontogeny._data.repeats import repeated_ids
 from ontogeny._data.tables import LABEL_NAMES, TableSource, read_table
 from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume
-from ontogeny._stats.metrics import ERROR, LOSS, MAE, RowScores
+from ontogeny._stats.metrics import ERROR, GIVEN_LOSS, MAE, RowScores
 from ontogeny._stats.structure import Structure
 
 MOST_PARTS = 200
@@ -34,7 +34,8 @@ def read(table: Table, options: HoldoutOptions, train: TableSource | None) -> Re
     models: dict[str, RowScores]
     followed = dict(_followed(table, column) for each in options.by for column in _listed(table, each))
     if options.loss_column is not None:
-        metric, positive, used = LOSS, None, _models(table, options.loss_column, "--loss-column", options)
+        metric, positive = GIVEN_LOSS, None
+        used = _models(table, options.loss_column, "--loss-column", options)
         models = {name: {"loss": table.numbers(name)} for name in used}
         told = options.ordered or options.time_column or options.group_column
         labels = None if told else _labels(table, options)
