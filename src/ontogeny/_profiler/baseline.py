@@ -116,5 +116,9 @@ def baseline_findings(history: History, splits: Splits, baseline: Baseline) -> I
         remedy += f" This was assumed: {guesses}"
     message = f"No checkpoint clearly beats the baseline: {told}"
     if best > baseline.score if metric.higher_is_better else best < baseline.score:
-        message += " That difference may be luck, or is too small to count."
+        message += (
+            " Random guesses can gain as much: neither its loss nor its ranking is clearly better."
+            if metric.by_class
+            else " That difference may be luck, or is too small to count."
+        )
     yield history.finding("no_better_than_baseline", "problem", None, message, remedy)
