@@ -136,6 +136,8 @@ def test_secrets_are_named_with_their_copies_and_steps_and_boilerplate_is_not(tm
         (each.subject, each.step, each.severity) for each in report.diagnosis if each.code == "recitation"
     }
     assert named == {(each.id, each.since_step, "problem") for each in found}
+    remedies = {each.subject: each.remedy for each in report.diagnosis}
+    assert ["fewer passes" in remedies[each.id] for each in found] == [False, True]
 
 
 class Copier(nn.Module):

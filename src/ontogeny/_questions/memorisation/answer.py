@@ -98,9 +98,9 @@ def _finding(history: History, passage: Recited, since: int, bar: float) -> Diag
         f"The model recites {counted(passage.tokens, 'token')} of {passage.id}{when}: "
         f"“{shortened(passage.text.strip(), 80)}”. The training data has the passage {times}."
     )
-    remedy = (
-        "Remove the passage or its copies and train again. Until then, take it that the weights give it away."
-    )
+    cure = "Make fewer passes over the data, or remove the passage"
+    cure = cure if passage.copies == 1 else "Remove the passage or its copies"
+    remedy = f"{cure} and train again. Until then, take it that the weights give it away."
     if passage.tokens < _PHRASE_TOKENS and _ONE_WORD.fullmatch(passage.text):
         remedy = "Spelling out one rare word is usual, and no fault unless that word is a secret."
         return history.finding("recitation", "note", since, message, remedy, passage.id)
