@@ -27,6 +27,8 @@ class Plot:
     percent: bool = False
     steps: Sequence[float] = ()
     """Those that the axis must cover, where several plots share one."""
+    is_asked: bool = False
+    """Whether the user named this curve."""
 
     @property
     def x_label(self) -> str:

@@ -58,10 +58,11 @@ def _listed(items: list[Item]) -> Table:
 
 
 def _lanes(drawing: Lanes, width: int) -> Table:
-    """The first, and those with a loss."""
+    """The first, those with a loss, and those that the user named."""
     listed = Table.grid(padding=(0, 2))
     first, *rest = drawing.lanes
-    for lane in [first, *(each for each in rest if any(pin.is_loss for pin in each.pins))][:_MOST_LANES]:
+    rest = [each for each in rest if each.is_asked or any(pin.is_loss for pin in each.pins)]
+    for lane in [first, *rest][:_MOST_LANES]:
         name, told = shortened(lane.chart.title, 20), filter(None, [lane.chart.y_label, lane.chart.caption])
         listed.add_row(_text(name), _spark(lane, 12 if width > 70 else 8), _text(". ".join(told)))
     return listed

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import ontogeny
+from ontogeny._commands.report import show
 from ontogeny._profiler.token_kinds import copyable
 from tests import tiny
 from tests.cli.run import invoke
@@ -176,3 +177,14 @@ def test_kinds_of_token_and_pairs_have_the_scores_of_a_plain_loop(tmp_path):
     )
     assert curves["skill=b"].value[0] == pytest.approx(right[1::2].mean())
     assert curves["probe:size"].value == (model.num_parameters(),)
+
+
+def test_the_terminal_shows_a_named_set_and_dates_no_gain_before_the_first_save(tmp_path, capsys):
+    recorder, x = ontogeny.Recorder(tmp_path), np.random.default_rng(0).normal(size=(600, 2)).astype("f")
+    for step, gain in {0: 0.0, 200: 0.9, 400: 1.0}.items():
+        recorder.record(Gains(gain), step, force=True)
+    train, test, other = ((each, each[:, 0]) for each in np.split(x, 3))
+    options = {"only": "timeline", "evals": {"other": other}, "progress": False}
+    show(ontogeny.profile(tmp_path, model=Gains, train=train, test=test, **options), tmp_path)
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "Half learned by step 200" in printed and "eval:other" in printed

@@ -50,7 +50,7 @@ def _picture(shown: Timeline, number: int, family: str, drawn: list[Curve], coun
         for each in drawn
     ]
     title = {
-        "eval": "The other held-out sets",
+        "eval": "The other held-out sets" if len(drawn) > 1 else f"The held-out set {drawn[0].name[5:]}",
         "class": "Each class",
         "role": "Prompts and completions",
         "tokens": "Kinds of token",

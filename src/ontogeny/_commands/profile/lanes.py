@@ -113,11 +113,16 @@ class Timeline:
 
     def _plot(self, each: Curve, title: str, lines: list[Line]) -> Plot:
         shown, values = percent if is_share(each) else figures, lines[-1].y
-        told = [f"{_TOLD[event.kind]} {moment(event.step)}" for event in self.events[each.name]]
+        told = list(map(self._told, self.events[each.name]))
         label = f"{score_name(each)} {shown(values[0])} → {shown(values[-1])}"
         is_steep = not is_share(each) and 0 < 30 * min(values) < max(values)
         chart = self._chart("lane", title, told, label, lines).model_copy(update={"log_y": is_steep})
-        return Plot(chart, self.pins(each), is_share(each), steps_of(self.run))
+        return Plot(chart, self.pins(each), is_share(each), steps_of(self.run), each.name.startswith(_OWN))
+
+    def _told(self, event: Event) -> str:
+        """Between step 0 and the next checkpoint, nothing says when."""
+        earliest = next(filter(None, steps_of(self.run)), 0) if event.kind == "learned" else 0
+        return f"{_TOLD[event.kind]} {moment(max(event.step, earliest))}"
 
     def _orders(self) -> Plot | None:
         if not self.run.order.clones:
