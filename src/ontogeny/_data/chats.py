@@ -23,6 +23,7 @@ _SETTINGS = ("tools", "chat_template_kwargs")
 _ROLES = ("system", "developer", "user", "assistant", "tool", "ipython")
 _SHAREGPT = {"human": "user", "gpt": "assistant", "observation": "tool"}
 _MARKS = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
+_TURNS = re.compile(r"""\s*\[\s*\{\s*["'](role|content|from|value)["']\s*:""")
 _STAND_IN = "\ue000"
 _ALPACA_PROMPT = (
     "Below is an instruction that describes a task{}. Write a response that appropriately completes the "
@@ -54,12 +55,10 @@ def pair_fields(fields: Sequence[str], named: str | None = None) -> tuple[str, .
 
 
 def is_chat(value: Any) -> bool:
-    """A text that spells a list, such as a question about [1, 2], is one only if its items have roles."""
-    if not isinstance(value, str):
-        return isinstance(value, list | tuple | np.ndarray)
-    turns = unpacked(value)
-    first = turns[0] if isinstance(turns, list) and turns else None
-    return isinstance(first, dict) and ("role" in first or "from" in first)
+    """A text that spells a list, such as a question about [1, 2], is one only if it spells turns."""
+    if isinstance(value, str):
+        return bool(_TURNS.match(value))
+    return isinstance(value, list | tuple | np.ndarray)
 
 
 def read_exchanges(records: Records, tokenizer: Tokenizer) -> list[Exchange]:
