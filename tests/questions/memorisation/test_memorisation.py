@@ -12,6 +12,7 @@ from torch import nn
 import ontogeny
 from ontogeny._data import token_files, tokens
 from ontogeny._questions.memorisation import repeats
+from ontogeny._questions.memorisation.answer import _apart
 from ontogeny._questions.memorisation.score import SMOOTHING, Surprise, Text, heaviest_runs, window_width
 from tests import tiny
 
@@ -251,3 +252,9 @@ def test_it_is_skipped_with_the_reason(given, reason):
     report = ontogeny.profile(Reciter(SECRET), **options, only="memorisation", progress=False)
     assert report.runs[0].memorisation.status == "skipped"
     assert reason in report.runs[0].memorisation.reason
+
+
+@pytest.mark.parametrize(("cut", "parts"), [(1, ("M", "árquez")), (2, ("M", "árquez")), (3, ("Má", "rquez"))])
+def test_a_passage_starts_with_a_whole_character(cut, parts):
+    ids = np.frombuffer("Márquez".encode(), np.uint8)
+    assert _apart(lambda each: each.tobytes().decode(errors="replace"), ids, cut) == parts

@@ -1,6 +1,7 @@
 """Which training passages the model recites, and since when."""
 
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -32,6 +33,7 @@ def answer(history: History, plan: "MemorisationPlan") -> Answered:
     for (run, row), copies in zip(kept, plan.copies([run for run, _ in kept]), strict=True):
         since, text = _since(history, plan, run, row, bars), plan.text
         before = run.start - min(text.columns[run.start], _PREFIX_TOKENS)
+        prefix, passage = _apart(plan.task.spell, text.ids[before : run.end], run.start - before)
         recited.append(
             Recited(
                 id=plan.examples.id_of(text.rows[run.start]),
@@ -39,8 +41,8 @@ def answer(history: History, plan: "MemorisationPlan") -> Answered:
                 tokens=run.end - run.start,
                 score=run.score,
                 since_step=history.steps[since],
-                prefix=plan.task.spell(text.ids[before : run.start]),
-                text=plan.task.spell(text.ids[run.start : run.end]),
+                prefix=prefix,
+                text=passage,
             )
         )
         findings.append(_finding(history, recited[-1], since, bar))
@@ -72,6 +74,13 @@ def finds(history: History, plan: "MemorisationPlan") -> list[Run]:
     bar, runs = threshold(history, plan, -1), heaviest_runs(plan.text, plan.weights, right, _MOST_COMPARED)
     runs = [run for run in runs if run.score > bar]
     return distinct(plan.text, plan.weights, runs, plan.width)[:MOST_LISTED] if runs else []
+
+
+def _apart(spell: Callable[[np.ndarray], str], ids: np.ndarray, cut: int) -> tuple[str, str]:
+    """A character whose bytes lie on both sides of the cut goes with the passage."""
+    whole = (at for at in range(cut, max(cut - 4, -1), -1) if not spell(ids[:at]).endswith("\ufffd"))
+    cut = next(whole, cut)
+    return spell(ids[:cut]), spell(ids[cut:])
 
 
 def _since(history: History, plan: "MemorisationPlan", run: Run, row: int, bars: list[float]) -> int:
