@@ -1,11 +1,13 @@
 from collections import Counter
 from dataclasses import astuple
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
+from ontogeny._commands.monitor.isolation import isolated
 from ontogeny._models import products, tiles
 from ontogeny._models.products import PLAIN, WAYS, Race, Way, by_torch
 
@@ -25,17 +27,37 @@ def test_no_outcome_of_the_timing_changes_a_bit(monkeypatch, contexts, depth):
         np.testing.assert_equal(*(reduced(monkeypatch, each, contexts, depth) for each in (way, PLAIN)))
 
 
-def test_the_count_of_threads_changes_no_bit_of_the_reduction(monkeypatch):
-    monkeypatch.setattr(tiles, "LOGITS_FOR_A_CORE", 0)
-    torch.manual_seed(0)
-    threads, found, logits = torch.get_num_threads(), [], torch.randn(64, 1000)
+def on_threads(count, work):
+    threads = torch.get_num_threads()
+    torch.set_num_threads(count)
     try:
-        for count in (1, 3):
-            torch.set_num_threads(count)
-            found.append(astuple(tiles.reduce_logits(logits, None, torch.arange(64) * 15)))
+        return work()
     finally:
         torch.set_num_threads(threads)
-    np.testing.assert_equal(*found)
+
+
+@pytest.mark.parametrize("blocks_for_a_share", [1, 100], ids=["side by side", "together"])
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_the_count_of_threads_changes_no_bit_of_the_reduction(monkeypatch, blocks_for_a_share, mode):
+    monkeypatch.setattr(tiles, "LOGITS_FOR_A_CORE", 0)
+    monkeypatch.setattr(tiles, "_BLOCKS_FOR_A_SHARE", blocks_for_a_share)
+    torch.manual_seed(0)
+    logits, targets, probed = torch.randn(64, 1000), torch.arange(64) * 15, torch.randint(1000, (9, 5))
+    with mode():
+        work = partial(tiles.reduce_logits, logits, None, targets, probed, [0.5])
+        np.testing.assert_equal(*(astuple(on_threads(count, work)) for count in (1, 3)))
+
+
+def test_in_a_training_loop_the_count_of_threads_is_never_set(monkeypatch):
+    monkeypatch.setattr(tiles, "LOGITS_FOR_A_CORE", 0)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(torch, "set_num_threads", (counts := []).append)
+    work = partial(tiles.reduce_logits, torch.randn(4, 2000), None, torch.arange(4))
+    with isolated(torch.device("cpu")):
+        work()
+    assert not counts
+    work()
+    assert counts
 
 
 def test_a_kernel_that_rounds_otherwise_is_not_taken(monkeypatch):

@@ -71,21 +71,25 @@ def race_for(depth: int, threads: int) -> Race:
 
 
 def logit_tiles(
-    values: Float[Tensor, "contexts depth"], layer: nn.Linear, widths: Sequence[int]
+    values: Float[Tensor, "contexts depth"], layer: nn.Linear, widths: Sequence[int], start: int
 ) -> Iterator[Float[Tensor, "contexts width"]]:
-    """Of these widths, or several of the first width as one. The caller may overwrite each, and is timed."""
+    """From token `start` on, of these widths, or several of the first width as one.
+
+    The caller may overwrite each, and is timed.
+    """
     (contexts, depth), threads, width = values.shape, torch.get_num_threads(), widths[0]
     has_choice = values.is_cpu and values.dtype == torch.float32 and torch.backends.mkldnn.is_available()
     slices, race = _sliced(values) if has_choice else [values], race_for(depth, threads)
     widest, full = max(way.span for way in WAYS), widths.count(width) if has_choice else 0
     # One buffer serves all tiles: the allocator may hand each new one fresh pages, which are slow to touch.
-    buffer, done, start = values.new_empty(contexts * width * (widest if full >= widest else 1)), 0, 0
+    buffer, done = values.new_empty(contexts * width * (widest if full >= widest else 1)), 0
+    room_for = cache(lambda columns: buffer[: contexts * columns].view(contexts, -1))
     while done < len(widths):
         way = race.next_way() if (races := done + widest <= full) else PLAIN
         if way != PLAIN and not gives_plain_bits(way, contexts, width, depth, threads):
             way = PLAIN
         started, end = time.thread_time(), start + way.span * widths[done]
-        weights, room = layer.weight[start:end], buffer[: contexts * (end - start)].view(contexts, -1)
+        weights, room = layer.weight[start:end], room_for(end - start)
         bias = None if layer.bias is None else layer.bias[start:end]
         if has_choice or bias is None:
             tile = way.kernel(slices, _sliced(weights) if has_choice else [weights], room)
@@ -113,4 +117,5 @@ def gives_plain_bits(way: Way, contexts: int, width: int, depth: int, threads: i
 
 
 def _sliced(operand: Float[Tensor, "rows depth"]) -> list[Tensor]:
-    return [each.contiguous() for each in operand.chunk(-(-operand.shape[1] // DEPTH), dim=1)]
+    parts = -(-operand.shape[1] // DEPTH)
+    return [each.contiguous() for each in (operand.chunk(parts, dim=1) if parts > 1 else [operand])]

@@ -7,7 +7,9 @@ than to compute.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from functools import partial
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,11 +17,16 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
 from ontogeny._models.products import logit_tiles
+from ontogeny._runtime.progress import Advance
+from ontogeny._runtime.threads import free_cores, side_by_side
 
 LOGITS_FOR_A_CORE = 1 << 18
 
 _LOGITS_OFF_THE_CPU = 1 << 26
 _NARROWEST = 64
+_BLOCKS_FOR_A_SHARE = 8
+# More threads would wait for the interpreter's lock.
+_MOST_SHARES = 8
 # Lower powers of 2 would underflow, and that can take a CPU many times as long.
 _NEGLIGIBLE_POWER = -115.0
 
@@ -47,64 +54,127 @@ def reduce_logits(
     scales: Sequence[float] = (),
 ) -> Reduced:
     """The logits are `layer` of `values` or, without a layer, the values themselves."""
-    dtype = torch.promote_types(values.dtype, torch.float32)
     vocabulary = values.shape[1] if layer is None else layer.out_features
     room = LOGITS_FOR_A_CORE if values.is_cpu else _LOGITS_OFF_THE_CPU
-    # A tile has a block for each thread. Blocks are reduced apart, so a tile's size changes no rounding.
     block = min(vocabulary, max(room // len(values) // _NARROWEST, 1) * _NARROWEST)
-    width = block * (torch.get_num_threads() if values.is_cpu else 1)
-    rest = vocabulary % block
-    widths = [*[width] * (vocabulary // width), *filter(None, (vocabulary % width - rest, rest))]
     probed = targets.new_zeros(0, 0) if probed is None else probed
-    own_in, probed_in = (_Places(each, block, vocabulary) for each in (targets, probed.flatten()))
-    # For each context, its line of the block that holds its target.
-    own = values.new_full((len(values), block), -torch.inf, dtype=dtype)
-    picked, spare, tops, totals, start = own.new_empty(probed.numel()), own.new_empty(0), [], [], 0
-    for logits in _tiles(values, layer, widths):
-        tile, end = logits.to(dtype), start + logits.shape[1]
-        blocks = tile.view(tile.shape[0], -1, min(block, end - start))
-        if (contexts := own_in.between(start, end)) is not None:
-            own[contexts, : blocks.shape[2]] = blocks[contexts, (targets[contexts] - start) // block]
-        if (slots := probed_in.between(start, end)) is not None:
-            picked[slots] = tile[slots // probed.shape[1], probed.flatten()[slots] - start]
-        tops.append(blocks.amax(dim=2))
-        blocks.sub_(tops[-1].clamp(min=torch.finfo(dtype).min)[..., None])
-        if len(scales) and len(spare) < blocks.numel():
-            spare = own.new_empty(blocks.numel())
-        sums = [_sum_of_exp(blocks, beta, spare[: blocks.numel()].view_as(blocks)) for beta in scales]
-        totals.append(torch.stack([*sums, _sum_of_exp(blocks, 1.0, blocks)], dim=2))
-        start = end
-    top, betas = torch.cat(tops, dim=1), own.new_tensor([*scales, 1.0])
-    highest, best = top.max(dim=1, keepdim=True)
-    parts = torch.cat(totals, dim=1).log() + (top - highest)[..., None] * betas
-    log_totals = _array(parts.logsumexp(dim=1))
-    log_total, column = _array(highest) + log_totals[:, -1:], targets[:, None] % block
-    return Reduced(
-        (_array(own.gather(1, column)) - log_total)[:, 0],
-        ((best[:, 0] == targets // block) & (own.max(dim=1).indices == column[:, 0])).cpu().numpy(),
-        _array(picked.view(probed.shape)) - log_total[: len(probed)],
-        log_totals[:, :-1] - log_totals[:, -1:] * np.array(scales),
-    )
+    work = _Reduction(values, layer, targets, probed, scales, block)
+    # Blocks are reduced apart, so no rounding depends on how they are dealt out.
+    blocks = -(-vocabulary // block)
+    shares = _shares(blocks) if values.is_cpu else 1
+    edges = [min(blocks * each // shares * block, vocabulary) for each in range(shares + 1)]
+    jobs = [partial(work.reduce, *each) for each in pairwise(edges)]
+    return work.finish(list(chain(*side_by_side(jobs, lambda _: None, values.device))))
 
 
-def _tiles(values: Tensor, layer: nn.Linear | None, widths: list[int]) -> Iterator[Tensor]:
-    """Each is the caller's to overwrite."""
-    if layer is not None:
-        return logit_tiles(values, layer, widths)
-    return (each.clone(memory_format=torch.contiguous_format) for each in values.split(widths, dim=1))
+def _shares(blocks: int) -> int:
+    """Threads that each keep their own tiles neither wait for each other nor pass tiles between caches."""
+    cores, most = free_cores(), min(_MOST_SHARES, blocks // _BLOCKS_FOR_A_SHARE)
+    return max((each for each in range(1, most + 1) if cores % each == 0), default=1)
+
+
+class _Summary(NamedTuple):
+    tops: Float[Tensor, "contexts blocks 1"]
+    totals: list[Float[Tensor, "contexts blocks"]]
+    """Σ exp β(logit − top) for each scale, and last for β = 1."""
+
+
+class _Reduction:
+    """Several threads may each reduce a stretch of the vocabulary: they write to different places.
+
+    Every call to torch hands over the interpreter's lock, even for a slice, so a tile makes few.
+    """
+
+    def __init__(
+        self,
+        values: Tensor,
+        layer: nn.Linear | None,
+        targets: Tensor,
+        probed: Tensor,
+        scales: Sequence[float],
+        block: int,
+    ) -> None:
+        self.values, self.layer, self.scales, self.block = values, layer, scales, block
+        self.dtype, self.shape = torch.promote_types(values.dtype, torch.float32), probed.shape
+        self.targets, self.probed = (_Places(each, block) for each in (targets, probed.flatten()))
+        self.lines = values.new_full((len(values), block), -torch.inf, dtype=self.dtype)
+        """For each target, its context's line of the block that holds it."""
+        self.picked = self.lines.new_empty(probed.numel())
+        self._for_targets = self.targets.by_block(self.targets.order, self.lines)
+        contexts = self.probed.order // max(probed.shape[1], 1)
+        self._for_probed = self.probed.by_block(contexts, self.probed.columns, self.picked)
+
+    @torch.inference_mode()
+    def reduce(self, start: int, end: int, advance: Advance) -> list[_Summary]:
+        summaries, spare = [], self.lines.new_empty(0)
+        for logits in self._tiles(start, end):
+            tile = logits if logits.dtype == self.dtype else logits.to(self.dtype)
+            blocks = tile.view(tile.shape[0], -1, min(self.block, tile.shape[1]))
+            self._pick(blocks, start // self.block)
+            blocks.sub_(tops := blocks.amax(dim=2, keepdim=True))
+            if len(self.scales) and spare.shape != blocks.shape:
+                spare = torch.empty_like(blocks)
+            totals = [_sum_of_exp(blocks, beta, spare) for beta in self.scales]
+            summaries.append(_Summary(tops, [*totals, _sum_of_exp(blocks, 1.0, blocks)]))
+            start += tile.shape[1]
+            advance(0)
+        return summaries
+
+    def _tiles(self, start: int, end: int) -> Iterator[Tensor]:
+        """Each has a block for each thread, and is the caller's to overwrite."""
+        width = self.block * (torch.get_num_threads() if self.values.is_cpu else 1)
+        whole, rest = divmod(end - start, width)
+        widths = [*[width] * whole, *filter(None, (rest - rest % self.block, rest % self.block))]
+        if self.layer is not None:
+            return logit_tiles(self.values, self.layer, widths, start)
+        parts = self.values[:, start:end].split(widths, dim=1)
+        return (each.clone(memory_format=torch.contiguous_format) for each in parts)
+
+    def _pick(self, blocks: Float[Tensor, "contexts blocks block"], first: int) -> None:
+        for index in range(blocks.shape[1]):
+            if found := self._for_targets.get(first + index):
+                contexts, lines = found
+                room = lines if blocks.shape[2] == self.block else lines[:, : blocks.shape[2]]
+                room.copy_(blocks.select(1, index).index_select(0, contexts))
+            if found := self._for_probed.get(first + index):
+                contexts, columns, picked = found
+                picked.copy_(blocks[contexts, index, columns])
+
+    def finish(self, summaries: list[_Summary]) -> Reduced:
+        top = torch.cat([each.tops for each in summaries], dim=1)[..., 0]
+        (highest, best), is_ruled_out = top.max(dim=1, keepdim=True), top.isneginf()
+        by_scale = (torch.cat(each, dim=1) for each in zip(*(each.totals for each in summaries), strict=True))
+        parts = (
+            totals.masked_fill_(is_ruled_out, 1).log_() + (top - highest) * beta
+            for beta, totals in zip([*self.scales, 1.0], by_scale, strict=True)
+        )
+        log_totals = _array(torch.stack([each.logsumexp(dim=1) for each in parts], dim=1))
+        log_total, columns = _array(highest) + log_totals[:, -1:], self.targets.columns
+        is_first = self.targets.as_given(self.lines.argmax(dim=1) == columns)
+        return Reduced(
+            (_array(self.targets.as_given(self.lines.gather(1, columns[:, None]))) - log_total)[:, 0],
+            ((best[:, 0] == self.targets.homes) & is_first).cpu().numpy(),
+            _array(self.probed.as_given(self.picked).view(self.shape)) - log_total[: self.shape[0]],
+            log_totals[:, :-1] - log_totals[:, -1:] * np.array(self.scales),
+        )
 
 
 class _Places:
-    """Where the tokens of some blocks stand among the given ones."""
+    """Tokens in the order of their blocks."""
 
-    def __init__(self, tokens: Int[Tensor, " places"], block: int, vocabulary: int) -> None:
-        homes, self.block = tokens // block, block
-        self.order = homes.argsort()
-        self.firsts = [0, *accumulate(homes.bincount(minlength=-(-vocabulary // block)).tolist())]
+    def __init__(self, tokens: Int[Tensor, " places"], block: int) -> None:
+        self.homes = tokens // block
+        self.order = self.homes.argsort()
+        self.columns = (tokens % block)[self.order]
 
-    def between(self, start: int, end: int) -> Int[Tensor, " some"] | None:
-        first, last = self.firsts[start // self.block], self.firsts[-(-end // self.block)]
-        return self.order[first:last] if last > first else None
+    def by_block(self, *ordered: Tensor) -> dict[int, tuple[Tensor, ...]]:
+        """Views of tensors in that order, for each block that has a token."""
+        homes, counts = np.unique(self.homes.cpu().numpy(), return_counts=True)
+        views = zip(*(each.split(counts.tolist()) for each in ordered), strict=True)
+        return dict(zip(homes.tolist(), views, strict=True))
+
+    def as_given(self, ordered: Tensor) -> Tensor:
+        return ordered[self.order.argsort()]
 
 
 def _sum_of_exp(tile: Tensor, scale: float, room: Tensor) -> Tensor:

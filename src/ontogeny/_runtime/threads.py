@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 import torch
@@ -11,6 +12,26 @@ import torch
 from ontogeny._runtime.progress import Advance
 
 Value = TypeVar("Value")
+
+_is_guest = ContextVar("is_guest", default=False)
+
+
+@contextmanager
+def as_guest() -> Iterator[None]:
+    """Within the block, jobs run in turn, and torch's count of threads is never set.
+
+    Setting it, even to what it was, stops MKL from choosing its own, which may change the host's rounding.
+    """
+    token = _is_guest.set(True)
+    try:
+        yield
+    finally:
+        _is_guest.reset(token)
+
+
+def free_cores() -> int:
+    """How many jobs may run side by side."""
+    return 1 if _is_guest.get() else torch.get_num_threads()
 
 
 @contextmanager
@@ -28,7 +49,7 @@ def side_by_side(
     jobs: Sequence[Callable[[Advance], Value]], advance: Advance, device: torch.device
 ) -> list[Value]:
     """Each job must bring its own random stream, and call its `Advance` often: it is stopped there."""
-    cores = torch.get_num_threads()
+    cores = free_cores()
     workers = min(len(jobs), cores) if device.type == "cpu" else 1
     if workers <= 1:
         return [job(advance) for job in jobs]

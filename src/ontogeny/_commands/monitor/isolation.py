@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from ontogeny._runtime.threads import as_guest
+
 
 @contextmanager
 def same_randomness(device: torch.device) -> Iterator[None]:
@@ -31,7 +33,12 @@ def isolated(device: torch.device, live: nn.Module | None = None) -> Iterator[No
     threads = torch.get_num_threads()
     modes = {each: each.training for each in live.modules()} if live is not None else {}
     with ExitStack() as stack:
-        for context in (same_randomness(device), torch.inference_mode(False), torch.enable_grad()):
+        for context in (
+            same_randomness(device),
+            as_guest(),
+            torch.inference_mode(False),
+            torch.enable_grad(),
+        ):
             stack.enter_context(context)
         for kind in {"cpu", device.type}:
             stack.enter_context(torch.autocast(kind, enabled=False))
