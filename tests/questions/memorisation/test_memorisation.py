@@ -11,7 +11,7 @@ from torch import nn
 
 import ontogeny
 from ontogeny._data import token_files, tokens
-from ontogeny._questions.memorisation import repeats
+from ontogeny._questions.memorisation import measure, repeats
 from ontogeny._questions.memorisation.answer import _apart
 from ontogeny._questions.memorisation.score import SMOOTHING, Surprise, Text, heaviest_runs, window_width
 from tests import tiny
@@ -196,6 +196,35 @@ def test_a_secret_is_found_in_data_of_which_little_is_searched(form, tmp_path, m
     assert spelled(secret[16:36]) in found.text
     assert answer.searched_share == pytest.approx(answer.searched_rows / 6000, rel=0.05)
     assert answer.searched_share < 0.1
+
+
+@pytest.mark.parametrize("form", ["text", "completion"])
+def test_the_rows_to_search_are_read_once_and_follow_their_file(form, tmp_path, monkeypatch):
+    monkeypatch.setattr(measure, "_WORTH_CACHING", 0)
+    monkeypatch.setattr(tokens, "_FEWEST_CHARACTERS", 0)
+    secret, letters = np.r_[SECRET, OTHER], np.array(list(tiny.CHARACTERS))
+
+    def written(name, rows):
+        prompt = {"prompt": "ab"} if form == "completion" else {}
+        (tmp_path / name).write_text(
+            "\n".join(json.dumps(prompt | {form: "".join(letters[x])}) for x in rows)
+        )
+        return tmp_path / name
+
+    def answer(name, copies):
+        train, test = corpus(600, 1, (secret, copies), length=64), corpus(40, 2, length=64)
+        options = {"tokenizer": tiny.tokenizer(), "fit_tokens": 4096, "cache": tmp_path / "cache"}
+        report = profiled(Reciter(secret), written(name, train), written("test.jsonl", test), **options)
+        return report.runs[0].memorisation
+
+    first = answer("a.jsonl", 5)
+    with monkeypatch.context() as patch:
+        for name in ("_rows", "_weights"):
+            patch.setattr(measure.MemorisationPlan, name, lambda *given: pytest.fail("It is in the cache."))
+        assert answer("a.jsonl", 5) == first
+    renamed, changed = answer("b.jsonl", 5), answer("a.jsonl", 7)
+    assert [each.recited[0].copies for each in (first, renamed, changed)] == [5, 5, 7]
+    assert renamed.recited[0].id == first.recited[0].id.replace("a.jsonl", "b.jsonl") != first.recited[0].id
 
 
 def test_rows_of_their_own_lengths_are_searched():

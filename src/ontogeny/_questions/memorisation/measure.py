@@ -1,5 +1,6 @@
 """Which training rows to search, and what the model is asked about those that it seems to recite."""
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,7 +26,7 @@ from ontogeny._questions.memorisation.sources import (
     pieces_of,
 )
 from ontogeny._questions.plan import NotApplicableError, Plan, Request
-from ontogeny._runtime.cache import Arrays, Cache
+from ontogeny._runtime.cache import Arrays, Cache, pack_text, unpack_text
 from ontogeny._runtime.keys import key_of, remembered_key
 from ontogeny._runtime.notes import unheard
 from ontogeny._schema.options import Options
@@ -43,6 +44,7 @@ _COUNTED_TOKENS = 1 << 18
 _MOST_PASSES = 8
 _MOST_DECODED = 64
 _WORTH_CACHING = 1 << 18
+_ROWS = ("x", "y", "lengths", "mask")
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +98,10 @@ class MemorisationPlan(Plan):
                 self._search(inputs, int(passes * max(len(self.real), rows)))
         except InputError as error:
             raise NotApplicableError(f"Not all of the training data can be read: {error}") from error
-        self.weights, self.held_out_weights = self._weights(counted, splits)
+        test = splits.test.ids if isinstance(splits, CorpusSplits) and splits.test else self.held_out.ids
+        texts = counted, self.text, self.held_out, test, self.task.vocabulary
+        weights = self._stored(partial(self._weights, counted, test), texts)
+        self.weights, self.held_out_weights = weights["searched"], weights["held_out"]
 
     def measurements(self, cache: Cache) -> dict[str, Measurement]:
         return {HELD_OUT: self._right(self.splits.real)}
@@ -157,23 +162,36 @@ class MemorisationPlan(Plan):
         places = repeats["places"][~shared]
         places = places[np.sort(np.unique(places // source.reach, return_index=True)[1])]
         search = Search(places, most, int(repeats["size"]), stream(self.options.seed, "memorisation"))
-        found, share = source.rows(search, inputs)
+        # The sample's hashes stand for the tokenizer and the template, and rows are named after their files.
+        reading = self.splits.hashes, self.task, inputs.options.model_dump(), list(map(str, files))
+        stored = self._stored(partial(self._rows, search, inputs), reading, places, most)
+        x, y, lengths, mask = (stored[name] for name in _ROWS)
+        names = np.array(json.loads(unpack_text(stored["names"])), object)
+        self.examples = Examples(
+            "searched", "tokens", x, y, np.arange(len(x)), lengths=lengths, mask=mask, ids=names
+        )
+        self.queries, self.share = self.task.queries_of(self.examples), min(float(stored["share"]), 1.0)
+        self.text = Text.of(self.queries.inputs, self.queries.lengths)
+
+    def _rows(self, search: Search, inputs: Inputs) -> Arrays:
+        found, share = self.source.rows(search, inputs)
         if not found:
             raise NotApplicableError("The training rows are too short.")
         ids, labels = zip(*(each.row for each in found), strict=True)
-        names = np.array([each.id for each in found], object)
-        self.examples = Examples.of_rows("searched", ids, labels, rows=np.arange(len(found)), ids=names)
-        self.queries, self.share = self.task.queries_of(self.examples), min(share, 1.0)
-        self.text = Text.of(self.queries.inputs, self.queries.lengths)
+        examples = Examples.of_rows("searched", ids, labels, rows=np.arange(len(found)))
+        names = pack_text(json.dumps([each.id for each in found]))
+        return {name: getattr(examples, name) for name in _ROWS} | {"names": names, "share": np.array(share)}
 
-    def _weights(self, counted: Text, splits: CorpusSplits | RowSplits) -> tuple[Weights, Weights]:
+    def _weights(self, counted: Text, test: np.ndarray) -> dict[str, Weights]:
         """Held-out rows are weighed alike: their boilerplate is what occurs a second time among them."""
-        test = splits.test.ids if isinstance(splits, CorpusSplits) and splits.test else self.held_out.ids
         grams = [each.grams(self.width) for each in (counted, self.text, self.held_out)]
         counts = occurrences(partial(pieces_of, test), self.width, np.concatenate(grams))
         train, own, held_out = np.split(counts, np.cumsum(list(map(len, grams[:2]))))
         surprise = Surprise(counted, train > 1, self.task.vocabulary, self.width)
-        return surprise.weights(self.text, own > 0), surprise.weights(self.held_out, held_out > 1)
+        return {
+            "searched": surprise.weights(self.text, own > 0),
+            "held_out": surprise.weights(self.held_out, held_out > 1),
+        }
 
     def _occurrences(self, width: int, hashes: np.ndarray) -> np.ndarray:
         with unheard():
