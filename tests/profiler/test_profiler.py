@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import ontogeny
+from ontogeny._clones.fitter import Fitter
 from ontogeny._models.loader import Loader
 from tests.planted import Planted
 
@@ -29,7 +30,9 @@ def test_only_what_changed_is_measured_again(plain_run, tmp_path, monkeypatch):
     monkeypatch.setattr(Loader, "load", counting)
     first = profile()
     assert len(measured) == 5
-    assert profile() == first and not measured
+    with monkeypatch.context() as patch:
+        patch.setattr(Fitter, "fit", lambda *given: pytest.fail("No generator is needed."))
+        assert profile() == first and not measured
     ontogeny.Recorder(plain_run["run"]).record(Planted([(), (1,)]).with_gains(1, 1.1), 32)
     profile()
     assert measured == ["step-00000032"]

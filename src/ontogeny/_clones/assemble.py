@@ -1,6 +1,7 @@
 """From a corpus to its clones: fit the twins, sample them, and probe them on real rows."""
 
 from collections.abc import Sequence
+from dataclasses import astuple
 from functools import partial
 from operator import attrgetter
 
@@ -9,10 +10,10 @@ import torch
 from jaxtyping import Float
 
 from ontogeny._clones.checks import SAMPLES_SHOWN, Cloner, conditional_loss
-from ontogeny._clones.clones import Cloned, Clones, Probe
+from ontogeny._clones.clones import Cloned, Clones, Effort, Probe
 from ontogeny._clones.control import LowerReach
-from ontogeny._clones.fitter import Fitter
-from ontogeny._clones.generator import Generator, Trainable, loss_of
+from ontogeny._clones.fitter import Fitted, Fitter
+from ontogeny._clones.generator import Generator, loss_of
 from ontogeny._clones.probe import build_probe
 from ontogeny._runtime.cache import Arrays, pack_text, unpack_text
 from ontogeny._runtime.keys import key_of
@@ -27,32 +28,50 @@ _MOST_PROBED_CONTEXTS = 1 << 17
 
 
 def assemble(fitter: Fitter, cloner: Cloner, task: TokenTask, orders: Sequence[int]) -> Clones:
-    """`orders` are the fitted ones, from 2 up."""
-    with stage(f"Fitting {2 * len(orders)} generators", 2 * len(orders)) as advance:
-        families = [fitter.fit(order, 2, advance) for order in (1, *orders)]
-    generators = [fitter.uniform(), *(fitted.generator for family in families for fitted in family)]
-    with stage("Sampling and checking clones", len(families)) as advance:
-        jobs = [partial(_clone, fitter, cloner, family[0].generator) for family in families]
-        drawn = side_by_side(jobs[::-1], advance, fitter.device)[::-1]
-    held_out = fitter.corpus.held_out
-    with stage("Reading the generators", 2) as advance:
-        compute = partial(_read, fitter, generators, task.queries(held_out), advance)
-        stored = fitter.cache.fetch("probes", key_of(fitter.key, task, held_out, list(orders)), compute)
-    losses, clones = stored.pop("losses"), []
-    for family, (rows, checks) in zip(families, drawn, strict=True):
-        twins = generators.index(family[0].generator), generators.index(family[-1].generator)
-        effort = max(filter(None, (each.effort for each in family)), key=attrgetter("steps"), default=None)
-        order = family[0].generator.order
-        clones.append(Cloned(order, twins, rows, checks, losses[list(twins)].mean(0), effort))
-    probe = Probe(**stored)
-    kept = {} if fitter.cache.folder else dict(zip(orders, families[1:], strict=True))
+    """`orders` are the fitted ones, from 2 up. Once the result is in the cache, no generator is loaded."""
+    held_out, kept = fitter.corpus.held_out, dict[int, list[Fitted]]()
+
+    def compute() -> Arrays:
+        with stage(f"Fitting {2 * len(orders)} generators", 2 * len(orders)) as advance:
+            families = {order: fitter.fit(order, 2, advance) for order in (1, *orders)}
+        kept.update({} if fitter.cache.folder else families)
+        return _examined(fitter, cloner, task.queries(held_out), families)
+
+    key = key_of(fitter.key, task, held_out, cloner.sampling, list(orders))
+    stored = fitter.cache.fetch("probes", key, compute)
+    clones = tuple(_cloned(stored, order, place, cloner) for place, order in enumerate((1, *orders)))
+    probe = Probe(stored["tokens"], stored["weights"], stored["cross"])
     reach = LowerReach(fitter, task.queries(held_out)[: len(probe.cross)], kept)
-    return Clones(tuple(clones), losses[0], probe, reach if isinstance(generators[-1], Trainable) else None)
+    return Clones(clones, stored["losses"][0], probe, reach if clones[-1].effort else None)
 
 
-def _clone(
-    fitter: Fitter, cloner: Cloner, fitted: Generator, advance: Advance
-) -> tuple[np.ndarray, CloneChecks]:
+def _examined(fitter: Fitter, cloner: Cloner, queries: Queries, families: dict[int, list[Fitted]]) -> Arrays:
+    generators = [fitter.uniform(), *(fitted.generator for family in families.values() for fitted in family)]
+    with stage("Sampling and checking clones", len(families)) as advance:
+        jobs = [partial(_clone, fitter, cloner, family[0].generator) for family in families.values()]
+        drawn = side_by_side(jobs[::-1], advance, fitter.device)[::-1]
+    with stage("Reading the generators", 2) as advance:
+        found = _read(fitter, generators, queries, advance)
+    for (order, family), clone in zip(families.items(), drawn, strict=True):
+        found |= {f"{name} {order}": array for name, array in clone.items()}
+        if efforts := [each.effort for each in family if each.effort]:
+            found[f"effort {order}"] = np.array(astuple(max(efforts, key=attrgetter("steps"))))
+    return found
+
+
+def _cloned(stored: Arrays, order: int, place: int, cloner: Cloner) -> Cloned:
+    """The uniform generator stands first, then the only one of order 1, then each order's twins."""
+    twins, rows, effort = (max(2 * place, 1), 2 * place + 1), stored[f"rows {order}"], None
+    if f"effort {order}" in stored:
+        steps, tokens, late_gain = stored[f"effort {order}"].tolist()
+        effort = Effort(int(steps), int(tokens), late_gain)
+    checks = CloneChecks.model_validate_json(unpack_text(stored[f"checks {order}"]))
+    # The tokenizer is no part of the key, so the samples are spelled afresh.
+    checks = checks.model_copy(update={"samples": tuple(map(cloner.show, rows[:SAMPLES_SHOWN]))})
+    return Cloned(order, twins, rows, checks, stored["losses"][list(twins)].mean(0), effort)
+
+
+def _clone(fitter: Fitter, cloner: Cloner, fitted: Generator, advance: Advance) -> Arrays:
     held_out = fitter.corpus.held_out
 
     def compute() -> Arrays:
@@ -63,12 +82,7 @@ def _clone(
         rows, checks = cloner.clone(generator, count, real_loss, sampling)
         return {"rows": rows, "checks": pack_text(checks.model_dump_json())}
 
-    key = key_of(fitter.key, held_out, cloner.sampling, fitted.order)
-    stored = fitter.cache.fetch("clones", key, compute)
-    checks = CloneChecks.model_validate_json(unpack_text(stored["checks"]))
-    # The tokenizer is no part of the key, so the samples are spelled afresh.
-    samples = tuple(map(cloner.show, stored["rows"][:SAMPLES_SHOWN]))
-    return stored["rows"], checks.model_copy(update={"samples": samples})
+    return fitter.cache.fetch("clones", key_of(fitter.key, held_out, cloner.sampling, fitted.order), compute)
 
 
 def _read(fitter: Fitter, generators: Sequence[Generator], queries: Queries, advance: Advance) -> Arrays:
