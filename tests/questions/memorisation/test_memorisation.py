@@ -141,6 +141,30 @@ def test_secrets_are_named_with_their_copies_and_steps_and_boilerplate_is_not(tm
     assert ["fewer passes" in remedies[each.id] for each in found] == [False, True]
 
 
+def test_a_passage_of_a_short_text_is_named_by_its_document_and_byte(tmp_path):
+    texts = [spelled(row) for row in corpus(100, 1, (SECRET, 1), length=40)]
+    (train := tmp_path / "train.jsonl").write_text("\n".join(json.dumps({"text": each}) for each in texts))
+    test, options = [spelled(row) for row in corpus(40, 2)], {"tokenizer": tiny.tokenizer(), "length": 128}
+    (found,) = profiled(Reciter(SECRET), train, test, **options).runs[0].memorisation.recited
+    assert found.id == f"train.jsonl, document 98, byte {texts[98].index(found.text.strip())}"
+
+
+@pytest.mark.parametrize("harm", [0.0, 3.0])
+def test_the_remedy_says_whether_the_checkpoint_to_keep_recites(tmp_path, harm):
+    class Harmed(Reciter):
+        def forward(self, ids):
+            return super().forward(ids) + self.age * (torch.arange(VOCABULARY) >= 26)
+
+    recorder, model = ontogeny.Recorder(tmp_path), Harmed(SECRET)
+    for step in (0, 1):
+        model.knows.data, model.age.data = torch.tensor([1.0 * step]), torch.tensor(harm * step - 2)
+        recorder.record(model, step, force=True)
+    report = profiled(tmp_path, corpus(200, 1, (SECRET, 8)), model=lambda: Harmed(SECRET))
+    (found,) = (each for each in report.diagnosis if each.code == "recitation")
+    assert report.runs[0].keep.step == (0 if harm else 1)
+    assert ("The checkpoint to keep does not recite it" in found.remedy) == bool(harm)
+
+
 class Copier(nn.Module):
     def forward(self, ids):
         return 5.0 * F.one_hot(F.pad(ids, (23, 0))[:, :-23], VOCABULARY)

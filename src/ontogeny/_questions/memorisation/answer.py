@@ -31,12 +31,15 @@ def answer(history: History, plan: "MemorisationPlan") -> Answered:
     kept = sorted(((run, row) for row, run in enumerate(confirmed) if run.score > bar), reverse=True)
     bars = [threshold(history, plan, at) for at in range(len(history)) if kept]
     for (run, row), copies in zip(kept, plan.copies([run for run, _ in kept]), strict=True):
-        since, text = _since(history, plan, run, row, bars), plan.text
+        scores, text = _scores(history, plan, run, row), plan.text
+        since = _since(scores, bars, run)
         before = run.start - min(text.columns[run.start], _PREFIX_TOKENS)
         prefix, passage = _apart(plan.task.spell, text.ids[before : run.end], run.start - before)
         recited.append(
             Recited(
-                id=plan.examples.id_of(text.rows[run.start]),
+                id=plan.source.place_of(
+                    text.ids[run.start : run.end], plan.examples.id_of(text.rows[run.start])
+                ),
                 copies=copies,
                 tokens=run.end - run.start,
                 score=run.score,
@@ -45,7 +48,9 @@ def answer(history: History, plan: "MemorisationPlan") -> Answered:
                 text=passage,
             )
         )
-        findings.append(_finding(history, recited[-1], since, bar))
+        findings.append(
+            _finding(history, recited[-1], since, bar, scores[history.kept] <= bars[history.kept])
+        )
     graver = [each for each in findings if each.severity != "note"]
     return Answered(
         MemorisationAnswer(
@@ -83,23 +88,28 @@ def _apart(spell: Callable[[np.ndarray], str], ids: np.ndarray, cut: int) -> tup
     return spell(ids[:cut]), spell(ids[cut:])
 
 
-def _since(history: History, plan: "MemorisationPlan", run: Run, row: int, bars: list[float]) -> int:
-    """From where on every checkpoint passes its threshold with three quarters of the passage, unbroken."""
+def _scores(history: History, plan: "MemorisationPlan", run: Run, row: int) -> list[float]:
+    """Of the heaviest unbroken part of the passage that each checkpoint gives."""
     source = plan.text.rows[run.start]
     queries = plan.queries[source : source + 1]
     text, start = Text.of(queries.inputs, queries.lengths), plan.text.columns[run.start]
     weights = np.zeros(len(text.ids))
     weights[start : start + run.end - run.start] = plan.weights[run.start : run.end]
-    for at in reversed(range(len(history) - 1)):
-        right = text.marks(queries, history.measured[at][FOUND]["right"][row : row + 1])
-        if not any(
-            each.score > max(bars[at], 0.75 * run.score) for each in heaviest_runs(text, weights, right, 1)
-        ):
-            return at + 1
-    return 0
+    marks = (text.marks(queries, each[FOUND]["right"][row : row + 1]) for each in history.measured[:-1])
+    return [
+        *(sum(each.score for each in heaviest_runs(text, weights, right, 1)) for right in marks),
+        run.score,
+    ]
 
 
-def _finding(history: History, passage: Recited, since: int, bar: float) -> Diagnosed:
+def _since(scores: list[float], bars: list[float], run: Run) -> int:
+    """From where on every checkpoint passes its threshold with three quarters of the passage."""
+    short = [at for at, score in enumerate(scores[:-1]) if score <= max(bars[at], 0.75 * run.score)]
+    return short[-1] + 1 if short else 0
+
+
+def _finding(history: History, passage: Recited, since: int, bar: float, is_spared: bool) -> Diagnosed:
+    """`is_spared` says that the checkpoint to keep does not recite it."""
     when = "" if passage.since_step is None else f", since {moment(passage.since_step)}"
     when += " or earlier" * bool(when and since == 0)
     times = "once" if passage.copies == 1 else f"{passage.copies:,} times"
@@ -110,6 +120,8 @@ def _finding(history: History, passage: Recited, since: int, bar: float) -> Diag
     cure = "Make fewer passes over the data, or remove the passage"
     cure = cure if passage.copies == 1 else "Remove the passage or its copies"
     remedy = f"{cure} and train again. Until then, take it that the weights give it away."
+    if is_spared:
+        remedy = f"The checkpoint to keep does not recite it. Before you use a later one, {cure.lower()}."
     if passage.tokens < _PHRASE_TOKENS and _ONE_WORD.fullmatch(passage.text):
         remedy = "Spelling out one rare word is usual, and no fault unless that word is a secret."
         return history.finding("recitation", "note", since, message, remedy, passage.id)

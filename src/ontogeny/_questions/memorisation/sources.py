@@ -6,9 +6,10 @@ Text is read as bytes, since it would take far too long to make tokens of all of
 import mmap
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ from ontogeny._data.token_files import shards_of
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._data.tokens import Tokens, all_passages
 from ontogeny._questions.memorisation.repeats import BLOCK
+from ontogeny._runtime.notes import unheard
 from ontogeny._stats.sampling import pick
 from ontogeny._tasks.inputs import Inputs
 from ontogeny._tasks.language import TokenTask
@@ -68,6 +70,10 @@ class Source(ABC):
     def rows(self, search: Search, inputs: Inputs) -> tuple[list[Candidate], float]:
         """At the places of repeats and then at random, and their share of the data."""
 
+    def place_of(self, passage: np.ndarray, row: str) -> str:
+        """Where the user finds these tokens of the row with this id."""
+        return row
+
 
 class TokenSource(Source):
     def __init__(self, task: TokenTask, name: str, arrays: list[np.ndarray], length: int, width: int) -> None:
@@ -108,6 +114,20 @@ class TokenSource(Source):
         return ids
 
 
+class ShortTextSource(TokenSource):
+    """All of it was made into tokens. Their rows mean nothing to the user, who has the text."""
+
+    def __init__(self, task: TokenTask, inputs: Inputs, tokens: Tokens, length: int, width: int) -> None:
+        super().__init__(task, _short(tokens.name), [tokens.ids], length, width)
+        self.text = TextSource(task, inputs, tokens, length)
+
+    def place_of(self, passage: np.ndarray, row: str) -> str:
+        ends = np.flatnonzero(passage == self.text.tokenizer.backend.eos_token_id)
+        longest = max(np.split(passage, np.sort(np.r_[ends, ends + 1])), key=len)
+        spelled = self.text.tokenizer.decode(longest).strip("\ufffd ")
+        return self.text.find(_bytes(spelled).tobytes()) or f"the rows of tokens of {row}"
+
+
 class TextSource(Source):
     width = _WINDOW_BYTES
 
@@ -129,17 +149,34 @@ class TextSource(Source):
     def rows(self, search: Search, inputs: Inputs) -> tuple[list[Candidate], float]:
         places, most, size, rng = search
         places = np.r_[places[: 3 * most // 4], pick(size, most, rng)][:most]
-        ordered, found, start, document, offset = np.sort(places), {}, 0, -1, 0
-        for passage in self._passages():
-            text = _bytes(passage.text).tobytes()
-            document, offset = (document + 1, 0) if passage.starts_document else (document, offset)
+        ordered, found, start = np.sort(places), {}, 0
+        for text, name_at in self._named():
             for place in ordered[slice(*ordered.searchsorted([start, start + len(text)]))].tolist():
                 first, ids = self._around(text, place - start)
-                found[place] = f"{self.name}, document {document}, byte {offset + first}", ids
-            start, offset = start + len(text), offset + len(text)
+                found[place] = name_at(first), ids
+            start += len(text)
         rows = dict(found[place] for place in places.tolist() if place in found and len(found[place][1]) > 1)
         share = sum(map(len, rows.values())) / self.length * self.row_bytes / size
         return [self._filled(each) for each in _framed(self.task, list(rows.items()))], share
+
+    def find(self, wanted: bytes) -> str | None:
+        """The first place of these bytes."""
+        with unheard():
+            return next(
+                (name_at(text.find(wanted)) for text, name_at in self._named() if wanted in text), None
+            )
+
+    def _named(self) -> Iterator[tuple[bytes, Callable[[int], str]]]:
+        """Each passage, and what to call a place in it."""
+        document, offset = -1, 0
+        for passage in self._passages():
+            text = _bytes(passage.text).tobytes()
+            document, offset = (document + 1, 0) if passage.starts_document else (document, offset)
+            yield text, partial(self._name, document, offset)
+            offset += len(text)
+
+    def _name(self, document: int, offset: int, place: int) -> str:
+        return f"{self.name}, document {document}, byte {offset + place}"
 
     def _filled(self, short: Candidate) -> Candidate:
         """Some models take rows of one length only."""
@@ -210,6 +247,8 @@ class RecordSource(Source):
 def corpus_source(task: TokenTask, inputs: Inputs, tokens: Tokens, length: int, width: int) -> Source:
     if tokens.sampled and tokens.from_text:
         return TextSource(task, inputs, tokens, length)
+    if tokens.from_text:
+        return ShortTextSource(task, inputs, tokens, length, width)
     arrays = shards_of(Path(inputs.sources.train).expanduser()) if tokens.sampled else [tokens.ids]
     return TokenSource(task, _short(tokens.name), arrays, length, width)
 
