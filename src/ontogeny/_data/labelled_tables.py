@@ -19,7 +19,7 @@ from ontogeny._stats.structure import all_whole
 
 MOST_CATEGORIES = 50
 TEXT_NAMES = ("text", "sentence", "review", "content")
-_INDEX = re.compile(r"unnamed: \d+|index|idx|id|row|__index_level_\d+__", re.IGNORECASE)
+INDEX = re.compile(r"unnamed: \d+|index|idx|id|row|__index_level_\d+__", re.IGNORECASE)
 FORMS = "Give an .npz with x and y, a table with a label column, or a folder of images for each class."
 
 
@@ -52,7 +52,7 @@ def examples_in(table: Table, columns: Columns) -> Examples:
     named = columns.id and table.find(columns.id, "--id-column")
     followed = list(filter(None, map(table.lookup, columns.by)))
     apart = (*labels, group, time, named, *(name for name in followed if not table.is_numeric(name)))
-    others = [name for name in table.columns if name not in apart and not _INDEX.fullmatch(name)]
+    others = [name for name in table.columns if name not in apart and not INDEX.fullmatch(name)]
     if columns.has_model and not (columns.inputs or columns.text or table.lookup(*TEXT_NAMES)):
         others = _without_categories(table, others)
     inputs = [table.find(name, "the training table's columns") for name in columns.inputs] or others
@@ -65,7 +65,7 @@ def examples_in(table: Table, columns: Columns) -> Examples:
         if left_out := [
             repr(name)
             for name in table.columns
-            if _INDEX.fullmatch(name) and name not in (*labels, group, time)
+            if INDEX.fullmatch(name) and name not in (*labels, group, time)
         ]:
             assumed = f"In {table.name}, these columns name rows and are no inputs: {', '.join(left_out)}."
             assume(f"the inputs of {table.name}", assumed, "If one is an input, give it another name.")

@@ -96,6 +96,13 @@ def test_slices_of_the_users_columns_and_of_inputs_are_named(tmp_path):
     assert "Errors where site=&lt;b&gt;south" in page and "<b>south" not in page
 
 
+def test_the_index_that_pandas_writes_is_no_slice():
+    (x, y), place = blobs(1, 2400), np.arange(2400)
+    y = np.where((place < 400) & (place % 4 > 0), (y + 1) % 3, y)
+    _, answer = asked(bayes, table(*blobs(0)), table(x, y, **{"Unnamed: 0": place}))
+    assert not any("Unnamed" in each.rule for each in answer.slices)
+
+
 @pytest.mark.parametrize("rare", [0.2, 0.03])
 def test_where_classes_meet_is_listed_but_is_no_fault(rare):
     """The model's odds are those of training with class weights."""

@@ -9,7 +9,7 @@ import polars as pl
 from ontogeny._data.columns import Table
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled import Labelled, read_split
-from ontogeny._data.labelled_tables import _INDEX, Columns, examples_in
+from ontogeny._data.labelled_tables import INDEX, Columns, examples_in
 from ontogeny._data.tables import LABEL_NAMES, is_table, read_table
 from ontogeny._errors import InputError, needing_extra
 from ontogeny._runtime.keys import key_of
@@ -90,7 +90,7 @@ def _read(data: Any, role: str, columns: Columns, like: Any) -> tuple[Examples, 
         label = columns.label or table.lookup(*LABEL_NAMES) or "label"
         named = [*([label] if table.lookup(label) else label.split(",")), columns.group, columns.time]
         apart = {table.lookup(name) for name in named if name}
-        names = [name for name in table.columns if name not in apart and not _INDEX.fullmatch(name)]
+        names = [name for name in table.columns if name not in apart and not INDEX.fullmatch(name)]
     if like is not None:
         names = [table.find(str(name), "the training table's columns") for name in like.columns]
     if not names:

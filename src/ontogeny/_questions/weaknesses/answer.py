@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ontogeny._data.examples import Examples
+from ontogeny._data.labelled_tables import INDEX
 from ontogeny._questions.history import REAL, Answered, History
 from ontogeny._questions.weaknesses import findings
 from ontogeny._questions.weaknesses.classes import Tally
@@ -103,8 +104,9 @@ def _classes(
 
 def _features(plan: "WeaknessesPlan") -> Iterator[Feature]:
     real = plan.splits.real
-    # A name that starts with NUL is a second copy of a column.
-    yield from features_of({name: each for name, each in real.other.items() if not name.startswith("\0")})
+    # A name that starts with NUL is a second copy of a column, and an index says only where a row stands.
+    names = [name for name in real.other if not (name.startswith("\0") or INDEX.fullmatch(name))]
+    yield from features_of({name: real.other[name] for name in names})
     if real.kind == "text":
         yield Feature("characters", np.array(list(map(len, real.x))))
     elif plan.kind == "columns" and (real.columns or real.x[0].size <= _MOST_SLICED_COLUMNS):
