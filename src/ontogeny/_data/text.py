@@ -34,6 +34,11 @@ def read_passages(path: Path, column: str | None) -> Iterator[Passage]:
             yield from passages_of(_json_documents(file, column))
         elif kind_of(file) in TABLES:
             table = read_table(file, "the text")
+            if not (column or table.lookup("text")):
+                remedy = (
+                    f"Give --text-column or, for a classifier or regressor, --label-column: {table.listed}."
+                )
+                raise InputError("there is no column 'text'.", remedy, table.name)
             yield from passages_of(table.stream(table.find(column or "text", "--text-column")))
         else:
             with open_text(file) as handle:
