@@ -4,7 +4,8 @@
 
 One run carries a monitor for each setting. A monitor's cost is the CPU time inside its hooks, from reading
 the data to drawing the page, and that of importing Ontogeny. The baseline is the rest of `Trainer.train`,
-which saves no checkpoints.
+which saves no checkpoints. The first setting also pays for what a process does once, such as importing
+Matplotlib.
 """
 
 import sys
@@ -16,8 +17,9 @@ from pathlib import Path
 from examples.train_with_trainer import SaveLogSpaced, trainer_for
 
 SETTINGS = {
+    "light": {"sequences": 128, "per_doubling": 1, "only": "timeline,overfitting"},
+    "sequences=128": {"sequences": 128},
     "default": {},
-    "light": {"sequences": 128, "fit_tokens": 100_000, "only": "timeline,overfitting"},
 }
 HOOKS = ("on_train_begin", "on_step_end", "on_epoch_end", "on_train_end")
 
