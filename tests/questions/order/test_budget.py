@@ -3,7 +3,7 @@
 import pytest
 
 import ontogeny
-from ontogeny._clones import fitter as fitter
+from ontogeny._clones import assemble
 from ontogeny._clones.clones import Effort
 from tests.planted import Planted, record_switching_on
 
@@ -21,7 +21,7 @@ def pairs_given(tmp_path, monkeypatch):
     monkeypatch.setattr("ontogeny._clones.fit.FEWEST_STEPS", 100)
 
     def found(late_gain):
-        monkeypatch.setattr(fitter, "Effort", lambda steps, tokens, _: Effort(steps, tokens, late_gain))
+        monkeypatch.setattr(assemble, "Effort", lambda steps, tokens, _: Effort(steps, tokens, late_gain))
         report = ontogeny.profile(run, model=source, orders=2, only="order", progress=False, **data)
         return report.runs[0].order.clones[1]
 
