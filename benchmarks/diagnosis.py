@@ -18,11 +18,12 @@ import numpy as np
 import polars as pl
 
 import ontogeny
-from benchmarks.ward import cases, curves, labels, secrets, weaknesses
+from benchmarks.ward import cases, curves, labels, scaling, secrets, weaknesses
 from ontogeny._questions.registry import QUESTIONS
 
 ILLNESSES = (
     cases.no_better_than_baseline,
+    scaling.wrong_scaling,
     cases.overfitting,
     cases.leakage,
     cases.instability,
@@ -46,6 +47,7 @@ TWINS = (
     cases.weighted,
     cases.noisy,
     cases.short,
+    scaling.unscaled,
     curves.careful_fine_tune,
     curves.kept_domain,
     curves.many_curves,

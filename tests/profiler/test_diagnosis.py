@@ -11,6 +11,8 @@ from torch import nn
 import ontogeny
 from benchmarks import diagnosis as ward
 from benchmarks.ward import cases, curves
+from ontogeny._profiler.diagnosis import ranked
+from ontogeny._schema.profile import Diagnosed
 from ontogeny._views.diagnosis import items_of
 from tests import planted
 from tests.classifiers import planted_run, profiled, record, rows
@@ -282,3 +284,11 @@ def test_rows_that_repeat_by_chance_are_no_problem(plain_run):
         each for each in ontogeny.profile(**plain_run, only="trust").diagnosis if each.code == "leakage"
     )
     assert leak.severity == "caution" and "by chance" in leak.message
+
+
+def test_many_findings_of_one_code_do_not_push_another_off_the_first_screen():
+    found = [("forgetting", "problem", name) for name in "abc"]
+    found += [("weak_slice", "caution", "d"), ("leakage", "problem", "e")]
+    fields = {"run": "run", "step": None, "message": "", "remedy": ""}
+    items = ranked(Diagnosed(code=code, severity=rank, subject=name, **fields) for code, rank, name in found)
+    assert [each.subject for each in items] == list("aebcd")

@@ -32,6 +32,8 @@ class Preprocessing:
     """Of all that decides what `convert` does."""
     description: str = ""
     batch_size: int | None = None
+    is_guess: bool = field(default=False, compare=False)
+    """Whether neither the user nor the run said how numbers or pixels were scaled."""
 
     def batches(self, x: np.ndarray) -> Batches:
         if isinstance(self.convert(x[:1]), dict):

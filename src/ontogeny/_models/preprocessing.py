@@ -60,17 +60,21 @@ def find_preprocessing(
                 made.float().numpy(),
             )
         assume("the inputs", f"{description}.", "If training did anything else to them, pass --transform.")
-        if guessed:
+        if guessed and _are_pictures(examples):
             warn(
                 "default_scaling", f"{description}. If training did anything else to them, pass --transform."
             )
         digest = key_of(function_key(hints.transform), made, isinstance(convert, Tokenising) and convert)
-        return Preprocessing(convert, digest, f"{description}.", hints.batch_size)
+        return Preprocessing(convert, digest, f"{description}.", hints.batch_size, guessed)
     if examples.columns:
         used = f"{', '.join(examples.columns[:12])}{', ...' * (len(examples.columns) > 12)}"
         words = [name for name, cells in examples.other.items() if not cells[0][-1:].isdigit()]
         left_out = "".join(f" The column {name!r} holds no numbers, and was left out." for name in words[:1])
-        remedy = f"The inputs were the columns {used}.{left_out} {failures[0].remedy}"
+        remedy = (
+            f"The inputs were the columns {used}.{left_out} If the model does not take one of them, name it "
+            "with --id-column, --group-column or --time-column, or remove it. Else adapt the call with "
+            "--transform or --forward."
+        )
         raise InputError(failures[0].cause, remedy, failures[0].where)
     raise failures[0]
 
@@ -84,10 +88,15 @@ def affordable_rows(predictor: Predictor, preprocessing: Preprocessing, examples
     return int(np.clip(round(_OPERATIONS.get(predictor.device.type, 1e14) / cost, -2), 1000, 100_000))
 
 
+def _are_pictures(examples: Examples) -> bool:
+    return examples.kind == "files" or (examples.are_images and examples.x.dtype == np.uint8)
+
+
 def _ways(
     examples: Examples, predictor: Predictor, hints: Hints
 ) -> Iterator[tuple[Callable[[np.ndarray], Any], str, bool]]:
-    pictures = examples.kind == "files" or (examples.are_images and examples.x.dtype == np.uint8)
+    """Each with its description, and whether its scale is a guess."""
+    pictures = _are_pictures(examples)
     if hints.transform is not None:
         yield partial(_transformed, hints.transform, pictures), "Inputs went through --transform", False
     elif examples.kind == "text":
@@ -108,9 +117,9 @@ def _ways(
     elif (pad := _pad_in(examples, predictor)) is not None:
         yield partial(_unpadded, pad), "Token ids were taken without their padding", False
     elif not pictures:
-        yield _as_tensor, "Inputs were not scaled", False
+        yield _as_tensor, "Inputs were not scaled", True
         if examples.x.dtype.kind != "f" or examples.columns:
-            yield (lambda x: _as_tensor(x).float()), "Inputs were made floats, not scaled", False
+            yield (lambda x: _as_tensor(x).float()), "Inputs were made floats, not scaled", True
     elif found := find_processor(predictor.model, hints.homes, trust_remote_code=hints.trust_remote_code):
         yield (lambda x: found[0](list(map(as_image, x)))), found[1], False
     else:

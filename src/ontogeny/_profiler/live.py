@@ -74,7 +74,7 @@ class _LiveScores(ScoredRun):
         """What an earlier profile measured is new to this one when it is first asked for."""
         requests, usable, known = list(requests), self.usable, dict(self.keys)
         for _, request in requests:
-            key, asked = key_of(request.measurement), usable if request.at is None else [usable[request.at]]
+            key, asked = key_of(request.measurement), request.among(usable)
             if any(key not in self.measured[each] for each in asked if each != self.live):
                 raise _NoWeightsError
         is_new = super().measure(requests)

@@ -17,6 +17,7 @@ from ontogeny._profiler.events import find_events
 from ontogeny._profiler.export import Export
 from ontogeny._profiler.keep import Choice, recommend
 from ontogeny._profiler.probes import follow_probe
+from ontogeny._profiler.scaling import ScalingTrial
 from ontogeny._profiler.schema import AnsweredRun
 from ontogeny._profiler.scored_run import ScoredRun
 from ontogeny._profiler.scoring import Scorer
@@ -44,6 +45,7 @@ _PUT_OFF = (
     "This report was written before that question's long work was done.",
     "If the profile was interrupted, run it again: it goes on where it stopped.",
 )
+_MISREAD = "The inputs do not seem to be scaled as in training, so no checkpoint can be judged."
 _DIVERGED = {
     "status": "undecided",
     "reason": "No checkpoint gave finite scores.",
@@ -110,6 +112,7 @@ class Profiler:
     def _plan(self, inputs: Inputs, options: Asking, only: list[str] | None) -> None:
         self.splits: Splits = judged_by(choose_task(self.loader.task, inputs).prepare(inputs), self.metric)
         self.resolved, self.watchlist = dict(self.splits.resolved), Watchlist(self.splits, inputs)
+        self.scaling = ScalingTrial(self.splits, may_fail=self.loader.device.type == "cpu")
         for question, own in options.items():
             self.resolved |= question.plan.resolved(self.splits, own)
             try:
@@ -137,6 +140,7 @@ class Profiler:
         self.scored = self.scored or [self._scored(run, code) for run, code in self.codes.items()]
         for each in self.scored:
             each.measure(requests)
+            each.measure(self.scaling.requests)  # The last checkpoint may have been set aside.
         if is_first and (history := next(filter(len, (each.history() for each in self.scored)), None)):
             if (dependent := with_dependence(self.splits, history)) is not self.splits:
                 self.splits = in_file_order(dependent)
@@ -158,6 +162,7 @@ class Profiler:
             reusable = saves and (name == REAL or (name == SEEN and examples.kind != "tokens"))
             yield "", Request(name, scores_of(self.splits, examples, reusable=reusable))
         yield from (("", Request(*each)) for each in (self.watchlist.measurements | self.probes).items())
+        yield from self.scaling.requests
         for question, plan in self.plans.items():
             yield from ((question.name, Request(*each)) for each in plan.measurements(self.cache).items())
 
@@ -193,6 +198,9 @@ class Profiler:
         answered = self._answer(scored, [each for each in self.plans if each.judges], None)
         judged = AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()})
         keep = recommend(history, splits, judged, self.seed)
+        if misread := self.scaling.findings(history):
+            keep = keep.model_copy(update={"usable": False, "reason": _MISREAD})
+            findings += misread
         if export:
             choice = Choice(scored.history(), splits, judged, self.seed)
             self.exported = keep = self.exported or export(choice, keep)

@@ -40,7 +40,7 @@ class ScoredRun:
         for question, request in requests:
             self.keys[question, request.name] = key = key_of(request.measurement)
             measurements.setdefault(key, request.measurement)
-            for checkpoint in usable if request.at is None else [usable[request.at]]:
+            for checkpoint in request.among(usable):
                 if key not in self.measured[checkpoint] and key not in wanted[checkpoint]:
                     wanted[checkpoint].append(key)
         if not wanted:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ontogeny._models.loader import Loader
+from ontogeny._models.run import Checkpoint
 from ontogeny._questions.history import History
 from ontogeny._questions.measurement import Measurement
 from ontogeny._runtime.cache import Cache
@@ -20,6 +21,9 @@ class Request(NamedTuple):
     measurement: Measurement
     at: int | None = None
     """One checkpoint, by its place in the history. By default all."""
+
+    def among(self, checkpoints: list[Checkpoint]) -> list[Checkpoint]:
+        return checkpoints if self.at is None or not checkpoints else [checkpoints[self.at]]
 
 
 class Plan:

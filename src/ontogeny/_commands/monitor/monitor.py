@@ -157,9 +157,9 @@ class Monitor:
 
 
 def _is_usual_early(problem: Diagnosed) -> bool:
-    """A model starts no better than its baseline, and learns some classes at the cost of others."""
+    """A model starts at its baseline, its batch statistics lag, and it trades one class for another."""
     is_of_a_class = problem.subject.startswith("class=") and problem.code != "shortcut"
-    return is_of_a_class or problem.code == "no_better_than_baseline"
+    return is_of_a_class or problem.code in ("no_better_than_baseline", "wrong_scaling")
 
 
 def _checked(keywords: dict[str, Any]) -> dict[str, Any]:

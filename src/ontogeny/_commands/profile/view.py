@@ -167,7 +167,7 @@ def sections(result: ProfileResult) -> list[Section]:
     ]
     found += [Section("Questions that were skipped", lines, is_appendix=True)] * bool(lines)
     scores = [*map(_checkpoints, (*result.runs, *result.against))]
-    explained = ("no_better_than_baseline", "instability", "still_improving")
+    explained = ("no_better_than_baseline", "wrong_scaling", "instability", "still_improving")
     found.append(Section("Each checkpoint's scores", scores, is_appendix=True, explains=explained))
     return sorted(found, key=lambda section: section.is_appendix)
 

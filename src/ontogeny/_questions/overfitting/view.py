@@ -44,7 +44,7 @@ def sentences(result: Profile) -> list[str]:
         if list(trained.values())[-1] > trained[answer.best_step] and not answer.objective_differs:
             return [f"Training did harm: {harm}. The training loss rose too, so that is not overfitting."]
         return [f"Overfitting did harm: {harm}."]
-    if run.keep and not run.keep.usable:
+    if run.baseline and run.baseline.beaten is False:
         return ["A model that has learned nothing has nothing to lose by overfitting."]
     if answer.objective_differs:
         return ["Training lowered another objective, so a high or rising loss is no sign of overfitting."]

@@ -1,0 +1,47 @@
+"""Inputs that were scaled for training and are given as they were stored, and a twin that was not."""
+
+from dataclasses import replace
+
+import numpy as np
+from torch import nn
+
+from benchmarks.ward.cases import Case, decaying, form_of
+from benchmarks.ward.problems import blobs, digits, regression
+from benchmarks.ward.training import schedule, trained
+
+
+def _mapped(problem, change):
+    sets = {name: getattr(problem, name) for name in ("train", "test", "fresh")}
+    return replace(problem, **{name: (change(x), y) for name, (x, y) in sets.items()})
+
+
+def _stored(seed, rng):
+    """Pictures of bytes, or columns in units of their own. With the inputs that a model gets by default."""
+    problem = (blobs, regression, digits)[seed % 3](rng)
+    if problem.name == "digits":
+        pictures = _mapped(problem, lambda x: ((x + 0.6) * 127).round().astype(np.uint8).reshape(-1, 8, 8))
+        return replace(pictures, build=lambda: nn.Sequential(nn.Flatten(), problem.build())), 255
+    width = problem.train[0].shape[1]
+    centre, unit = rng.uniform(-3, 3, width), np.exp(rng.normal(0, 0.7, width))
+    return _mapped(problem, lambda x: ((x + centre) * unit).astype("f")), 1
+
+
+def wrong_scaling(seed, rng):
+    form, (stored, full) = form_of(seed // 3, "standardised", "to a range"), _stored(seed, rng)
+    x, over = stored.train[0], 0 if full == 1 else None
+    if form == "standardised":
+        centre, unit = x.mean(over), x.std(over)
+    else:
+        centre, unit = (x.min(0), np.ptp(x, axis=0)) if full == 1 else (127.5, 127.5)
+    scaled = _mapped(stored, lambda x: ((x - centre) / unit).astype("f"))
+    run = trained(scaled, rng, schedule(rng, 300), decaying(300))
+    as_given = replace(run, problem=_mapped(stored, lambda x: (x / full).astype("f"))).test_score()
+    confirmed = run.learned and as_given > 1.5 * run.test_score() + 2 * run.size
+    return Case(form, replace(run, problem=stored), confirmed)
+
+
+def unscaled(seed, rng):
+    steps, (stored, full) = form_of(seed // 3, 30, 300), _stored(seed, rng)
+    given = _mapped(stored, lambda x: (x / full).astype("f"))
+    run = trained(given, rng, schedule(rng, steps), decaying(steps))
+    return Case(f"{steps} steps", replace(run, problem=stored), run.learned and run.lost < run.size, None)
