@@ -57,8 +57,22 @@ def _gains(history: History, splits: Splits, loss: float) -> Iterator[tuple[Mean
                 continue
         gain = Mean.of(splits.baseline.scores["loss"] - scores["loss"], splits.structure)
         yield gain, _LEAST_GAIN * loss, _PROMISING_GAIN * loss
+        if (
+            not splits.task.classifies
+            and loss - gain.value < min(loss, splits.task.units(splits.real)[0]) / 2
+        ):
+            yield _by_ratio(scores["loss"], splits, loss), _LEAST_GAIN * loss, np.inf
         if isinstance(splits.metric, OwnMetric) and not splits.task.classifies:
             yield _own_gain(scores, splits), 0, np.inf
+
+
+def _by_ratio(losses: np.ndarray, splits: Splits, loss: float) -> Mean:
+    """The gain with the error of the losses' ratio, which a baseline's own drift or outliers do not blur.
+
+    A constant may suit one stretch of rows by luck, so the loss must be far below the targets' variance.
+    """
+    ratio = splits.structure.mean(losses) / loss
+    return Mean.of((1 - ratio) * loss + ratio * splits.baseline.scores["loss"] - losses, splits.structure)
 
 
 def _chooses_well(scores: RowScores, splits: Splits) -> bool:
@@ -112,6 +126,8 @@ def baseline_findings(history: History, splits: Splits, baseline: Baseline) -> I
         "Check first that the inputs reach the model as they did in training, then the labels and the "
         "learning rate."
     )
+    if not splits.task.classifies:
+        remedy += " If training scaled the targets, scale the outputs back with --forward."
     if guesses := " ".join(each.assumed for each in noted(Assumption)):
         remedy += f" This was assumed: {guesses}"
     message = f"No checkpoint clearly beats the baseline: {told}"
