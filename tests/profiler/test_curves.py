@@ -92,6 +92,14 @@ def test_when_every_group_gets_worse_only_the_whole_is_named(tmp_path):
     assert list(found_in(profile_sites(tmp_path, [*LEARNING, *later]))) == [("overfitting", "test")]
 
 
+def test_where_all_rows_get_worse_no_other_data_is_to_be_mixed_in(tmp_path):
+    run = classifiers.planted_run(tmp_path, [(0,), (1, 0.01), (1, 0.02), (1, 0.03), (1, 1), (1, 1.5), (1, 2)])
+    rng = np.random.default_rng(0)
+    data = {"train": classifiers.rows(2000, rng, seen=True), "test": classifiers.rows(2000, rng)}
+    (found,) = found_in(classifiers.profiled(run, **data, only="overfitting")).values()
+    assert (found.code, found.subject) == ("forgetting", "test") and "training rows got worse" in found.remedy
+
+
 def test_recall_that_an_untrained_model_had_by_calling_everything_one_class_is_not_forgotten(tmp_path):
     class Biased(BySite):
         def forward(self, x):

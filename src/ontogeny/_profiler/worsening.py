@@ -12,6 +12,10 @@ _REMEDIES = {
     "forgetting": "Mix such data into training, lower the learning rate, or keep an earlier checkpoint.",
     "overfitting": "Give it more data or less weight in the mixture, or keep an earlier checkpoint.",
 }
+_ON_ALL_ROWS = (
+    "The training rows got worse too. Keep an earlier checkpoint. Next time lower the learning rate or let "
+    "it decay, and check whether the training data changed on the way."
+)
 
 
 def worsening_findings(
@@ -42,6 +46,8 @@ def worsening_findings(
             and (overfitting.objective_differs or is_miscalibrated)
         ):
             severity = "caution"
+        if (code, event.curve) == ("forgetting", "test") and curve.trained:
+            remedy = _ON_ALL_ROWS
         best = [each or 0 for each in history.steps].index(round(event.step))
         subject = "the held-out data" if event.curve == "test" else event.curve
         told = (

@@ -55,6 +55,8 @@ def sentences(result: ProfileResult) -> list[str]:
     run, told = result.runs[0], [*headline(result), *shipping.sentences(result), *against.sentences(result)]
     if all(checkpoint.status != "ok" for checkpoint in run.checkpoints):
         return QUESTIONS[0].part("view").sentences(result)
+    if any(each.code == "wrong_scaling" for each in result.diagnosis):
+        return told
     for question in _in_order(result):
         if question.name == "order" or (len(result.runs) == 1 and (not run.keep or run.keep.usable)):
             told += question.part("view").sentences(result)
