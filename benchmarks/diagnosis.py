@@ -18,12 +18,13 @@ import numpy as np
 import polars as pl
 
 import ontogeny
-from benchmarks.ward import cases, curves, labels, scaling, secrets, weaknesses
+from benchmarks.ward import cases, curves, labels, misread, secrets, weaknesses
 from ontogeny._questions.registry import QUESTIONS
 
 ILLNESSES = (
     cases.no_better_than_baseline,
-    scaling.wrong_scaling,
+    misread.wrong_scaling,
+    misread.wrong_class_order,
     cases.overfitting,
     cases.leakage,
     cases.instability,
@@ -47,7 +48,7 @@ TWINS = (
     cases.weighted,
     cases.noisy,
     cases.short,
-    scaling.unscaled,
+    misread.unscaled,
     curves.careful_fine_tune,
     curves.kept_domain,
     curves.many_curves,

@@ -27,6 +27,17 @@ def test_a_sigmoid_gives_probabilities_and_small_logits_do_not(squashes):
     assert ("from a sigmoid" in assumed(report)) == squashes
 
 
+@pytest.mark.parametrize("stays_on", [True, False])
+def test_dropout_that_stays_on_is_named(stays_on):
+    class Dropping(nn.Linear):
+        def forward(self, x):
+            return super().forward(F.dropout(x, training=stays_on or self.training))
+
+    torch.manual_seed(0)
+    data = torch.randn(40, 8), torch.arange(40) % 2
+    assert ("random_output" in codes(profile(Dropping(8, 2), train=data, test=data))) == stays_on
+
+
 class TimeMajor(nn.Module):
     def __init__(self):
         super().__init__()

@@ -14,6 +14,7 @@ from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.notes import assume
 
 _DRAWS = 6
+_COMPARED_LOGITS = 256
 
 
 @contextmanager
@@ -70,6 +71,21 @@ def mixes_rows(predictor: Predictor, batch: Batch) -> bool:
     among_others, among_copies = outputs([1, 0, 1]), outputs([0, 0, 0])
     if not isinstance(among_others, Tensor) or among_others.shape[:1] != (3,):
         return False
-    own, alike = (each[1].float().nan_to_num(neginf=0) for each in (among_others, among_copies))
-    tolerance = max(1e-3, 32 * torch.finfo(among_others.dtype).eps) if among_others.is_floating_point() else 0
-    return float((own - alike).abs().max()) > tolerance * max(1, float(own.abs().max()))
+    return _differ(among_others[1], among_copies[1])
+
+
+def is_random(predictor: Predictor, batch: Batch) -> bool:
+    """Whether the output changes with the seed."""
+
+    def output(seed: int) -> Tensor:
+        with private_randomness(seed):
+            return predictor.call(batch)[..., :_COMPARED_LOGITS].clone()
+
+    return _differ(output(0), output(1))
+
+
+def _differ(first: Tensor, second: Tensor) -> bool:
+    """By more than rounding."""
+    own, other = (each.float().nan_to_num(neginf=0) for each in (first, second))
+    tolerance = max(1e-3, 32 * torch.finfo(first.dtype).eps) if first.is_floating_point() else 0
+    return float((own - other).abs().max()) > tolerance * max(1, float(own.abs().max()))

@@ -11,6 +11,7 @@ from ontogeny._models.files import logged_loss
 from ontogeny._models.forward import NonFiniteError, Predictor
 from ontogeny._models.loader import Loader
 from ontogeny._models.run import Checkpoint, UnreadableError
+from ontogeny._models.trials import is_random
 from ontogeny._profiler.scored_run import ScoredRun
 from ontogeny._questions.history import CHECK, REAL, History
 from ontogeny._runtime.device import private_randomness
@@ -45,6 +46,15 @@ def with_dependence(splits: Splits, history: History) -> Splits:
         "If they come in groups, pass --group-column.",
     )
     return replace(splits, structure=replace(splits.structure, times=ranks(splits.real.rows)))
+
+
+def check_steady(first: Predictor, splits: Splits) -> None:
+    if is_random(first, splits.task.first_batch(splits.real)):
+        warn(
+            "random_output",
+            f"{first.where}: the output is random even in evaluation mode, so the scores are probably too "
+            "poor. If the model calls F.dropout, pass it training=self.training.",
+        )
 
 
 def check_base(base: Checkpoint, loader: Loader, splits: Splits) -> None:

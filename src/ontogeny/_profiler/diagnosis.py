@@ -7,14 +7,15 @@ from typing import get_args
 from ontogeny._errors import InputError
 from ontogeny._questions.registry import QUESTIONS
 from ontogeny._schema.profile import Diagnosed, Severity
+from ontogeny._views.diagnosis import MISREAD
 
-_FIRST = ("no_better_than_baseline", "wrong_scaling", "instability", "forgetting")
+_FIRST = ("no_better_than_baseline", *MISREAD, "instability", "forgetting")
 _LAST = ("still_improving",)
 CODES = (*_FIRST, *dict.fromkeys(code for question in QUESTIONS for code in question.codes), *_LAST)
 """Within a severity, in this order."""
 _MOOT: dict[str, Collection[str]] = {
     "no_better_than_baseline": ("overfitting", "forgetting", "weak_class", "weak_slice"),
-    "wrong_scaling": set(CODES) - {"no_better_than_baseline", "wrong_scaling", "leakage"},
+    **dict.fromkeys(MISREAD, set(CODES) - {"no_better_than_baseline", *MISREAD, "leakage"}),
     "instability": ("still_improving",),
 }
 """What a problem makes pointless to say of its run."""

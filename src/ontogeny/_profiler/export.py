@@ -67,7 +67,7 @@ class Export:
     def __call__(self, choice: Choice, keep: Keep) -> Keep:
         if not keep.usable:
             is_beaten = choice.run.baseline and choice.run.baseline.beaten is not False
-            self.decline("the inputs seem misread" if is_beaten else "no checkpoint beats the baseline")
+            self.decline("the data seems to be misread" if is_beaten else "no checkpoint beats the baseline")
             return keep
         history, splits = choice.history, choice.splits
         writer, at = Writer(self.loader, lambda: _training_batches(splits)), choice(choice.course)

@@ -10,8 +10,9 @@ from ontogeny._models.loader import Loader
 from ontogeny._models.run import Checkpoint, Run
 from ontogeny._models.survey import code_of, first_predictor
 from ontogeny._profiler.baseline import baseline_findings, judge_baseline
-from ontogeny._profiler.checks import check_base, warn_of_run, with_dependence
+from ontogeny._profiler.checks import check_base, check_steady, warn_of_run, with_dependence
 from ontogeny._profiler.chosen_metric import check_values, in_file_order, judged_by, scores_of
+from ontogeny._profiler.class_order import class_order_findings
 from ontogeny._profiler.curves import follow
 from ontogeny._profiler.events import find_events
 from ontogeny._profiler.export import Export
@@ -36,6 +37,7 @@ from ontogeny._stats.metrics import Metric
 from ontogeny._tasks.base import Splits
 from ontogeny._tasks.inputs import DataOptions, Inputs, Sources
 from ontogeny._tasks.registry import choose_task
+from ontogeny._views.diagnosis import MISREAD
 from ontogeny._views.words import counting
 
 Asking = dict[Question, Options]
@@ -45,7 +47,6 @@ _PUT_OFF = (
     "This report was written before that question's long work was done.",
     "If the profile was interrupted, run it again: it goes on where it stopped.",
 )
-_MISREAD = "The inputs do not seem to be scaled as in training, so no checkpoint can be judged."
 _DIVERGED = {
     "status": "undecided",
     "reason": "No checkpoint gave finite scores.",
@@ -98,6 +99,7 @@ class Profiler:
                     else:
                         self._plan(inputs, options, only)
                     self.splits.task.check(first, self.splits.real)
+                    check_steady(first, self.splits)
                     self.codes[run] = code_of(first, loader, self.splits.task.first_batch(self.splits.real))
             except NonFiniteError:
                 raise InputError(
@@ -198,8 +200,9 @@ class Profiler:
         answered = self._answer(scored, [each for each in self.plans if each.judges], None)
         judged = AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()})
         keep = recommend(history, splits, judged, self.seed)
-        if misread := self.scaling.findings(history):
-            keep = keep.model_copy(update={"usable": False, "reason": _MISREAD})
+        if misread := self.scaling.findings(history) or class_order_findings(history, splits):
+            reason = f"No checkpoint can be judged: {MISREAD[misread[0].code]}."
+            keep = keep.model_copy(update={"usable": False, "reason": reason})
             findings += misread
         if export:
             choice = Choice(scored.history(), splits, judged, self.seed)

@@ -29,6 +29,7 @@ from ontogeny._questions.registry import QUESTIONS
 from ontogeny._runtime.out_folder import RESULT, write_result
 from ontogeny._schema.profile import Diagnosed
 from ontogeny._tasks.inputs import DataOptions
+from ontogeny._views.diagnosis import MISREAD
 
 _NEED_CHECKPOINTS = ("run", "more_runs", "against", "base", "steps", "export", "workers", "cluster")
 _LONG_STRETCH = 250
@@ -159,7 +160,7 @@ class Monitor:
 def _is_usual_early(problem: Diagnosed) -> bool:
     """A model starts at its baseline, its batch statistics lag, and it trades one class for another."""
     is_of_a_class = problem.subject.startswith("class=") and problem.code != "shortcut"
-    return is_of_a_class or problem.code in ("no_better_than_baseline", "wrong_scaling")
+    return is_of_a_class or problem.code in ("no_better_than_baseline", *MISREAD)
 
 
 def _checked(keywords: dict[str, Any]) -> dict[str, Any]:

@@ -4,20 +4,23 @@ from ontogeny._commands.profile.shipping import average_name
 from ontogeny._schema.profile import Profile
 from ontogeny._stats.own_metric import metric_named
 from ontogeny._views.checkpoints import is_snapshot
+from ontogeny._views.diagnosis import MISREAD
 from ontogeny._views.words import checkpoint, measured, score, series
 
 
 def headline(result: Profile) -> list[str]:
     """Every figure in it belongs to the weights that it names."""
     run, keep, baseline = result.runs[0], result.runs[0].keep, result.runs[0].baseline
-    misread = [each.run for each in result.diagnosis if each.code == "wrong_scaling"]
+    misread = {each.run: MISREAD[each.code] for each in result.diagnosis if each.code in MISREAD}
+    cause = f": {series(sorted(set(misread.values())))}"
     if useless := [each.name for each in result.runs if each.baseline and each.baseline.beaten is False]:
         whose = "This run" if len(result.runs) == 1 else series(useless)
-        cause = ", which does not seem to be scaled as in training" * (set(useless) <= set(misread))
+        cause *= set(useless) == set(misread)
         return [f"{whose} {'do' if len(useless) > 1 else 'does'} no better than ignoring the input{cause}."]
     if misread:
-        whose = "This run" if len(result.runs) == 1 else series(misread)
-        return [f"{whose} cannot be judged yet: the inputs do not seem to be scaled as in training."]
+        return [
+            f"{'This run' if len(result.runs) == 1 else series(list(misread))} cannot be judged yet{cause}."
+        ]
     if len(result.runs) > 1 or keep is None:
         return []
     if baseline is None or keep.metric is None:

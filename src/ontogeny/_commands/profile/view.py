@@ -10,6 +10,7 @@ from ontogeny._commands.profile.lanes import Timeline
 from ontogeny._profiler.schema import ProfileResult
 from ontogeny._questions.registry import QUESTIONS, Question
 from ontogeny._schema.profile import RunResult
+from ontogeny._views.diagnosis import MISREAD
 from ontogeny._views.sections import Fragment, Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
 from ontogeny._views.words import ABSENT, clock, counted, figures, moment, number, sentence, spanned, step
@@ -55,7 +56,7 @@ def sentences(result: ProfileResult) -> list[str]:
     run, told = result.runs[0], [*headline(result), *shipping.sentences(result), *against.sentences(result)]
     if all(checkpoint.status != "ok" for checkpoint in run.checkpoints):
         return QUESTIONS[0].part("view").sentences(result)
-    if any(each.code == "wrong_scaling" for each in result.diagnosis):
+    if any(each.code in MISREAD for each in result.diagnosis):
         return told
     for question in _in_order(result):
         if question.name == "order" or (len(result.runs) == 1 and (not run.keep or run.keep.usable)):
@@ -169,7 +170,7 @@ def sections(result: ProfileResult) -> list[Section]:
     ]
     found += [Section("Questions that were skipped", lines, is_appendix=True)] * bool(lines)
     scores = [*map(_checkpoints, (*result.runs, *result.against))]
-    explained = ("no_better_than_baseline", "wrong_scaling", "instability", "still_improving")
+    explained = ("no_better_than_baseline", *MISREAD, "instability", "still_improving")
     found.append(Section("Each checkpoint's scores", scores, is_appendix=True, explains=explained))
     return sorted(found, key=lambda section: section.is_appendix)
 

@@ -1,4 +1,4 @@
-"""Inputs that were scaled for training and are given as they were stored, and a twin that was not."""
+"""Data that is given otherwise than it was trained on, and a twin whose inputs were never scaled."""
 
 from dataclasses import replace
 
@@ -38,6 +38,19 @@ def wrong_scaling(seed, rng):
     as_given = replace(run, problem=_mapped(stored, lambda x: (x / full).astype("f"))).test_score()
     confirmed = run.learned and as_given > 1.5 * run.test_score() + 2 * run.size
     return Case(form, replace(run, problem=stored), confirmed)
+
+
+def wrong_class_order(seed, rng):
+    form, problem = form_of(seed // 2, "two swapped", "shuffled"), (blobs, digits)[seed % 2](rng)
+    run, names = (
+        trained(problem, rng, schedule(rng, 300), decaying(300)),
+        np.arange(problem.train[1].max() + 1),
+    )
+    moved = rng.permutation(names)[: 2 if form == "two swapped" else None]
+    names[moved] = np.roll(moved, 1)
+    train, test = ((x, names[y]) for x, y in (problem.train, problem.test))
+    given = replace(run, problem=replace(problem, train=train, test=test))
+    return Case(form, given, run.learned and run.test_score() < 0.4 * min(given.test_score(), run.baseline))
 
 
 def unscaled(seed, rng):
