@@ -64,8 +64,7 @@ def _errors_when_matched(targets: Labels, outputs: Labels, count: int) -> np.nda
 def _remedy(classes: Classes, matching: np.ndarray) -> str:
     names = [str(each) if classes.by_number else classes.names[each] for each in matching.tolist()]
     if len(names) <= _MOST_LISTED and not any("," in name for name in names):
-        listed = shlex.quote(",".join(names))
-        return f"Check how training numbered them, and profile again with --labels {listed}"
+        return f"Pass --labels {shlex.quote(','.join(names))} if that is how training numbered them."
     output = int(np.argmax(matching != np.arange(len(matching))))
     return (
         "Give --labels a file with a class on each line, in the order of the outputs. For example, output "
