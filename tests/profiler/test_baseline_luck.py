@@ -29,3 +29,12 @@ def test_on_a_drifting_series_a_forecast_beats_the_mean_and_a_constant_hardly_ev
         train, test = ((part[:-1], part[1:]) for part in np.split(series, 2))
         beaten.append(profiled(model, train=train, test=test, only="trust").runs[0].baseline.beaten is True)
     assert sum(beaten) == 20 if follows else sum(beaten) <= 2
+
+
+@pytest.mark.parametrize(("later", "beaten"), [((1, 1, 1), True), ((-1, 1, -1), False)])
+def test_a_slight_gain_must_last(later, beaten, tmp_path):
+    """Each gain of 1 gives an AUC of about 0.58."""
+    rng = np.random.default_rng(0)
+    run = planted_run(tmp_path, [(0,), *((0.04 * sign, 0.31) for sign in (1, *later))])
+    report = profiled(run, train=rows(2000, rng), test=rows(20_000, rng), only="trust")
+    assert report.runs[0].baseline.beaten is beaten

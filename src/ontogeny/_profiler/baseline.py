@@ -42,9 +42,11 @@ def judge_baseline(history: History, splits: Splits) -> Baseline:
 
 def _gains(history: History, splits: Splits, loss: float) -> Iterator[tuple[Mean, float, float]]:
     """Each way in which a checkpoint may beat the baseline, the least that counts, and what is promising."""
-    for step, measured in zip(history.steps, history.measured, strict=True):
+    rankings = [_ranking(each[REAL], splits.structure) for each in history.measured]
+    later = [each.value for each in rankings[len(history) // 2 :] if each is not None]
+    for step, measured, ranking in zip(history.steps, history.measured, rankings, strict=True):
         scores = measured[REAL]
-        if (ranking := _ranking(scores, splits.structure)) is not None:
+        if ranking is not None:
             # A classifier that ranks well has beaten it, whatever its loss. An untrained one may by luck.
             if step != 0 or len(history) == 1:
                 yield (
@@ -54,6 +56,9 @@ def _gains(history: History, splits: Splits, loss: float) -> Iterator[tuple[Mean
                 )
             # Where the held-out classes have other shares, even a constant can have a lower loss.
             if not is_clear(ranking):
+                continue
+            # Weights that wander sort the classes a little now and then. What was learned lasts.
+            if 2 * np.mean(later) < ranking.value < _RANKS_WELL:
                 continue
         gain = Mean.of(splits.baseline.scores["loss"] - scores["loss"], splits.structure)
         yield gain, _LEAST_GAIN * loss, _PROMISING_GAIN * loss
