@@ -265,6 +265,11 @@ def test_a_language_model_whose_loss_fell_is_not_harmed_by_a_rise_in_its_error()
     assert report.runs[0].overfitting.verdict != "harmful" and not report.diagnosis
 
 
+def test_a_dropped_domain_is_a_problem_even_if_it_raises_only_the_training_loss():
+    report = ward.profiled(ward.admitted(curves.dropped_domain, 1309))
+    assert found(report) == [("forgetting", "problem", 100)]
+
+
 def test_the_ward_resumes_from_a_log_that_was_cut_off(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(ward, "ILLNESSES", (cases.still_improving,))
     monkeypatch.setattr(ward, "TWINS", (cases.short,))

@@ -216,7 +216,7 @@ class Profiler:
         ]
         result = AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()}, keep=keep)
         if not any((each.code, each.severity) == ("instability", "problem") for each in findings):
-            findings += worsening_findings(history, events, followed, result)
+            findings += worsening_findings(history, splits, events, followed, result)
         outcome = Outcome(result, weights, findings=findings)
         side = "train" if splits.used.real_rows_from == "train" else "test"
         for kind in ("loss", "error"):

@@ -6,6 +6,7 @@ from ontogeny._profiler.curves import Followed
 from ontogeny._profiler.events import LOSSES
 from ontogeny._questions.history import History
 from ontogeny._schema.profile import Diagnosed, Event, RunResult, Severity
+from ontogeny._tasks.base import Splits
 from ontogeny._views.words import change, moment
 
 _REMEDIES = {
@@ -19,7 +20,7 @@ _ON_ALL_ROWS = (
 
 
 def worsening_findings(
-    history: History, events: list[Event], followed: list[Followed], run: RunResult
+    history: History, splits: Splits, events: list[Event], followed: list[Followed], run: RunResult
 ) -> Iterator[Diagnosed]:
     curves, overfitting = {each.watched.name: each for each in followed}, run.overfitting
     for event in (each for each in events if each.kind in LOSSES):
@@ -29,10 +30,11 @@ def worsening_findings(
         if code == "overfitting" and overfitting.verdict == "harmful" and curve.watched.label is not None:
             continue  # The whole model overfitted, and a class is only where it shows.
         severity: Severity = "problem"
-        remedy, is_miscalibrated = (
-            _REMEDIES[code],
-            (code, overfitting.verdict) == ("overfitting", "overconfident"),
-        )
+        remedy = _REMEDIES[code]
+        is_miscalibrated = (code, overfitting.verdict) == ("overfitting", "overconfident")
+        # A forgotten kind of text raises the training loss too, which then looks like another objective.
+        is_dropped = bool(splits.used.vocabulary) and code == "forgetting" and event.curve != "test"
+        is_explained = is_miscalibrated or (overfitting.objective_differs and not is_dropped)
         if event.curve == "role=prompt":
             severity, remedy = "note", "That is usual where prompts are not trained on."
         elif curve.watched.family == "tokens":
@@ -40,11 +42,7 @@ def worsening_findings(
                 "note",
                 "Look at such tokens if they matter to you. The loss as a whole did not clearly rise.",
             )
-        elif (
-            curve.trained
-            and not curve.metric.is_share
-            and (overfitting.objective_differs or is_miscalibrated)
-        ):
+        elif curve.trained and not curve.metric.is_share and is_explained:
             severity = "caution"
         if (code, event.curve) == ("forgetting", "test") and curve.trained:
             remedy = _ON_ALL_ROWS
