@@ -90,4 +90,6 @@ def grokking(seed, rng):
     halfway = (run.fresh[0] + run.fresh[-1]) / 2
     fitted, general = np.argmax(run.train_loss < 0.5), np.argmax(run.fresh < halfway)
     confirmed = run.fresh[-1] < 0.2 and run.fresh[fitted] > 0.8 and saves[general] > 4 * saves[fitted]
-    return Case(f"modulo {modulus}", run, confirmed, None, step=saves[general], event="delayed")
+    # Half-way is passed between two checkpoints. The true one is the nearer.
+    nearer = min(general - 1, general, key=lambda index: abs(run.fresh[index] - halfway))
+    return Case(f"modulo {modulus}", run, confirmed, None, step=saves[nearer], event="delayed")
