@@ -11,6 +11,7 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 from ontogeny import InputError
+from ontogeny._data.chats import is_chat
 from ontogeny._tasks import rows as row_tasks
 from tests.tasks.cases import assumed, codes, losses, own_loss, profile, write_lines
 
@@ -286,3 +287,16 @@ def test_a_preference_is_the_likelier_answer_to_its_prompt(form):
     (curve,) = (each for each in report.runs[0].curves if each.name == "eval:liked")
     expected = np.mean([total(asked, first) < total(asked, second) for asked, first, second in triples])
     assert 0 < expected < 1 and curve.value == pytest.approx([expected])
+
+
+@pytest.mark.parametrize(
+    ("cell", "spells_turns"),
+    [
+        ('[{"name": "a", "role": "user", "content": "b"}]', True),
+        ('[{"role": "user", "content": "cut o', True),
+        ('[{"name": "a"}]', False),
+        ("[1, 2]", False),
+    ],
+)
+def test_a_cell_is_a_chat_whichever_key_comes_first(cell, spells_turns):
+    assert is_chat(cell) == spells_turns

@@ -56,9 +56,13 @@ def pair_fields(fields: Sequence[str], named: str | None = None) -> tuple[str, .
 
 def is_chat(value: Any) -> bool:
     """A text that spells a list, such as a question about [1, 2], is one only if it spells turns."""
-    if isinstance(value, str):
-        return bool(_TURNS.match(value))
-    return isinstance(value, list | tuple | np.ndarray)
+    if not isinstance(value, str):
+        return isinstance(value, list | tuple | np.ndarray)
+    if _TURNS.match(value):  # Even if the rest is damaged.
+        return True
+    turns = unpacked(value)
+    first = turns[0] if isinstance(turns, list) and turns else None
+    return isinstance(first, dict) and ("role" in first or "from" in first)
 
 
 def read_exchanges(records: Records, tokenizer: Tokenizer) -> list[Exchange]:
