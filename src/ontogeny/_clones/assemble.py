@@ -30,18 +30,19 @@ _MOST_PROBED_CONTEXTS = 1 << 17
 def assemble(fitter: Fitter, cloner: Cloner, task: TokenTask, orders: Sequence[int]) -> Clones:
     """`orders` are the fitted ones, from 2 up. Once the result is in the cache, no generator is loaded."""
     held_out, kept = fitter.corpus.held_out, dict[int, list[Fitted]]()
+    queries = task.queries(held_out)
 
     def compute() -> Arrays:
         with stage(f"Fitting {2 * len(orders)} generators", 2 * len(orders)) as advance:
             families = {order: fitter.fit(order, 2, advance) for order in (1, *orders)}
         kept.update({} if fitter.cache.folder else families)
-        return _examined(fitter, cloner, task.queries(held_out), families)
+        return _examined(fitter, cloner, queries, families)
 
     key = key_of(fitter.key, task, held_out, cloner.sampling, list(orders))
     stored = fitter.cache.fetch("probes", key, compute)
     clones = tuple(_cloned(stored, order, place, cloner) for place, order in enumerate((1, *orders)))
     probe = Probe(stored["tokens"], stored["weights"], stored["cross"])
-    reach = LowerReach(fitter, task.queries(held_out)[: len(probe.cross)], kept)
+    reach = LowerReach(fitter, queries[: len(probe.cross)], kept)
     return Clones(clones, stored["losses"][0], probe, reach if clones[-1].effort else None)
 
 

@@ -43,11 +43,11 @@ def usual_scalings(given: Preprocessing, train: Examples, *, may_fail: bool) -> 
 
 
 def _of_pictures(values: np.ndarray) -> Iterator[Scaling]:
+    if values.min() < 0:
+        return
     channel = next((axis for axis in (1, 3) if values.ndim == 4 and values.shape[axis] in (1, 3, 4)), None)
     axes = tuple(axis for axis in range(values.ndim) if axis != channel)
     mean, deviation = (each(values, axes, np.float64, keepdims=True) for each in (np.mean, np.std))
-    if values.min() < 0:
-        return
     full = 1.0 if values.max() <= 1 else 255.0
     yield "standardised pixels", mean, np.where(deviation > 0, deviation, 1)
     yield "pixels from −1 to 1", full / 2, full / 2

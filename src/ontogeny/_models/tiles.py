@@ -17,7 +17,7 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
 from ontogeny._models.products import logit_tiles
-from ontogeny._runtime.progress import Advance
+from ontogeny._runtime.progress import Advance, ignore
 from ontogeny._runtime.threads import free_cores, side_by_side
 
 LOGITS_FOR_A_CORE = 1 << 18
@@ -64,7 +64,7 @@ def reduce_logits(
     shares = _shares(blocks) if values.is_cpu else 1
     edges = [min(blocks * each // shares * block, vocabulary) for each in range(shares + 1)]
     jobs = [partial(work.reduce, *each) for each in pairwise(edges)]
-    return work.finish(list(chain(*side_by_side(jobs, lambda _: None, values.device))))
+    return work.finish(list(chain(*side_by_side(jobs, ignore, values.device))))
 
 
 def _shares(blocks: int) -> int:

@@ -21,7 +21,9 @@ _LEAST_GAIN = 0.01
 """As a part of the baseline's loss."""
 _RANKS_WELL, _RANKS_SURELY = 0.1, 0.25
 """Above an AUC of one half. Random weights can reach the first, where classes lie far apart."""
-_EVEN_CLASSES, _FEWER_ERRORS = 0.35, 0.9
+EVEN_CLASSES = 0.35
+"""Where the baseline errs less often, one class dominates."""
+_FEWER_ERRORS = 0.9
 _FEWEST_ROWS = 50
 _PROMISING_GAIN, _PROMISING_RANKING = 0.1, 0.2
 """Rows that leave so much in doubt are too few, however many they are."""
@@ -44,6 +46,7 @@ def _gains(history: History, splits: Splits, loss: float) -> Iterator[tuple[Mean
     """Each way in which a checkpoint may beat the baseline, the least that counts, and what is promising."""
     rankings = [_ranking(each[REAL], splits.structure) for each in history.measured]
     later = [each.value for each in rankings[len(history) // 2 :] if each is not None]
+    far_lower = min(loss, splits.task.units(splits.real)[0]) / 2
     for step, measured, ranking in zip(history.steps, history.measured, rankings, strict=True):
         scores = measured[REAL]
         if ranking is not None:
@@ -62,10 +65,7 @@ def _gains(history: History, splits: Splits, loss: float) -> Iterator[tuple[Mean
                 continue
         gain = Mean.of(splits.baseline.scores["loss"] - scores["loss"], splits.structure)
         yield gain, _LEAST_GAIN * loss, _PROMISING_GAIN * loss
-        if (
-            not splits.task.classifies
-            and loss - gain.value < min(loss, splits.task.units(splits.real)[0]) / 2
-        ):
+        if not splits.task.classifies and loss - gain.value < far_lower:
             yield _by_ratio(scores["loss"], splits, loss), _LEAST_GAIN * loss, np.inf
         if isinstance(splits.metric, OwnMetric) and not splits.task.classifies:
             yield _own_gain(scores, splits), 0, np.inf
@@ -83,7 +83,7 @@ def _by_ratio(losses: np.ndarray, splits: Splits, loss: float) -> Mean:
 def _chooses_well(scores: RowScores, splits: Splits) -> bool:
     """Whether it errs less than the baseline. Where one class dominates, that says nothing against it."""
     own, guessed = (splits.structure.mean(each["error"]) for each in (scores, splits.baseline.scores))
-    return guessed < _EVEN_CLASSES or own < _FEWER_ERRORS * guessed
+    return guessed < EVEN_CLASSES or own < _FEWER_ERRORS * guessed
 
 
 def _own_gain(scores: RowScores, splits: Splits) -> Mean:

@@ -9,6 +9,7 @@ import numpy as np
 from ontogeny._errors import InputError
 from ontogeny._models.forward import NonFiniteError, Predictor
 from ontogeny._models.scalings import usual_scalings
+from ontogeny._profiler.baseline import EVEN_CLASSES
 from ontogeny._questions.history import History
 from ontogeny._questions.measurement import Measurement
 from ontogeny._questions.plan import Request
@@ -25,7 +26,7 @@ RESCALED = "rescaled"
 _ROWS = 512
 _MOST_LEFT = 0.75
 """Of the loss and of the errors. Larger inputs make a barely trained model surer, but little more right."""
-_MOST_MISRANKED, _EVEN_CLASSES = 0.9, 0.35
+_MOST_MISRANKED = 0.9
 """Where one class dominates, a shift of the inputs may only undo class weights. So the AUC must gain too."""
 
 
@@ -65,10 +66,10 @@ class ScalingTrial:
 
     @cached_property
     def requests(self) -> list[tuple[str, Request]]:
+        if not self._tasks:
+            return []
         forward = Pass(self.splits.task, self.splits.seen or self.splits.real)
-        return [("", Request(RESCALED, Rescaled(forward, tuple(self._tasks.values())), -1))] * bool(
-            self._tasks
-        )
+        return [("", Request(RESCALED, Rescaled(forward, tuple(self._tasks.values())), -1))]
 
     def findings(self, history: History) -> list[Diagnosed]:
         found = history.measured[-1].get(RESCALED, {})
@@ -98,7 +99,7 @@ class ScalingTrial:
             # Small inputs make any model nearly constant, which is better than a broken one.
             if other.mean() >= guessed or not is_clear(gain, (1 - _MOST_LEFT) * own.mean(), len(self._tasks)):
                 return False
-        if "ranking 0" not in found or self.splits.baseline.scores["error"].mean() >= _EVEN_CLASSES:
+        if "ranking 0" not in found or self.splits.baseline.scores["error"].mean() >= EVEN_CLASSES:
             return True
         own, other = (1 - np.mean(found[f"ranking {each}"]) for each in (0, number))
         return bool(other < _MOST_MISRANKED * own)

@@ -32,7 +32,7 @@ def answer(history: History, plan: "MemorisationPlan") -> Answered:
     bars = [threshold(history, plan, at) for at in range(len(history)) if kept]
     for (run, row), copies in zip(kept, plan.copies([run for run, _ in kept]), strict=True):
         scores, text = _scores(history, plan, run, row), plan.text
-        since = _since(scores, bars, run)
+        since = _since(scores, bars)
         before = run.start - min(text.columns[run.start], _PREFIX_TOKENS)
         prefix, passage = _apart(plan.task.spell, text.ids[before : run.end], run.start - before)
         recited.append(
@@ -102,9 +102,9 @@ def _scores(history: History, plan: "MemorisationPlan", run: Run, row: int) -> l
     ]
 
 
-def _since(scores: list[float], bars: list[float], run: Run) -> int:
+def _since(scores: list[float], bars: list[float]) -> int:
     """From where on every checkpoint passes its threshold with three quarters of the passage."""
-    short = [at for at, score in enumerate(scores[:-1]) if score <= max(bars[at], 0.75 * run.score)]
+    short = [at for at, score in enumerate(scores[:-1]) if score <= max(bars[at], 0.75 * scores[-1])]
     return short[-1] + 1 if short else 0
 
 

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -125,7 +125,14 @@ class ShortTextSource(TokenSource):
         ends = np.flatnonzero(passage == self.text.tokenizer.backend.eos_token_id)
         longest = max(np.split(passage, np.sort(np.r_[ends, ends + 1])), key=len)
         spelled = self.text.tokenizer.decode(longest).strip("\ufffd ")
-        return self.text.find(_bytes(spelled).tobytes()) or f"the rows of tokens of {row}"
+        wanted = _bytes(spelled).tobytes()
+        places = (name_at(text.find(wanted)) for text, name_at in self._whole if wanted in text)
+        return next(places, f"the rows of tokens of {row}")
+
+    @cached_property
+    def _whole(self) -> list[tuple[bytes, Callable[[int], str]]]:
+        with unheard():
+            return list(self.text.named())
 
 
 class TextSource(Source):
@@ -150,7 +157,7 @@ class TextSource(Source):
         places, most, size, rng = search
         places = np.r_[places[: 3 * most // 4], pick(size, most, rng)][:most]
         ordered, found, start = np.sort(places), {}, 0
-        for text, name_at in self._named():
+        for text, name_at in self.named():
             for place in ordered[slice(*ordered.searchsorted([start, start + len(text)]))].tolist():
                 first, ids = self._around(text, place - start)
                 found[place] = name_at(first), ids
@@ -159,14 +166,7 @@ class TextSource(Source):
         share = sum(map(len, rows.values())) / self.length * self.row_bytes / size
         return [self._filled(each) for each in _framed(self.task, list(rows.items()))], share
 
-    def find(self, wanted: bytes) -> str | None:
-        """The first place of these bytes."""
-        with unheard():
-            return next(
-                (name_at(text.find(wanted)) for text, name_at in self._named() if wanted in text), None
-            )
-
-    def _named(self) -> Iterator[tuple[bytes, Callable[[int], str]]]:
+    def named(self) -> Iterator[tuple[bytes, Callable[[int], str]]]:
         """Each passage, and what to call a place in it."""
         document, offset = -1, 0
         for passage in self._passages():
