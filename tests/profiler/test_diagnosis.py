@@ -11,6 +11,8 @@ from torch import nn
 import ontogeny
 from benchmarks import diagnosis as ward
 from benchmarks.ward import cases, curves
+from benchmarks.ward.problems import VOCABULARY, LanguageModel, Problem, chain
+from benchmarks.ward.training import evenly, trained
 from ontogeny._profiler.diagnosis import ranked
 from ontogeny._schema.profile import Diagnosed
 from ontogeny._views.diagnosis import items_of
@@ -268,6 +270,20 @@ def test_a_language_model_whose_loss_fell_is_not_harmed_by_a_rise_in_its_error()
 def test_a_dropped_domain_is_a_problem_even_if_it_raises_only_the_training_loss():
     report = ward.profiled(ward.admitted(curves.dropped_domain, 1309))
     assert found(report) == [("forgetting", "problem", 100)]
+    assert not report.runs[0].overfitting.objective_differs
+
+
+def test_smoothed_targets_of_a_language_model_are_another_objective():
+    def smoothed(x, y):
+        return x, torch.where(torch.rand(y.shape) < 0.4, torch.randint(VOCABULARY, y.shape), y)
+
+    rng = np.random.default_rng(0)
+    parts = np.split(chain(rng, 1500, VOCABULARY // 2), [900, 1200])
+    problem = Problem("language", "loss", LanguageModel, *((each, each) for each in parts))
+    base = trained(problem, rng, [40]).states[40]
+    run = trained(problem, rng, evenly(200, 6, start=0), cases.decaying(200), spoil=smoothed, start=base)
+    assert run.train_loss[-1] > run.train_loss[0] + 0.2
+    assert ward.profiled(cases.Case("smoothed", run, True)).runs[0].overfitting.objective_differs
 
 
 def test_the_ward_resumes_from_a_log_that_was_cut_off(tmp_path, monkeypatch, capsys):

@@ -32,7 +32,7 @@ def worsening_findings(
         severity: Severity = "problem"
         remedy = _REMEDIES[code]
         is_miscalibrated = (code, overfitting.verdict) == ("overfitting", "overconfident")
-        # A forgotten kind of text raises the training loss too, which then looks like another objective.
+        # Another objective, such as label smoothing, does not explain why one kind of text got worse.
         is_dropped = bool(splits.used.vocabulary) and code == "forgetting" and event.curve != "test"
         is_explained = is_miscalibrated or (overfitting.objective_differs and not is_dropped)
         if event.curve == "role=prompt":

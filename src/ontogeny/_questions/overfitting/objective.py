@@ -27,6 +27,9 @@ def _loss_rose(history: History, plan: "OverfittingPlan") -> bool:
     structure, unit = plan.seen.structure, plan.splits.task.units(plan.splits.real)[0]
     losses = history.course(SEEN, LOSS, structure)
     lowest, level = losses.best(), losses.levels.min()
+    by_row = losses.values[-1] - losses.values[lowest]
+    if plan.splits.used.vocabulary and np.median(by_row) < by_row.mean() / 2:
+        return False  # Another objective moves all rows of a text alike. These few were forgotten.
     other = Course([-each for each in history[SEEN, "ranking"]] or history[SEEN, "error"], structure)
     least = max(0.05 * level, 0.005 * unit)
     if not other.rises(-1, lowest):
