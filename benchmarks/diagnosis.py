@@ -24,6 +24,7 @@ from ontogeny._questions.registry import QUESTIONS
 ILLNESSES = (
     cases.no_better_than_baseline,
     misread.wrong_scaling,
+    misread.scaled_targets,
     misread.wrong_class_order,
     cases.overfitting,
     cases.leakage,

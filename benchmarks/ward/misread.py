@@ -40,6 +40,18 @@ def wrong_scaling(seed, rng):
     return Case(form, replace(run, problem=stored), confirmed)
 
 
+def scaled_targets(seed, rng):
+    form, problem = form_of(seed, "standardised", "to a range"), regression(rng)
+    (x, y), (new_x, new_y) = problem.train, problem.test
+    centre, unit = (y.mean(), y.std()) if form == "standardised" else (y.min(), np.ptp(y))
+    scaled = {name: getattr(problem, name) for name in ("train", "test", "fresh")}
+    scaled = replace(problem, **{name: (x, (y - centre) / unit) for name, (x, y) in scaled.items()})
+    run = trained(scaled, rng, schedule(rng, 300), decaying(300))
+    shift, factor = float(rng.uniform(0, 5)), float(10 ** rng.uniform(1, 4))
+    stored = replace(problem, train=(x, (y + shift) * factor), test=(new_x, (new_y + shift) * factor))
+    return Case(form, replace(run, problem=stored), run.learned, code="wrong_scaling")
+
+
 def wrong_class_order(seed, rng):
     form, problem = form_of(seed // 2, "two swapped", "shuffled"), (blobs, digits)[seed % 2](rng)
     run, names = (

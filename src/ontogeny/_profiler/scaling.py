@@ -1,4 +1,4 @@
-"""Whether the inputs reach the model as in training: no other usual scaling may suit it far better."""
+"""Whether the data is scaled as in training: no other usual scaling may suit the model far better."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,7 +10,8 @@ from ontogeny._errors import InputError
 from ontogeny._models.forward import NonFiniteError, Predictor
 from ontogeny._models.scalings import usual_scalings
 from ontogeny._profiler.baseline import EVEN_CLASSES
-from ontogeny._questions.history import History
+from ontogeny._profiler.target_scaling import best_match
+from ontogeny._questions.history import REAL, History
 from ontogeny._questions.measurement import Measurement
 from ontogeny._questions.plan import Request
 from ontogeny._runtime.cache import Arrays
@@ -18,14 +19,19 @@ from ontogeny._runtime.progress import ignore
 from ontogeny._schema.profile import Diagnosed
 from ontogeny._stats.course import is_clear
 from ontogeny._stats.intervals import Mean
+from ontogeny._stats.own_metric import OwnMetric
 from ontogeny._tasks.base import Pass, Splits
 from ontogeny._tasks.labelled import LabelledSplits, LabelledTask
-from ontogeny._views.words import figures
+from ontogeny._tasks.regression import Regression
+from ontogeny._views.words import figures, percent
 
 RESCALED = "rescaled"
 _ROWS = 512
+_TRANSFORM = "Pass what training did to one image or row as --transform FILE.py:FUNCTION"
 _MOST_LEFT = 0.75
 """Of the loss and of the errors. Larger inputs make a barely trained model surer, but little more right."""
+_MOST_MOVED = 0.2
+"""Since the checkpoint before, as a part of the loss's distance from the baseline."""
 _MOST_MISRANKED = 0.9
 """Where one class dominates, a shift of the inputs may only undo class weights. So the AUC must gain too."""
 
@@ -36,6 +42,7 @@ class Rescaled(Measurement):
 
     forward: Pass
     tasks: tuple[LabelledTask, ...]
+    names: tuple[str, ...]
 
     def compute(self, predictor: Predictor, outputs: list[Arrays]) -> Arrays:
         rows, scores = self.forward.examples[:_ROWS], {0: outputs[0]}
@@ -45,7 +52,7 @@ class Rescaled(Measurement):
         return {
             f"{name} {number}": each[name][:_ROWS]
             for number, each in scores.items()
-            for name in ("loss", "error", "ranking")
+            for name in self.names
             if name in each
         }
 
@@ -66,31 +73,68 @@ class ScalingTrial:
 
     @cached_property
     def requests(self) -> list[tuple[str, Request]]:
-        if not self._tasks:
+        if not (self._tasks or self._tries_targets):
             return []
         forward = Pass(self.splits.task, self.splits.seen or self.splits.real)
-        return [("", Request(RESCALED, Rescaled(forward, tuple(self._tasks.values())), -1))]
+        names = ("loss", "error", "outputs" if self._tries_targets else "ranking")
+        return [("", Request(RESCALED, Rescaled(forward, tuple(self._tasks.values()), names), -1))]
+
+    @property
+    def _tries_targets(self) -> bool:
+        """The user's metric may need no scale, as a correlation does not, or may undo it."""
+        return isinstance(self.splits.task, Regression) and not isinstance(self.splits.metric, OwnMetric)
+
+    @property
+    def _rows(self) -> str:
+        count = min(len(self.splits.seen or self.splits.real), _ROWS)
+        return f"{count:,} {'training' if self.splits.seen else 'scored'} rows"
 
     def findings(self, history: History) -> list[Diagnosed]:
         found = history.measured[-1].get(RESCALED, {})
+        if not (told := self._of_targets(found, history) or self._of_inputs(found)):
+            return []
+        remedy = f"{told[1]}, and profile again. Until then, the scores say little about the run."
+        return [history.finding("wrong_scaling", "problem", None, told[0], remedy)]
+
+    def _of_targets(self, found: Arrays, history: History) -> tuple[str, str] | None:
+        if "outputs 0" not in found or not isinstance(splits := self.splits, LabelledSplits):
+            return None
+        inputs = ["", *self._tasks]
+        outputs = {at: found[key] for at in range(len(inputs)) if (key := f"outputs {at}") in found}
+        targets = splits.task.targets((splits.seen or splits.real)[:_ROWS])
+        match = best_match(outputs, targets, splits.task.targets(splits.train))
+        if not match or (not match.inputs and self._is_on_its_way(history)):
+            return None
+        scales = " and ".join(filter(None, (inputs[match.inputs], match.scale.name)))
+        message = (
+            f"The model seems to have been trained on {scales}. That way the last checkpoint explains "
+            f"{percent(match.explained)} of the variance of {self._rows}, and as given "
+            f"{percent(match.as_given) if match.as_given > 0 else 'none'}."
+        )
+        forward = f"a --forward FILE.py:FUNCTION that returns {match.scale.undone}"
+        return message, f"{_TRANSFORM}, with {forward}" if match.inputs else f"Pass {forward}"
+
+    def _is_on_its_way(self, history: History) -> bool:
+        """Outputs that grow towards large targets pass through the smaller scales."""
+        losses, guessed = history[REAL, "loss"], self.splits.baseline.scores["loss"].mean()
+        last = losses[-1].mean()
+        return len(losses) > 1 and losses[-2].mean() - last > _MOST_MOVED * abs(last - guessed)
+
+    def _of_inputs(self, found: Arrays) -> tuple[str, str] | None:
         better = {
             name: float(found[f"loss {number}"].mean())
             for number, name in enumerate(self._tasks, start=1)
             if f"loss {number}" in found and self._is_far_better(found, number)
         }
         if not better:
-            return []
-        name, rows = min(better, key=better.__getitem__), "training" if self.splits.seen else "scored"
+            return None
+        name = min(better, key=better.__getitem__)
         message = (
             f"The model seems to have been trained on inputs of another scale. With {name}, the last "
-            f"checkpoint's loss on {len(found['loss 0']):,} {rows} rows is {figures(better[name])}, not "
+            f"checkpoint's loss on {self._rows} is {figures(better[name])}, not "
             f"{figures(float(found['loss 0'].mean()))}."
         )
-        remedy = (
-            "Pass what training did to one image or row as --transform FILE.py:FUNCTION, and profile again. "
-            "Until then, the scores say little about the run."
-        )
-        return [history.finding("wrong_scaling", "problem", None, message, remedy)]
+        return message, _TRANSFORM
 
     def _is_far_better(self, found: Arrays, number: int) -> bool:
         for kind in ("loss", "error"):
