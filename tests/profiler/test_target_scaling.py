@@ -6,6 +6,7 @@ from sklearn.metrics import r2_score
 from torch import nn
 
 import ontogeny
+from ontogeny._commands.profile.view import sections
 from ontogeny._profiler.target_scaling import best_match
 from ontogeny._views.words import percent
 from tests.profiler.test_scaling import codes, line, profiled
@@ -43,6 +44,13 @@ def test_inputs_and_targets_that_were_both_standardised():
     )
     assert "trained on standardised columns and standardised targets" in found.message
     assert "--transform" in found.remedy and "--forward" in found.remedy
+
+
+def test_nothing_else_is_advised_until_the_scale_is_mended():
+    report = profiled(line([0.8, 0.4]), *rows(lambda value: 150 + 20 * value))
+    assert codes(report) == ["no_better_than_baseline", "wrong_scaling"]
+    assert "learning rate" not in report.diagnosis[0].remedy
+    assert {each.is_appendix for each in sections(report._result)} == {True}
 
 
 @pytest.mark.parametrize("undone", ["exp", "expm1"])

@@ -109,7 +109,9 @@ def _ranking(scores: RowScores, structure: Structure) -> Mean | None:
     return replace(found, standard_error=max(found.standard_error, float(by_chance)))
 
 
-def baseline_findings(history: History, splits: Splits, baseline: Baseline) -> Iterator[Diagnosed]:
+def baseline_findings(
+    history: History, splits: Splits, baseline: Baseline, misread: list[Diagnosed]
+) -> Iterator[Diagnosed]:
     if baseline.beaten:
         return
     metric, course = splits.metric, history.course(REAL, splits.metric, splits.structure)
@@ -135,6 +137,8 @@ def baseline_findings(history: History, splits: Splits, baseline: Baseline) -> I
         remedy += " If training scaled the targets, scale the outputs back with --forward."
     if guesses := " ".join(each.assumed for each in noted(Assumption)):
         remedy += f" This was assumed: {guesses}"
+    if misread:
+        remedy = f"Mend {misread[0].code} first: it may be the whole cause."
     message = f"No checkpoint clearly beats the baseline: {told}"
     if best > baseline.score if metric.higher_is_better else best < baseline.score:
         message += (

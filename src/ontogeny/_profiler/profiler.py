@@ -209,7 +209,7 @@ class Profiler:
             self.exported = keep = self.exported or export(choice, keep)
         kept = history.checkpoints[history.steps.index(keep.step)]
         answered |= self._answer(scored, [each for each in self.plans if not each.judges], kept)
-        findings += baseline_findings(history, splits, fields["baseline"])
+        findings += baseline_findings(history, splits, fields["baseline"], misread)
         findings += [
             *instability_findings(history, splits),
             *improvement_findings(scored.history(kept=kept), splits),

@@ -29,6 +29,7 @@ _MODELS = {
     "multi-label": "A multi-label classifier with {:,} labels",
 }
 _ROWS = {"test": "held-out rows", "train": "training rows", "reference": "reference rows"}
+_AS_GIVEN = "The data does not seem to be as in training, so these scores say little about the run."
 _CAVEATS = {
     "train": ", which the model has seen and the generators have not",
     "reference": ", which the model may or may not have seen",
@@ -162,6 +163,8 @@ def sections(result: ProfileResult) -> list[Section]:
         # Only the order question draws all seeds. The others' verdicts on them are in the table.
         named = f" ({first.name})" * (len(result.runs) > 1 and question.name != "order")
         found += [replace(each, title=each.title + named) for each in question.part("view").sections(result)]
+    if any(each.code in MISREAD and each.run == first.name for each in result.diagnosis):
+        found = [replace(each, parts=[_AS_GIVEN, *each.parts], is_appendix=True) for each in found]
     answers = {each.name: getattr(first, each.name) for each in QUESTIONS}
     lines = [
         f"{name.title()}: {each.reason} {each.remedy or ''}"
