@@ -10,9 +10,9 @@ from benchmarks.ward.problems import blobs, digits, regression
 from benchmarks.ward.training import schedule, trained
 
 
-def _mapped(problem, change):
+def _mapped(problem, inputs=lambda x: x, targets=lambda y: y):
     sets = {name: getattr(problem, name) for name in ("train", "test", "fresh")}
-    return replace(problem, **{name: (change(x), y) for name, (x, y) in sets.items()})
+    return replace(problem, **{name: (inputs(x), targets(y)) for name, (x, y) in sets.items()})
 
 
 def _stored(seed, rng):
@@ -42,13 +42,12 @@ def wrong_scaling(seed, rng):
 
 def scaled_targets(seed, rng):
     form, problem = form_of(seed, "standardised", "to a range"), regression(rng)
-    (x, y), (new_x, new_y) = problem.train, problem.test
+    y = problem.train[1]
     centre, unit = (y.mean(), y.std()) if form == "standardised" else (y.min(), np.ptp(y))
-    scaled = {name: getattr(problem, name) for name in ("train", "test", "fresh")}
-    scaled = replace(problem, **{name: (x, (y - centre) / unit) for name, (x, y) in scaled.items()})
+    scaled = _mapped(problem, targets=lambda y: (y - centre) / unit)
     run = trained(scaled, rng, schedule(rng, 300), decaying(300))
     shift, factor = float(rng.uniform(0, 5)), float(10 ** rng.uniform(1, 4))
-    stored = replace(problem, train=(x, (y + shift) * factor), test=(new_x, (new_y + shift) * factor))
+    stored = _mapped(problem, targets=lambda y: (y + shift) * factor)
     return Case(form, replace(run, problem=stored), run.learned, code="wrong_scaling")
 
 

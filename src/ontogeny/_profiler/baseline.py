@@ -129,6 +129,19 @@ def baseline_findings(
         message = f"{len(splits.real):,} {rows} cannot show whether the model beats its baseline: {told}"
         yield history.finding("no_better_than_baseline", "caution", None, message, f"Hold out {more}.")
         return
+    message = f"No checkpoint clearly beats the baseline: {told}"
+    if best > baseline.score if metric.higher_is_better else best < baseline.score:
+        message += (
+            " Random guesses can gain as much: neither its loss nor its ranking is clearly better."
+            if metric.by_class
+            else " That difference may be luck, or is too small to count."
+        )
+    yield history.finding("no_better_than_baseline", "problem", None, message, _remedy(splits, misread))
+
+
+def _remedy(splits: Splits, misread: list[Diagnosed]) -> str:
+    if misread:
+        return f"Mend {misread[0].code} first: it may be the whole cause."
     remedy = (
         "Check first that the inputs reach the model as they did in training, then the labels and the "
         "learning rate."
@@ -137,13 +150,4 @@ def baseline_findings(
         remedy += " If training scaled the targets, scale the outputs back with --forward."
     if guesses := " ".join(each.assumed for each in noted(Assumption)):
         remedy += f" This was assumed: {guesses}"
-    if misread:
-        remedy = f"Mend {misread[0].code} first: it may be the whole cause."
-    message = f"No checkpoint clearly beats the baseline: {told}"
-    if best > baseline.score if metric.higher_is_better else best < baseline.score:
-        message += (
-            " Random guesses can gain as much: neither its loss nor its ranking is clearly better."
-            if metric.by_class
-            else " That difference may be luck, or is too small to count."
-        )
-    yield history.finding("no_better_than_baseline", "problem", None, message, remedy)
+    return remedy

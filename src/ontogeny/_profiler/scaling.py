@@ -93,8 +93,9 @@ class ScalingTrial:
         found = history.measured[-1].get(RESCALED, {})
         if not (told := self._of_targets(found, history) or self._of_inputs(found)):
             return []
-        remedy = f"{told[1]}, and profile again. Until then, the scores say little about the run."
-        return [history.finding("wrong_scaling", "problem", None, told[0], remedy)]
+        message, fix = told
+        remedy = f"{fix}, and profile again. Until then, the scores say little about the run."
+        return [history.finding("wrong_scaling", "problem", None, message, remedy)]
 
     def _of_targets(self, found: Arrays, history: History) -> tuple[str, str] | None:
         if "outputs 0" not in found or not isinstance(splits := self.splits, LabelledSplits):

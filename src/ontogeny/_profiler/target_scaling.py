@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from ontogeny._stats.course import is_clear
 from ontogeny._stats.intervals import Mean
+from ontogeny._stats.moments import pearson
 
 Values = Float[np.ndarray, "rows targets"]
 
@@ -74,6 +75,4 @@ def _gains(outputs: Values, targets: Values) -> Float[np.ndarray, " rows"]:
 
 
 def _by_best_line(outputs: Values, targets: Values) -> float:
-    products = (outputs - outputs.mean(axis=0)) * (targets - targets.mean(axis=0))
-    variances = outputs.var(axis=0) * targets.var(axis=0)
-    return float(np.mean(products.mean(axis=0) ** 2 / np.where(variances > 0, variances, 1)))
+    return float(np.mean([(pearson(*pair) or 0) ** 2 for pair in zip(outputs.T, targets.T, strict=True)]))
