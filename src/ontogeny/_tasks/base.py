@@ -19,6 +19,7 @@ from ontogeny._schema.profile import DataUsed
 from ontogeny._stats.metrics import ERROR, LOSS, MAE, R2, RMSE, Metric
 from ontogeny._stats.structure import Structure
 from ontogeny._tasks.inputs import Inputs
+from ontogeny._tasks.setup import Setup
 
 
 class Reads(Protocol):
@@ -139,6 +140,11 @@ class Task(ABC):
     @abstractmethod
     def prepare(cls, inputs: Inputs) -> Splits:
         """Read the data as this model takes it."""
+
+    @classmethod
+    def setups(cls, inputs: Inputs) -> list[Setup]:
+        """The plausible ways in which training prepared this data, the most usual first."""
+        return [inputs.setup]
 
     def check_run(self, inputs: Inputs) -> None:  # noqa: B027
         """Refuse a further run that would have read the data in another way."""

@@ -28,6 +28,7 @@ from ontogeny._runtime.notes import warn
 from ontogeny._schema.options import CorpusOptions, listed
 from ontogeny._schema.profile import RealRows
 from ontogeny._stats.sampling import stream
+from ontogeny._tasks.setup import Setup
 
 _FEWEST_ROWS = 4
 _LARGE_MODEL = 50_000_000
@@ -117,6 +118,7 @@ class Inputs:
     options: DataOptions
     run: Run
     first: Predictor
+    setup: Setup = field(default_factory=Setup)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
