@@ -67,6 +67,13 @@ class Diagnosed(Finding):
     remedy: str
 
 
+class Unchecked(Finding):
+    """A check that applies to the task, and could not run."""
+
+    code: str
+    reason: str
+
+
 class Average(Finding):
     """The best of the weight averages that were tried."""
 
@@ -154,5 +161,6 @@ class Profile(Result):
     against: tuple[RunResult, ...] = ()
     diagnosis: tuple[Diagnosed, ...] = ()
     """Worst first."""
+    unchecked: tuple[Unchecked, ...] = ()
     failed_on: tuple[str, ...] = ()
     """The codes in it that --fail-on names."""

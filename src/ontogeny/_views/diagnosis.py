@@ -12,6 +12,7 @@ from ontogeny._views.words import series
 SHOWN = 3
 """The items on the first screen."""
 MISREAD = {
+    "setup_mismatch": "the data does not seem to be prepared as in training",
     "wrong_scaling": "the data does not seem to be scaled as in training",
     "wrong_class_order": "the classes do not seem to be in the order of training",
 }
