@@ -40,6 +40,10 @@ class Hints:
     length: int | None
     batch_size: int | None
     trust_remote_code: bool
+    cut: int | None = None
+    """The set-up's length, which counts where the user gave none."""
+    exif: bool = False
+    image_mode: str | None = None
 
 
 def find_preprocessing(
