@@ -1,4 +1,5 @@
 import torch
+import transformers
 from torch import nn
 
 from ontogeny._models.find import find_run
@@ -6,6 +7,8 @@ from ontogeny._models.loader import Loader
 from ontogeny._runtime.notes import noted, taking_notes
 from ontogeny._schema.base import Assumption, Notice
 from ontogeny._tasks.registry import TASKS
+
+SMALL = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 
 
 class Tied(nn.Module):
@@ -17,6 +20,17 @@ class Tied(nn.Module):
             nn.Linear(width, 5),
         )
         self.head.weight = self.embed.weight
+
+
+def vision_wrapper():
+    torch.manual_seed(0)
+    text = {"vocab_size": 32, "num_key_value_heads": 2, "head_dim": 8, "max_position_embeddings": 24}
+    config = transformers.Mistral3Config(
+        text_config=SMALL | text | {"model_type": "mistral", "initializer_range": 0.3},
+        vision_config=SMALL | {"image_size": 16, "patch_size": 8, "head_dim": 8},
+        image_token_index=31,
+    )
+    return transformers.Mistral3ForConditionalGeneration(config).eval()
 
 
 def load(path, **options):

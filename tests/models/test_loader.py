@@ -2,12 +2,14 @@ import json
 
 import pytest
 import torch
+import transformers
 from safetensors.torch import load_file, save_file
 
 from ontogeny import InputError
+from ontogeny._models.pretrained import context_of
 from ontogeny._models.run import UnreadableError
 from tests import tiny
-from tests.models.cases import Tied, assert_same_weights, load
+from tests.models.cases import SMALL, Tied, assert_same_weights, load, vision_wrapper
 
 
 @pytest.mark.parametrize("holder", [None, "state_dict", "model", "model_state_dict"])
@@ -86,3 +88,16 @@ def test_a_model_s_own_code_needs_the_flag(tmp_path):
     with pytest.raises(InputError, match="--trust-remote-code"):
         load(tmp_path)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(("kind", "pad"), [("roberta", 0), ("roberta", 1), ("mpnet", 1), ("bert", 0)])
+def test_the_context_is_the_longest_row_that_runs(kind, pad):
+    config = transformers.AutoConfig.for_model(kind, pad_token_id=pad, max_position_embeddings=20, **SMALL)
+    model = transformers.AutoModel.from_config(config)
+    model(torch.full((1, context_of(model)), 5))
+    with pytest.raises((IndexError, RuntimeError)):
+        model(torch.full((1, context_of(model) + 1), 5))
+
+
+def test_a_wrapper_for_images_has_its_language_model_s_context():
+    assert context_of(vision_wrapper()) == 24

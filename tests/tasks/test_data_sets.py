@@ -70,11 +70,13 @@ def test_every_holder_of_rows_gives_the_files_losses(kind, tmp_path):
     )
 
 
-def test_a_test_split_with_hidden_labels_is_passed_over():
+def test_validation_is_preferred_and_hidden_labels_are_passed_over():
     model, records, _ = case("table")
     rows = datasets.Dataset.from_list(records).cast_column("label", datasets.ClassLabel(num_classes=2))
-    split = datasets.DatasetDict(train=rows, test=rows.map(lambda row: {"label": -1}), validation=rows)
+    split = datasets.DatasetDict(train=rows, test=rows, validation=rows)
     assert "For --test, the split 'validation'" in assumed(profile(model, train=split))
+    split["validation"] = rows.map(lambda row: {"label": -1})
+    assert "For --test, the split 'test'" in assumed(profile(model, train=split))
 
 
 def test_a_loader_brings_its_subset_and_its_collators_labels():

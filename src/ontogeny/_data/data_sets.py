@@ -11,7 +11,8 @@ from ontogeny._data.files import existing_path, name_of
 from ontogeny._errors import InputError, describe, needing_extra
 from ontogeny._runtime.notes import assume
 
-_HELD_OUT = ("test", "validation", "valid", "val", "dev", "eval")
+_HELD_OUT = ("validation", "valid", "val", "dev", "eval", "test")
+"""In order of preference. A checkpoint is chosen on these rows, which would use up a test split."""
 _ROWS_AT_ONCE = 256
 
 

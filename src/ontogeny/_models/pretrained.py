@@ -38,18 +38,31 @@ def is_pretrained(model: nn.Module) -> bool:
 
 
 def context_of(model: nn.Module) -> int | None:
-    """The longest row that the model says it can take."""
-    for holder in (getattr(model, "config", None), model):
+    """The most tokens that the model can take in one row. None if it states no limit."""
+    for holder in (*_configs_of(model), model):
         for name in _CONTEXT_FIELDS:
             value = getattr(holder, name, None)
             if isinstance(value, int) and value > 0:
-                return value
+                return value - _first_position(model)
     return None
+
+
+def _configs_of(model: nn.Module) -> tuple[Any, Any]:
+    """The configuration of the language model inside a wrapper for images, and the model's own."""
+    config = getattr(model, "config", None)
+    return getattr(config, "text_config", None), config
+
+
+def _first_position(model: nn.Module) -> int:
+    """RoBERTa and its relatives number positions from one past their padding id."""
+    tables = (getattr(module, "position_embeddings", None) for module in model.modules())
+    pads = (getattr(table, "padding_idx", None) for table in tables)
+    return next((pad + 1 for pad in pads if isinstance(pad, int)), 0)
 
 
 def pads_of(model: nn.Module, *more: object) -> tuple[set[int], int | None]:
     """The ids that the model and, say, its tokenizer pad with, and the end token."""
-    holders = (getattr(model, "config", None), *more)
+    holders = (*_configs_of(model), *more)
     pads, ends = (
         [getattr(each, name, None) for each in holders] for name in ("pad_token_id", "eos_token_id")
     )
