@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
+from pydantic import JsonValue
+
 from ontogeny._schema.base import Clock, Estimate, Finding, Interval, Result, Series
 from ontogeny._schema.clones import GeneratorKind
 
@@ -139,6 +141,26 @@ class DataUsed(Finding):
         return bool(self.classes or self.vocabulary)
 
 
+class SetupUsed(Finding):
+    """How the data was turned into rows, and whether that reproduces the trainer's log."""
+
+    source: Literal["given", "recorded", "trainer", "inferred"]
+    status: Literal["confirmed", "unconfirmed", "contradicted"]
+    settings: dict[str, JsonValue]
+    reason: str
+    """What the status rests on."""
+
+
+class Logged(Finding):
+    """The trainer's own log. Each series has an entry for each step, or is empty if it was never logged."""
+
+    steps: tuple[int, ...]
+    train_loss: Series = ()
+    eval_loss: Series = ()
+    learning_rate: Series = ()
+    gradient_norm: Series = ()
+
+
 class RunResult(Finding):
     """It also has each question's answer, under the question's name."""
 
@@ -148,6 +170,8 @@ class RunResult(Finding):
     baseline: Baseline | None = None
     curves: tuple[Curve, ...] = ()
     keep: Keep | None = None
+    setup: SetupUsed | None = None
+    logged: Logged | None = None
 
     if TYPE_CHECKING:
 
@@ -161,6 +185,8 @@ class Profile(Result):
     against: tuple[RunResult, ...] = ()
     diagnosis: tuple[Diagnosed, ...] = ()
     """Worst first."""
+    checked: tuple[str, ...] = ()
+    """The codes whose checks ran."""
     unchecked: tuple[Unchecked, ...] = ()
     failed_on: tuple[str, ...] = ()
     """The codes in it that --fail-on names."""

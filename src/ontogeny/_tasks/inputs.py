@@ -173,17 +173,23 @@ class Inputs:
             else 1 << 13
         )
 
-    def preprocessing(self, examples: Examples, reader: Reader) -> Preprocessing:
+    @property
+    def hints(self) -> Hints:
         own = self.options
-        hints = Hints(
+        return Hints(
             self.sources.transform,
             lambda: self.tokenizer,
             self.run.homes,
             own.length,
             own.batch_size,
             own.trust_remote_code,
+            self.setup.length,
+            self.setup.exif,
+            self.setup.image_mode,
         )
-        return find_preprocessing(examples, self.first, hints, reader)
+
+    def preprocessing(self, examples: Examples, reader: Reader) -> Preprocessing:
+        return find_preprocessing(examples, self.first, self.hints, reader)
 
     @cached_property
     def first_outputs(self) -> tuple[Preprocessing, Float[np.ndarray, "rows outputs"]]:

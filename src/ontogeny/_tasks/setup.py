@@ -11,3 +11,7 @@ class Setup:
     """The most tokens in a row. None stands for as many as the model takes."""
     exif: bool = False
     """Whether a photo is rotated as its EXIF tag says."""
+    image_mode: str | None = None
+    """What --transform gets: "RGB", or "stored" for each file's own mode. None takes the first that works."""
+    classes_by_name: bool = False
+    """Whether a ClassLabel's names are looked up in `id2label`. Otherwise its codes number the outputs."""
