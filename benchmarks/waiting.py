@@ -34,12 +34,13 @@ def cached(name, arguments, folders):
 
 def main():
     print(f"Seconds for --help: {both(np.median([run('ontogeny', '--help').seconds for _ in range(5)], 0))}")
-    with tempfile.TemporaryDirectory() as out:
+    with tempfile.TemporaryDirectory() as scratch:
+        out = f"{scratch}/out"
         first, second = (run("ontogeny", "profile", *sys.argv[1:], "--out", out) for _ in range(2))
         print(f"For the profile, in {first.gigabytes:.1f} GB: {both(first.seconds, '.0f')}")
         print(f"Again: {both(second.seconds, '.1f')}", flush=True)
         in_child(cached, "with the page and its figures", sys.argv[1:], {"out": out})
-        in_child(cached, "with nothing drawn", sys.argv[1:], {"cache": Path(out, "cache")})
+        in_child(cached, "with nothing drawn", sys.argv[1:], {"cache": Path(scratch, ".ontogeny_cache")})
 
 
 if __name__ == "__main__":

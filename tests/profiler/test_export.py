@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import peft
 import pytest
@@ -6,8 +8,10 @@ import transformers
 
 import ontogeny
 from ontogeny._models import writing
+from ontogeny._models.run import Checkpoint
 from tests import tiny
 from tests.classifiers import Planted, planted_run, profiled, rows
+from tests.models.test_averaging import LOADER
 
 RNG = np.random.default_rng(0)
 DATA = {"train": rows(300, RNG), "test": rows(1500, RNG), "only": "trust"}
@@ -73,10 +77,24 @@ def test_a_fine_tune_that_forgot_may_be_moved_back_towards_its_base(tmp_path):
     assert exported(tmp_path / "best") == [2, 0] and "checkpoint 10 with 25% of its base" in str(report)
 
 
-def test_a_run_that_is_no_use_is_not_exported(tmp_path):
-    report = profiled(planted_run(tmp_path / "run", [(0,), (0, 1)]), **DATA, export=tmp_path / "best")
-    assert report.runs[0].keep.exported_to is None and not contents(tmp_path / "best")
-    assert "not_exported" in [each.code for each in report.warnings]
+def test_a_run_that_is_no_use_fails_and_leaves_no_earlier_model_to_ship(run, tmp_path):
+    assert profiled(run, **DATA, export=tmp_path / "best").failed_on == ()
+    earlier = exported(tmp_path / "best")
+    report = profiled(planted_run(tmp_path / "useless", [(0,), (0, 1)]), **DATA, export=tmp_path / "best")
+    assert report.runs[0].keep.exported_to is None and report.failed_on == ("not_exported",)
+    assert not contents(tmp_path / "best") and exported(tmp_path / "best.earlier-1") == earlier
+    assert "best.earlier-1" in report.warnings[-1].message
+
+
+def test_of_the_scripts_beside_a_model_only_its_own_code_is_exported(tmp_path):
+    tiny.language_model().save_pretrained(saved := tmp_path / "saved")
+    config = json.loads((saved / "config.json").read_text()) | {"auto_map": {"AutoModel": "network.Network"}}
+    (saved / "config.json").write_text(json.dumps(config))
+    for name, text in {"network": "from .layers import Block", "layers": "Block = 1", "train": ""}.items():
+        (saved / f"{name}.py").write_text(text)
+    (to := tmp_path / "best").mkdir()
+    writing.Writer(LOADER, list).write([(Checkpoint(1, "saved", saved), 1.0)], to)
+    assert {each.name for each in saved.iterdir()} ^ {each.name for each in to.iterdir()} == {"train.py"}
 
 
 def test_weights_that_load_otherwise_are_refused_and_cost_no_earlier_export(run, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """A command replaces and removes only what Ontogeny wrote."""
 
 import errno
+import json
 import os
 
 import numpy as np
@@ -15,6 +16,7 @@ from ontogeny._data.text import read_passages
 from ontogeny._runtime.cache import Cache
 from ontogeny._runtime.out_folder import LIST_FILE, write_result
 from tests import tiny
+from tests.cli.run import invoke
 
 ITEMS = {"passed": [1, 0, 1] * 30, "skills": ["a;b", "b", "a"] * 30}
 FIRST = {"report.json": b"1", "report.html": b"1", "a.parquet": b"1", "figures/a.png": b"1"}
@@ -61,12 +63,12 @@ def test_an_earlier_result_s_file_stays_while_it_is_an_input(tmp_path):
     assert (tmp_path / "out/a.parquet").exists() and not (tmp_path / "out/figures/a.png").exists()
 
 
-def test_a_result_that_was_saved_without_a_list_is_replaced_too(tmp_path):
-    ontogeny.skills(ITEMS, out=tmp_path)
-    (tmp_path / LIST_FILE).unlink()
-    (tmp_path / "figures/mine.svg").write_text("<svg/>")
-    write_result(tmp_path, SECOND)
-    assert contents(tmp_path) == SECOND | {"figures/mine.svg": b"<svg/>"}
+def test_a_result_that_was_copied_without_its_list_can_be_drawn_in_place(tmp_path):
+    report = ontogeny.skills(ITEMS)
+    (tmp_path / "report.json").write_text(json.dumps(report.to_dict()))
+    (tmp_path / "report.html").write_text("its page")
+    assert invoke("report", tmp_path).exit_code == 0
+    assert ontogeny.load(tmp_path) == report and "<h1>" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize("call", ["fsync", "replace"])

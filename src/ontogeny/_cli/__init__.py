@@ -14,6 +14,7 @@ from ontogeny._cli.diff import diff
 from ontogeny._cli.head import head
 from ontogeny._cli.holdout import holdout
 from ontogeny._cli.lab import lab
+from ontogeny._cli.parsing import StrictCommand
 from ontogeny._cli.profile import profile
 from ontogeny._cli.report import report
 from ontogeny._cli.retrain import retrain
@@ -37,7 +38,7 @@ def ontogeny(version: Version = False) -> None:
 
 
 for command in (demo, profile, diff, clone, holdout, retrain, head, skills, lab, report):
-    app.command()(command)
+    app.command(cls=StrictCommand)(command)
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ def clone(
     generator: common.Generator = None,
     sequences: Annotated[int | None, option("N", "Rows to make. [default: 1000; fewer if masked]")] = None,
     save: Annotated[str | None, option("FILE", "Where the clones go. [default: inside --out]")] = None,
-    length: common.Length = None,
+    length: Annotated[int | None, option("L", "Tokens in a row. [default: 64, or the rows' own]")] = None,
     fit_tokens: common.FitTokens = None,
     sampler: common.Sampler = None,
     sweeps: common.Sweeps = None,

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
@@ -39,7 +39,9 @@ Version = Annotated[
 Out = Annotated[Path | None, option("DIR", "Where to write. [default: under ontogeny-out]")]
 CacheFolder = Annotated[
     Path | None,
-    typer.Option("--cache", metavar="DIR", help="Where to keep finished work. [default: inside --out]"),
+    typer.Option(
+        "--cache", metavar="DIR", help="Where to keep finished work. [default: .ontogeny_cache, beside --out]"
+    ),
 ]
 Seed = Annotated[int, typer.Option(metavar="N", help="One seed gives one report.")]
 Json = Annotated[bool, typer.Option("--json", help="Print report.json on stdout, and nothing else.")]
@@ -49,14 +51,14 @@ Dtype = Annotated[
     option("TYPE", "float32, bfloat16, float16 or float64. [default: float32 on a CPU, else as stored]"),
 ]
 Generator = Annotated[str | None, option("chain|squared|ngram", "The kind of generator. [default: chain]")]
-Length = Annotated[int | None, option("L", "Tokens in a row. [default: 64, or the rows' own]")]
+Length = Annotated[int | None, option("L", "Tokens in a row. [default: as in training]")]
 FitTokens = Annotated[int | None, option("N", "A generator's budget, in tokens with repeats.")]
 Sampler = Annotated[
     str | None, option("gibbs|metropolis", "For masked clones. [default: gibbs; metropolis for squared]")
 ]
 Sweeps = Annotated[int | None, option("N", "Sweeps of each Markov chain, for masked clones.")]
 LossOn = Annotated[
-    str | None, option("completion|all", "Which tokens of a chat or a pair count. [default: completion]")
+    str | None, option("completion|all", "Which tokens of a chat or a pair count. [default: as in training]")
 ]
 TextColumn = Annotated[str | None, option("NAME", "The text's column or field. [default: text]")]
 LabelColumn = Annotated[
@@ -120,6 +122,13 @@ def run_command(command: str, source: str | None, arguments: dict[str, Any]) -> 
     finish(lambda: getattr(ontogeny, command)(*first, out=folder, **keywords), folder, as_json)
 
 
+def refuse(error: InputError) -> NoReturn:
+    from ontogeny._views.terminal import print_aside
+
+    print_aside(f"Error: {error}")
+    raise typer.Exit(BAD_INPUT) from None
+
+
 def finish(compute: Callable[[], "Report"], out: Path, as_json: bool) -> None:
     """Run the command and show its result. Bad input ends with one message and no traceback."""
     from ontogeny._commands import report as reports
@@ -130,8 +139,7 @@ def finish(compute: Callable[[], "Report"], out: Path, as_json: bool) -> None:
         with redirect_stdout(sys.stderr):
             report = compute()
     except InputError as error:
-        print_aside(f"Error: {error}")
-        raise typer.Exit(BAD_INPUT) from None
+        refuse(error)
     for warning in report.warnings:
         print_aside(f"Warning: {warning.message}")
     if as_json:

@@ -52,7 +52,8 @@ def profile(
         ),
     ] = None,
     fail_on: Annotated[
-        str | None, option("problem|CODE,..", "Exit with status 3 if the diagnosis holds one.")
+        list[str] | None,
+        option("problem|CODE,..", "Exit with status 3 if the diagnosis holds one. Repeats add up."),
     ] = None,
     orders: Annotated[str | None, option("K,K,..", "The clones' orders, beside 1. [default: 2,3,4]")] = None,
     generator: common.Generator = None,
@@ -105,4 +106,6 @@ def profile(
       ontogeny profile runs/bert --train train.csv --test dev.csv --transfer other.csv
       ontogeny profile EleutherAI/pythia-14m --reference sample.txt
     """
-    run_command("profile", "runs", locals() | {"by": by or None})
+    run_command(
+        "profile", "runs", locals() | {"by": by or None, "fail_on": ",".join(fail_on) if fail_on else None}
+    )

@@ -21,7 +21,13 @@ def report(
     folder = out or (saved.parent if saved.is_file() else saved)
 
     def redraw() -> "ontogeny.Report":
+        from ontogeny._commands.output import open_out
+        from ontogeny._runtime.out_folder import RESULT, adopt
+
         loaded = ontogeny.load(saved)
+        if saved.resolve() in (folder.resolve(), (folder / RESULT).resolve()):
+            adopt(folder, loaded.files)
+        open_out(folder)
         loaded.save(folder)
         return loaded
 

@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 
 from ontogeny._commands.report import Report, as_file
 from ontogeny._runtime.atomic import make_folder, sweep
-from ontogeny._runtime.cache import NO_CACHE, Cache
-from ontogeny._runtime.notes import Command, noted
+from ontogeny._runtime.cache import NO_CACHE, Cache, remove_cache
+from ontogeny._runtime.notes import Command, noted, warn
 from ontogeny._runtime.out_folder import ALWAYS_WRITTEN, PAGE, RELABEL, RESULT, check_free, holds
+from ontogeny._runtime.private import CACHE, beside, can_be_own, make_private
 from ontogeny._schema.base import Assumption, Notice, Provenance
 from ontogeny._schema.options import Options
 
@@ -19,7 +20,7 @@ Folder = str | os.PathLike[str]
 AnyReport = TypeVar("AnyReport", bound=Report)
 
 
-def open_out(out: Folder | None) -> None:
+def open_out(out: Folder | None, cache: Folder | None = None) -> None:
     """A folder that cannot be written, or has a file in the way, is refused now, before the long work."""
     if out is not None:
         folder = Path(out).expanduser()
@@ -27,6 +28,8 @@ def open_out(out: Folder | None) -> None:
         own = [name for command in noted(Command) for name in ALWAYS_WRITTEN.get(command.name, ())]
         sheets = [f"{RELABEL}.csv" for command in noted(Command) if command.name == "profile"]
         check_free(folder, [RESULT, PAGE, *own, *sheets])
+        if cache is None or Path(cache).expanduser().resolve() != (folder / "cache").resolve():
+            remove_cache(folder / "cache")  # One that was left there would be shared with the report.
 
 
 def delivered(report: AnyReport, out: Folder | None) -> AnyReport:
@@ -40,18 +43,24 @@ def delivered(report: AnyReport, out: Folder | None) -> AnyReport:
 
 
 def cache_in(out: Folder | None, cache: Folder | None) -> Cache:
-    if cache is None:
-        return NO_CACHE if out is None else Cache(Path(out, "cache").expanduser())
-    return Cache(Path(cache).expanduser())
+    """The cache that the user named, or else the private one beside `out`."""
+    if cache is not None:
+        return Cache(Path(cache).expanduser())
+    if out is None:
+        return NO_CACHE
+    if can_be_own(folder := beside(Path(out).expanduser(), CACHE)):
+        return Cache(folder)
+    cause = f"Nothing is cached, because {folder} cannot be written or belongs to another user."
+    warn("not_cached", f"{cause} To resume and reuse work, give --cache a folder of your own.")
+    return NO_CACHE
 
 
 def open_cache(out: Folder | None, cache: Folder | None) -> Cache:
-    store = cache_in(out, cache)
-    open_out(out)
-    if store.folder is not None:
-        make_folder(store.folder)
-        if cache is not None:  # The one inside `out` is swept with it.
-            sweep(store.folder, "*/*")
+    open_out(out, cache)
+    if (store := cache_in(out, cache)).folder is not None:
+        if cache is not None:  # A bad one is refused now, before the long work.
+            make_private(store.folder)
+        sweep(store.folder, "*/*")
     return store
 
 

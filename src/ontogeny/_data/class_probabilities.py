@@ -97,6 +97,6 @@ def _checked(table: Table, model: str, values: np.ndarray) -> np.ndarray:
     if not sound.all():
         row = int(sound.argmin())
         shown = ", ".join(f"{each:g}" for each in values[row, :8]) + ", …" * (values.shape[1] > 8)
-        cause = f"{model!r} holds {shown}, which are no probabilities that sum to 1."
+        cause = f"{model!r} holds {shown!r}, which are no probabilities that sum to 1."
         raise InputError(cause, "Give one for every class. For logits, take the softmax.", table.place(row))
     return values

@@ -1,6 +1,7 @@
 """Columns of targets and predictions to each row's scores."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -68,7 +69,7 @@ class _Classes:
             cause = f"an {metric.title} needs two rows of each class at least."
             raise InputError(cause, "Hold out more rows.", table.name)
         asks = bool(lone) or metric is F1 or (metric in _RANKING and len(self.names) == 2)
-        positive, label = self._positive(named, lone) if asks or named else (None, None)
+        positive, label = self._positive(named, lone, models) if asks or named else (None, None)
         scores: dict[str, RowScores] = {}
         for name in models:
             if name in lone:
@@ -116,7 +117,9 @@ class _Classes:
     def _per_class(self, model: str) -> str:
         return f"Give a column of probabilities for each class, such as {f'{model}_{self.names[0][:40]}'!r}."
 
-    def _positive(self, named: str | None, lone: dict[str, np.ndarray]) -> tuple[np.ndarray, str | None]:
+    def _positive(
+        self, named: str | None, lone: dict[str, np.ndarray], models: list[str]
+    ) -> tuple[np.ndarray, str | None]:
         """Which rows are of the positive class, and its label unless that is a plain yes."""
         table, names = self.table, self.names
         if are_yes_or_no(names):
@@ -140,12 +143,17 @@ class _Classes:
             cause = f"{self.truth!r} holds only {names[0][:40]!r}, which is neither a yes nor a no."
             raise InputError(cause, "Hold out rows of both classes.", table.name)
         else:
-            place = self._guess_positive(lone)
+            place = self._guess_positive(lone, models)
         return self.targets == place, names[place]
 
-    def _guess_positive(self, lone: dict[str, np.ndarray]) -> int:
-        spelled = " ".join(f" {plain_name(re.sub(r'[][().:=]', ' ', column))} " for column in lone)
-        mentioned = [place for place, name in enumerate(self.names) if f" {plain_name(name)} " in spelled]
+    def _mentioned(self, columns: Iterable[str]) -> list[int]:
+        """The classes that the columns are named after, as p_spam is."""
+        spelled = " ".join(f" {plain_name(re.sub(r'[][().:=]', ' ', column))} " for column in columns)
+        return [place for place, name in enumerate(self.names) if f" {plain_name(name)} " in spelled]
+
+    def _guess_positive(self, lone: dict[str, np.ndarray], models: list[str]) -> int:
+        """From names and labels. Scores can only refute it, or a model with swapped classes would pass."""
+        mentioned = self._mentioned(lone)
         if len(mentioned) == 2 and not self.names[0].isdecimal():
             cause = f"the columns name both {self.names[0][:40]!r} and {self.names[1][:40]!r}."
             remedy = "Give each model's probability of one class, and name that with --positive-label."
@@ -156,11 +164,18 @@ class _Classes:
             and len(self.names[mentioned[0]]) > 1
         ):
             place, why = mentioned[0], "a column is named after it"
-        elif lone:
-            area = np.mean([auc_values(self.targets == 1, each).mean() for each in lone.values()])
-            place, why = int(area >= 0.5), "its rows have the higher scores"
         else:
             place, why = int(self.targets.mean() <= 0.5), "it is not the commoner one"
+        for column in filter(lone.__contains__, models[1:] or models):
+            is_named = self._mentioned([column]) == [place]
+            if not is_named and auc_values(self.targets == place, lone[column]).mean() < 0.5:
+                guessed, other = self.names[place][:40], self.names[1 - place][:40]
+                raise InputError(
+                    f"it is not clear which class the scores are for. {column!r} is higher for {other!r}: "
+                    f"it is either meant for that class, or for {guessed!r} with the classes swapped.",
+                    "Name the class that the scores are meant for with --positive-label.",
+                    self.table.name,
+                )
         assumed = f"{self.names[place]!r} is taken for the positive class, since {why}."
         assume("the positive class", assumed, "Name it with --positive-label.")
         return place
@@ -215,5 +230,5 @@ def _check_probabilities(table: Table, column: str, values: np.ndarray) -> None:
         row = int(outside.argmax())
         remedy = "Give the probability of the positive class, or use --metric auc for other scores."
         raise InputError(
-            f"{column!r} holds {values[row]:g}, which is no probability.", remedy, table.place(row)
+            f"{column!r} holds '{values[row]:g}', which is no probability.", remedy, table.place(row)
         )

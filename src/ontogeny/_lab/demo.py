@@ -55,7 +55,7 @@ def demo(
         seed: One seed gives one report.
         out: Where to save it. The text and the checkpoints are kept in its folder `demo-run`.
         workers, cluster: Run jobs in this many processes, or on this Dask scheduler.
-        cache: Where to keep finished work. By default, inside `out`.
+        cache: Where to keep finished work. By default, in `.ontogeny_cache` beside `out`.
         progress: Whether to show progress bars.
     """
     seed, chosen = Options.among(locals()).seed, choose_device(device)

@@ -14,7 +14,7 @@ from torch import nn
 from ontogeny._models.averaging import Blend, averaged_lora, averaged_model
 from ontogeny._models.base_model import base_folder
 from ontogeny._models.batches import Batch
-from ontogeny._models.files import home_of, json_in, read_checkpoint, stored_files, weight_files
+from ontogeny._models.files import home_of, json_in, read_checkpoint, weight_files
 from ontogeny._models.forward import Predictor
 from ontogeny._models.loader import Loader
 from ontogeny._models.precision import usual_dtype
@@ -25,7 +25,7 @@ from ontogeny._models.tokenizers import find_tokenizer
 
 STATE_DICT = "model.pt"
 _ADAPTER_CONFIG = "adapter_config.json"
-_BESIDE_THE_WEIGHTS = ("*.index.json", "generation_config.json")
+_CONFIGS = (_ADAPTER_CONFIG, "config.json", "generation_config.json")
 _FOR_INPUTS = ("preprocessor_config.json", "processor_config.json")
 _LEAVE_THE_BASE = (True, False, "gaussian", "eva", "orthogonal")
 """The starts of a LoRA that take nothing out of its base, so that another rank fits the same base."""
@@ -60,7 +60,7 @@ class Writer:
         elif newest.base_of is not None:  # It may have been given the adapter's tokens.
             _save_pretrained(self._model(blend), to)
         elif len(blend) == 1:
-            _copy([*stored_files(folder), *_matching(folder, _BESIDE_THE_WEIGHTS)], to)
+            _copy([*weight_files(folder), *_definition(folder), *folder.glob("*.index.json")], to)
         elif base_folder(folder) is not None:
             self._write_adapter(blend, folder, to)
         else:
@@ -69,9 +69,7 @@ class Writer:
             else:
                 save_model(model, str(to / "model.safetensors"), metadata={"format": "pt"})
             # The model's own configuration has been adapted for scoring.
-            _copy(
-                {*stored_files(folder), *folder.glob("generation_config.json")} - {*weight_files(folder)}, to
-            )
+            _copy(_definition(folder), to)
 
     def read(self, folder: Path, like: Checkpoint) -> Predictor:
         """What was written, as its user will load it. A state dict must fit key for key."""
@@ -84,7 +82,8 @@ class Writer:
     def write_preprocessing(self, run: Run, tokenizer: Any, to: Path) -> None:
         """The tokenizer and the image processor that the scores were measured with."""
         for name in _FOR_INPUTS:
-            _copy([home / name for home in run.homes if (home / name).is_file()][:1], to)
+            for file in [home / name for home in run.homes if (home / name).is_file()][:1]:
+                _copy([file, *_code_named_in(file)], to)
         found = find_tokenizer(tokenizer, run.homes, trust_remote_code=self.loader.trust_remote_code)
         if found is not None:
             found.backend.save_pretrained(to)
@@ -134,8 +133,21 @@ def _save_pretrained(model: Any, to: Path) -> None:
         model.save_pretrained(to)
 
 
-def _matching(folder: Path, patterns: Iterable[str]) -> list[Path]:
-    return [file for pattern in patterns for file in folder.glob(pattern)]
+def _definition(folder: Path) -> list[Path]:
+    """The configurations of a saved model and the code that they name. Other scripts beside it stay there."""
+    configs = [folder / name for name in _CONFIGS if (folder / name).is_file()]
+    return [*configs, *(file for config in configs for file in _code_named_in(config))]
+
+
+def _code_named_in(config: Path) -> list[Path]:
+    """The modules of its `auto_map` that lie beside it, and those that they import relatively."""
+    from transformers.dynamic_module_utils import get_relative_import_files
+
+    named = json_in(config).get("auto_map") or {}
+    classes = [each for value in named.values() for each in (value if isinstance(value, list) else [value])]
+    wanted = {f"{each.rpartition('.')[0]}.py" for each in filter(None, classes)}
+    modules = [file for file in config.parent.glob("*.py") if file.name in wanted]
+    return [*modules, *(Path(each) for module in modules for each in get_relative_import_files(module))]
 
 
 def _copy(files: Iterable[Path], to: Path) -> None:

@@ -31,6 +31,7 @@ from ontogeny._tasks.base import Splits
 from ontogeny._tasks.labelled import LabelledSplits
 from ontogeny._views.words import figures
 
+NOT_EXPORTED = "not_exported"
 _WINDOWS = (2, 4, 8)
 _TOWARDS_THE_BASE = (0.25, 0.5)
 _FEWEST_ROWS = 150
@@ -92,7 +93,10 @@ class Export:
         return keep.model_copy(update={"exported_to": str(self.folder.path)})
 
     def decline(self, reason: str) -> None:
-        warn("not_exported", f"Nothing was written to {self.folder.path}: {reason}.")
+        """An earlier export must not be shipped in this one's place, so it moves aside."""
+        warn(NOT_EXPORTED, f"Nothing was written to {self.folder.path}: {reason}.")
+        if place := self.folder.set_aside():
+            warn(NOT_EXPORTED, f"The model that was in {self.folder.path} has moved to {place}.")
 
     def _averages(self, choice: Choice, writer: Writer) -> list[tuple[Blend, Arrays]]:
         """Each is scored from its files, so that what counts is what would be shipped."""

@@ -20,12 +20,16 @@ def make_folder(path: Path) -> None:
         path.mkdir(parents=True, exist_ok=True)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
+def write_bytes(path: Path, content: bytes, *, private: bool = False) -> None:
+    """Only its owner can read a `private` file."""
     write_together({path: content})
+    if private:
+        with suppress(OSError):  # Some file systems have no permissions.
+            path.chmod(0o600)
 
 
-def write_text(path: Path, text: str) -> None:
-    write_bytes(path, encoded(text))
+def write_text(path: Path, text: str, *, private: bool = False) -> None:
+    write_bytes(path, encoded(text), private=private)
 
 
 def encoded(text: str) -> bytes:

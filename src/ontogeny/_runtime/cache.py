@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from safetensors.numpy import load_file, save
 
 from ontogeny._runtime.atomic import write_bytes
 from ontogeny._runtime.keys import DIGEST_STORE, code_key, key_of
+from ontogeny._runtime.private import is_private, make_private
 
 Arrays = dict[str, np.ndarray]
 
@@ -57,7 +58,9 @@ class Cache:
     def put(self, kind: str, key: str, arrays: Arrays) -> None:
         if self.folder is not None:
             arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-            write_bytes(self.folder / _name(kind, key), save(arrays | {_CHECKSUM: _checksum(arrays)}))
+            make_private(self.folder)
+            content = save(arrays | {_CHECKSUM: _checksum(arrays)})
+            write_bytes(self.folder / _name(kind, key), content, private=is_private(self.folder))
 
 
 NO_CACHE = Cache(None)
@@ -65,6 +68,15 @@ NO_CACHE = Cache(None)
 
 def is_entry(path: Path) -> bool:
     return _ENTRY.fullmatch(path.name) is not None
+
+
+def remove_cache(folder: Path) -> None:
+    """Remove the entries of a cache and the folders that this empties. Other files stay."""
+    entries = list(filter(is_entry, folder.glob("*/*")))
+    if entries and not folder.is_symlink():
+        for path in (*entries, *{each.parent for each in entries}, folder):
+            with suppress(OSError):
+                path.rmdir() if path.is_dir() else path.unlink()
 
 
 def _checksum(arrays: Arrays) -> np.ndarray:

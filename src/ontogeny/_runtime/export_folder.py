@@ -1,5 +1,6 @@
 """The folder of --export. It holds one model, and is replaced only while all in it is as it was written."""
 
+import itertools
 import json
 import os
 import shutil
@@ -69,6 +70,19 @@ class ExportFolder:
             make_folder((self.path / name).parent)
             (staged / name).replace(self.path / name)
         self._store(new)
+
+    def set_aside(self) -> Path | None:
+        """Move an earlier export to a new folder beside this one. Returns that, or None if there is none."""
+        if not (names := self._own_files()):
+            return None
+        own = Input.at(self.path).path
+        places = (own.with_name(f"{own.name}.earlier-{number}") for number in itertools.count(1))
+        place = next(each for each in places if not os.path.lexists(each))
+        for name in (*names, LIST_FILE):
+            make_folder((place / name).parent)
+            with file_errors(place, "move the earlier export here", REMEDY):
+                shutil.move(self.path / name, place / name)
+        return place
 
     def _own_files(self) -> _Listed:
         """Those of an earlier export. Any other file is refused."""

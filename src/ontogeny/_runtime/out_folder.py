@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -28,9 +27,6 @@ ALWAYS_WRITTEN = {
     "head": ("path.parquet", "head.npz"),
     "skills": ("skills.parquet", "tuples.parquet"),
 }
-
-_INK = b"#1c2430"
-"""The colour of the text in every figure that was written without a list."""
 
 
 class _Written(BaseModel):
@@ -54,8 +50,15 @@ def write_result(folder: Path, files: Mapping[str, bytes]) -> None:
     )
     written.result = {name: written.result[name] for name in inputs} | _digests(files)
     _store(folder, written)
-    for pattern in ("*", "figures/*", "cache/*/*"):
+    for pattern in ("*", "figures/*"):
         sweep(folder, pattern)
+
+
+def adopt(folder: Path, names: Iterable[str]) -> None:
+    """List the files of a result that was copied without its list, so that it can be drawn again in place."""
+    if not (folder / LIST_FILE).exists():
+        digests = {name: [digest] for name in (RESULT, PAGE, *names) if (digest := _digest_of(folder / name))}
+        _store(folder, _Written(result=digests))
 
 
 def holds(folder: Path, result: bytes) -> bool:
@@ -135,30 +138,7 @@ def _written_in(folder: Path) -> _Written:
     try:
         return _Written.model_validate_json((folder / LIST_FILE).read_bytes())
     except (OSError, ValidationError):
-        pass
-    with suppress(OSError, ValueError, RecursionError, LookupError, TypeError):
-        return _unlisted(folder, json.loads((folder / RESULT).read_bytes()))
-    return _Written()
-
-
-def _unlisted(folder: Path, result: Any) -> _Written:
-    """The files of a result that was saved without a list, as version 0.1 did."""
-    if "ontogeny" not in result["provenance"]["versions"]:
         return _Written()
-    command, kept = result["command"], []
-    names = [RESULT, PAGE, *result.get("files", ()), *ALWAYS_WRITTEN.get(command, ())]
-    for figure in folder.glob("figures/*.svg"):
-        if _INK in figure.read_bytes():
-            names += [f"figures/{figure.stem}.{kind}" for kind in ("svg", "png")]
-    if command == "retrain":
-        names += [f"{result['retrain']['vary'].replace('subsets', 'memorisation')}.parquet"]
-    if command == "clone":
-        kept = ["generator.safetensors", Path(result.get("saved_to") or "").name]
-
-    def listed(names: list[str]) -> dict[str, list[str]]:
-        return {name: [digest] for name in names if (digest := _digest_of(folder / name))}
-
-    return _Written(result=listed(names), kept=listed(kept))
 
 
 def _is_unchanged(folder: Path, name: str, written: _Written) -> bool:

@@ -83,7 +83,7 @@ def clone(
         device: A torch device. By default CUDA if it is present, else the CPU.
         seed, out: One seed gives one report, which is saved in the folder `out` if that is given.
         workers, cluster: Run jobs in this many processes, or on this Dask scheduler.
-        cache: Where to keep finished work. By default, inside `out`.
+        cache: Where to keep finished work. By default, in `.ontogeny_cache` beside `out`.
         progress: Whether to show progress bars.
 
     Raises:

@@ -15,7 +15,7 @@ from ontogeny._errors import InputError
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.notes import taking_notes
 from ontogeny._schema.base import Notice
-from ontogeny._stats.metrics import METRICS, RMSE
+from ontogeny._stats.metrics import ERROR, METRICS, RMSE
 
 _UNITS = {
     "loss": "the loss column's",
@@ -83,6 +83,9 @@ def holdout(
     rows = read_table(table, "the table")
     open_out(out)
     given, parts, leaked, positive = read(rows, options, train)
+    if (options.fail_if_worse or 0) >= 1 and (given.metric.is_share or given.metric is ERROR):
+        cause = f"--fail-if-worse {options.fail_if_worse:g} would pass every model on a scale of 0 to 1."
+        raise InputError(cause, "Give the margin as a fraction, such as 0.01 for one point.")
     answer = answer_holdout(given, options, parts, leaked, positive)
     warn_unless_beaten(
         answer.baseline,
@@ -126,13 +129,6 @@ def _notices(answer: HoldoutAnswer) -> list[Notice]:
     if "dependent" in answer.doubts:
         message = "The rows look dependent, so this interval is too narrow. Say how they hang together."
         notices.append(Notice(code="rows_look_dependent", message=message))
-    if (
-        answer.gate
-        and answer.gate.margin >= 1
-        and (METRICS[str(answer.metric)].is_share or answer.metric == "error")
-    ):
-        message = "The metric runs from 0 to 1, so this margin stops no model. For one point, write 0.01."
-        notices.append(Notice(code="margin_too_wide", message=message))
     if any(leak.rows for leak in answer.leaks):
         message = (
             "Held-out groups occur in training. For a score on new groups, split by group and train again."

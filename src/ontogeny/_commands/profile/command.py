@@ -9,7 +9,7 @@ import torch
 
 from ontogeny._commands.arguments import listed, named_evals
 from ontogeny._commands.output import Folder, cache_in, delivered, open_cache
-from ontogeny._commands.profile.exporting import export_to
+from ontogeny._commands.profile.exporting import export_to, failing_unless_exported
 from ontogeny._commands.profile.loading import find_runs, function_if_given, loader_for
 from ontogeny._commands.profile.options import RunOptions
 from ontogeny._commands.profile.result import report_of
@@ -108,7 +108,8 @@ def profile(
         forward: Takes the model and a batch, and returns the logits.
         probes: Your own curves, by name. Each takes the model, and returns a number or one for each item.
         metric: What "better" means: a name, or a function of (truth, outputs) for which higher is better.
-        export: A folder for the best weights. Averages of checkpoints are then tried too.
+        export: A folder for the best weights. Averages of checkpoints are then tried too. If no weights
+            are fit to ship, `failed_on` holds "not_exported".
         task: By default what the model and the data imply.
         only: The questions to answer. By default all.
         fail_on: "problem", or codes of the diagnosis. Those that it holds are listed in `failed_on`.
@@ -178,4 +179,4 @@ def profile(
                 show_so_far(early, None if out is None else Path(out, PAGE))
             profiler.take_up_the_rest()
         report = answer()
-    return delivered(report, out)
+    return delivered(failing_unless_exported(report) if exporter else report, out)

@@ -1,14 +1,15 @@
-"""The checks on --export that come before any work."""
+"""The checks on --export: before any work, and as a gate after it."""
 
 import os
 from pathlib import Path
 from typing import Any
 
 from ontogeny._commands.output import Folder
+from ontogeny._commands.report import Report
 from ontogeny._errors import InputError
 from ontogeny._models.loader import Loader
 from ontogeny._models.run import Run
-from ontogeny._profiler.export import Export
+from ontogeny._profiler.export import NOT_EXPORTED, Export
 from ontogeny._runtime.export_folder import ExportFolder
 
 
@@ -33,3 +34,9 @@ def export_to(
         written=[Path(each).expanduser() for each in written if each is not None],
     )
     return Export(found, runs[0], loader, tokenizer)
+
+
+def failing_unless_exported(report: Report) -> Report:
+    if not ((keep := report.runs[0].keep) and keep.exported_to):
+        report._result = report._result.model_copy(update={"failed_on": (*report.failed_on, NOT_EXPORTED)})
+    return report

@@ -65,7 +65,7 @@ def retrain(
         group_column, time_column: The columns that tie rows together, and put them in order of time.
         seed, out: One seed gives one report, which is saved in the folder `out` if that is given.
         workers, cluster: Run jobs in this many processes, or on this Dask scheduler.
-        cache: Where to keep finished work. By default, inside `out`.
+        cache: Where to keep finished work. By default, in `.ontogeny_cache` beside `out`.
         progress: Whether to show progress bars.
 
     Raises:
