@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -27,6 +27,8 @@ class Classes:
     names: tuple[str, ...]
     by_number: bool = False
     """Whether the data gives each class by its place in `names`."""
+    coded: tuple[str, ...] = ()
+    """The names of the training data's `ClassLabel`. Other rows may give a class by its name or its code."""
 
     @classmethod
     def found_in(cls, examples: Examples) -> "Classes":
@@ -40,15 +42,34 @@ class Classes:
         return cls(names)
 
     @classmethod
-    def of_model(cls, count: int, names: Sequence[str] | None, train: Examples) -> "Classes":
-        """`names` are the model's own, or those of --labels."""
+    def of_model(
+        cls, count: int, names: Sequence[str] | None, train: Examples, *, by_name: bool = True
+    ) -> "Classes":
+        """The classes of a model with `count` outputs, whose `names` are its own or those of --labels.
+
+        With `by_name`, a `ClassLabel`'s names are looked up among them. Else its codes number the outputs,
+        as they do when the Trainer is given the data set.
+        """
         if names is not None and len(names) != count:
             raise InputError(
                 f"There are {len(names)} labels for {count} classes.", "Give --labels one for each."
             )
+        if not (coded := train.class_names):
+            return cls._of_labels(count, names, train)
+        if names and cls(tuple(names)).has(coded):
+            if by_name or len(coded) != count:
+                return cls(tuple(names), coded=coded)
+            names = [names[place] for place in cls(tuple(names))._places_of(coded)]
+            return cls(tuple(names), coded=coded)
+        if names is None and len(coded) == count:
+            return cls(coded, coded=coded)
+        return replace(cls._of_labels(count, names, train), coded=coded)
+
+    @classmethod
+    def _of_labels(cls, count: int, names: Sequence[str] | None, train: Examples) -> "Classes":
         labels = np.unique(_flat(train))
         spelled = [canonical(str(label)) for label in labels]
-        if names is not None and set(spelled) <= set(map(canonical, names)):
+        if names is not None and cls(tuple(names)).has(spelled):
             return cls(tuple(names))
         if count == 2 and spelled == ["-1", "1"]:
             assumed = f"In {train.name}, the label -1 stands for the first class, and 1 for the second."
@@ -69,23 +90,64 @@ class Classes:
             )
         return cls(tuple(names))
 
+    def has(self, labels: Sequence[str]) -> bool:
+        return min(self._places_of(labels)) >= 0
+
     def knows(self, examples: Examples) -> bool:
-        return set(_spelled(examples)[0]) <= self._places.keys()
+        return self.has(self._spelled(examples)[0])
 
     def encode(self, examples: Examples) -> Int[np.ndarray, " rows"]:
-        (spelled, which), places = _spelled(examples), self._places
-        if unknown := [index for index, name in enumerate(spelled) if name not in places]:
-            known = ", ".join(list(places)[:12]) + (", ..." if len(places) > 12 else "")
-            where = examples.place(int(np.argmax(which == unknown[0])))
-            cause = f"the label {spelled[unknown[0]][:60]!r} is not among the classes ({known[:300]})."
+        spelled, which = self._spelled(examples)
+        places = self._places_of(spelled)
+        if -1 in places:
+            known = ", ".join(list(self._places)[:12]) + (", ..." if len(self._places) > 12 else "")
+            unknown = places.index(-1)
+            cause = f"the label {spelled[unknown][:60]!r} is not among the classes ({known[:300]})."
+            where = examples.place(int(np.argmax(which == unknown)))
             raise InputError(cause, "Mend the label, or name a model's classes with --labels.", where)
-        return np.array([places[name] for name in spelled])[which]
+        return np.array(places)[which]
+
+    def _spelled(self, examples: Examples) -> tuple[list[str], np.ndarray]:
+        """The distinct labels, and which of them each row has. Codes give way to names that are known."""
+        labels, which = np.unique(_flat(examples), return_inverse=True)
+        spelled, names = [canonical(str(label)) for label in labels], examples.class_names
+        if names and (self.has(names) or any(_is_word(name) and self.has([name]) for name in names)):
+            spelled = [names[code] if 0 <= code < len(names) else str(code) for code in map(int, labels)]
+        return spelled, which
+
+    def _places_of(self, labels: Sequence[str]) -> list[int]:
+        """Each label's output, or -1."""
+        exact, loose = self._places, self._loose_places
+        return [exact.get(canonical(label), loose.get(_loosely(label), -1)) for label in labels]
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        return {
-            str(place) if self.by_number else canonical(name): place for place, name in enumerate(self.names)
-        }
+        own = [str(place) if self.by_number else canonical(name) for place, name in enumerate(self.names)]
+        places = dict(zip(own, range(len(own)), strict=True))
+        if self.coded and all(map(_is_word, self.coded)):
+            named = Classes(tuple(own))._places_of
+            for code, name in enumerate(self.coded):
+                if (place := max(named([name, str(code)]))) >= 0:
+                    places |= {canonical(name): place, str(code): place}
+        return places
+
+    @cached_property
+    def _loose_places(self) -> dict[str, int]:
+        """Without the spellings that could stand for two classes."""
+        found: dict[str, set[int]] = {}
+        for name, place in self._places.items():
+            found.setdefault(_loosely(name), set()).add(place)
+        return {name: min(places) for name, places in found.items() if len(places) == 1}
+
+
+def _is_word(label: str) -> bool:
+    return any(map(str.isalpha, label))
+
+
+def _loosely(label: str) -> str:
+    """Equal for `Not Toxic`, `not_toxic` and `NOT-TOXIC`. `A-` stays apart from `A`, and `1-2` from `12`."""
+    label = canonical(label.strip())
+    return re.sub(r"(?<=[^\W_])[\s_-]+(?=[^\W_])", "", label).casefold() if _is_word(label) else label
 
 
 def _assume_sorted(folders: list[str], name: str) -> None:
@@ -115,10 +177,16 @@ def measurements(examples: Examples) -> np.ndarray:
 
 def read_names(given: str | os.PathLike[str] | Sequence[str] | None) -> list[str] | None:
     """A list, names with commas between them, or a file with a name on each line."""
-    if not isinstance(given, str | os.PathLike):
-        return None if given is None else list(map(str, given))
-    names = lines_of(Path(given)) if os.path.isfile(given) else str(given).split(",")  # noqa: PTH113
-    return [name.strip() for name in names if name.strip()]
+    if given is None:
+        return None
+    if isinstance(given, str | os.PathLike):
+        cells = lines_of(Path(given)) if os.path.isfile(given) else str(given).split(",")  # noqa: PTH113
+        given = [name.strip() for name in cells if name.strip()]
+    if not len(given):
+        raise InputError(
+            "--labels names no class.", "List the classes in the order of the outputs, or omit it."
+        )
+    return list(map(str, given))
 
 
 def _is_one_hot(y: np.ndarray) -> bool:
@@ -131,8 +199,3 @@ def _flat(examples: Examples) -> np.ndarray:
             "it has several labels a row.", "Give one, or pass --task regression.", examples.name
         )
     return examples.y if examples.y.ndim == 1 else examples.y.argmax(axis=1)
-
-
-def _spelled(examples: Examples) -> tuple[list[str], np.ndarray]:
-    labels, which = np.unique(_flat(examples), return_inverse=True)
-    return [canonical(str(label)) for label in labels], which

@@ -51,6 +51,8 @@ class Examples:
     """In a file that has lines."""
     other: Mapping[str, np.ndarray] = field(default_factory=dict)
     """The user's columns that are no input, label or id, as text."""
+    class_names: tuple[str, ...] = ()
+    """What the codes in `y` stand for, if they are a `ClassLabel` of the `datasets` library."""
 
     @classmethod
     def of_tokens(cls, name: str, ids: np.ndarray, rows: np.ndarray | None = None, **more: Any) -> "Examples":
@@ -155,7 +157,7 @@ class Examples:
         if self.kind == "files":
             return _projected(
                 np.stack(
-                    [np.array(as_image(path).convert("RGB").resize((16, 16))).ravel() for path in self.x]
+                    [np.ravel(as_image(path, exif=True).convert("RGB").resize((16, 16))) for path in self.x]
                 )
             )
         flat, model = (each.x.reshape(len(each), -1) for each in (self, like or self))

@@ -2,16 +2,23 @@
 
 import base64
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from ontogeny._errors import InputError, describe
 from ontogeny._runtime.out_folder import without_own
 
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
 _THUMBNAIL = (96, 96)
+_SURVEYED_FILES = 500
+GREY_MODES = {"1", "L", "LA"}
+DEEP_MODES = {"I;16": 65535, "I;16L": 65535, "I;16B": 65535, "I": 65535, "F": 1}
+"""Pillow's grey modes of more than 8 bits, each with its value for white. `convert` clips them at 255."""
 
 
 def class_folders(folder: Path) -> dict[str, list[Path]]:
@@ -34,18 +41,51 @@ def is_image(shape: tuple[int, ...]) -> bool:
     )
 
 
-def as_image(source: str | np.ndarray) -> Image.Image:
-    """From a file, or from bytes with the channels first or last."""
+def read_image(source: str | np.ndarray, *, exif: bool = False) -> Image.Image:
+    """A file in the mode in which it is stored, or an array of bytes with the channels first or last."""
     if isinstance(source, np.ndarray):
         pixels = source if source.ndim == 2 or source.shape[2] in (1, 3, 4) else source.transpose(1, 2, 0)
         return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+    with _opened(source) as image:
+        return ImageOps.exif_transpose(image) if exif else image.copy()
+
+
+def as_image(source: str | np.ndarray, *, exif: bool = False) -> Image.Image:
+    """The image in grey or RGB, with 8 bits a channel. Deeper values are scaled down, not clipped."""
+    image = read_image(source, exif=exif)
+    if image.mode in DEEP_MODES:
+        scaled = np.asarray(image, np.float32) * (255 / DEEP_MODES[image.mode])
+        return Image.fromarray(np.nan_to_num(scaled).round().clip(0, 255).astype(np.uint8))
+    return image.convert("L" if image.mode in GREY_MODES else "RGB")
+
+
+def in_one_mode(items: list[Any]) -> list[Any]:
+    """Pillow's images in one mode, if theirs differ or have a palette. Other items stay as they are."""
+    modes = {item.mode if isinstance(item, Image.Image) else None for item in items}
+    if None in modes or (len(modes) == 1 and modes <= {"L", "RGB", "RGBA", *DEEP_MODES}):
+        return items
+    return [item.convert("L" if modes <= GREY_MODES else "RGB") for item in items]
+
+
+def survey(paths: np.ndarray) -> tuple[dict[str, str], bool]:
+    """A file for each mode in a sample of the files, and whether any of them has an EXIF rotation."""
+    modes, rotated = dict[str, str](), False
+    for path in paths[:: 1 + len(paths) // _SURVEYED_FILES]:
+        with _opened(path) as image:
+            modes.setdefault(image.mode, path)
+            # Without the first test, Pillow would decode every PNG to look for the tag.
+            rotated |= "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation, 1) != 1
+    return modes, rotated
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[Image.Image]:
     try:
-        with Image.open(source) as image:
-            upright = ImageOps.exif_transpose(image)
-            return upright.convert("L" if upright.mode in ("1", "L", "LA") else "RGB")
+        with Image.open(path) as image:
+            yield image
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(
-            f"it cannot be read as an image ({describe(error)}).", "Remove or replace it.", source
+            f"it cannot be read as an image ({describe(error)}).", "Remove or replace it.", path
         ) from error
 
 
@@ -55,7 +95,7 @@ def thumbnail(source: str | np.ndarray, span: tuple[np.ndarray, np.ndarray] | No
         source = source.astype(float)
         low, high = span or (source.min(), source.max())
         source = (255 * ((source - low) / np.maximum(high - low, 1e-12)).clip(0, 1)).round().astype(np.uint8)
-    image, buffer = as_image(source), io.BytesIO()
+    image, buffer = as_image(source, exif=True), io.BytesIO()
     image.thumbnail(_THUMBNAIL)
     image.save(buffer, "PNG")
     return base64.b64encode(buffer.getvalue()).decode()

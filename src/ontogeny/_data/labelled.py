@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ontogeny._data.arrays import as_numpy, open_archive, rows_in
+from ontogeny._data.class_labels import class_label_names
 from ontogeny._data.columns import Table, plain_name
 from ontogeny._data.data_sets import is_a, opened
 from ontogeny._data.encoded import labelled_examples
@@ -17,10 +18,10 @@ from ontogeny._data.examples import Examples
 from ontogeny._data.files import existing_path, kind_of
 from ontogeny._data.folders import files_in, name_skipped
 from ontogeny._data.guards import doubt_row_numbers, missing_among
-from ontogeny._data.images import class_folders
+from ontogeny._data.images import class_folders, in_one_mode
 from ontogeny._data.label_sets import label_sets
-from ontogeny._data.labelled_tables import FORMS, TEXT_NAMES, Columns, examples_in
-from ontogeny._data.records import ENCODED, every_record, fields_of, first_record, read_records
+from ontogeny._data.labelled_tables import FORMS, TEXT_NAMES, TEXT_PAIRS, Columns, examples_in
+from ontogeny._data.records import ENCODED, every_record, fields_of, first_record, named_among, read_records
 from ontogeny._data.tables import LABEL_NAMES, has_labels, is_table, read_table
 from ontogeny._errors import InputError, file_errors
 from ontogeny._runtime.notes import assume
@@ -129,7 +130,9 @@ def _has_arrays(data: Any, role: str) -> bool:
 def _has_text(data: Any, role: str, columns: Columns) -> bool:
     """Text beside token ids or arrays is what a table is read by."""
     first = first_record(data, role)
-    named = columns.text.split(",")[:1] if columns.text else TEXT_NAMES
+    named = (
+        columns.text.split(",")[:1] if columns.text else [*TEXT_NAMES, *named_among(list(first), *TEXT_PAIRS)]
+    )
     return any(isinstance(first.get(name), str) for name in named)
 
 
@@ -168,7 +171,16 @@ def _from_records(data: Any, role: str, fields: Sequence[str], columns: Columns)
 
 
 def _read(data: Any, role: str, columns: Columns) -> list[Examples]:
-    fields, given, data = fields_of(data, role), data, opened(data, role)
+    fields = fields_of(data, role)
+    parts = _parts(data, role, fields, columns)
+    label = named_among(fields, *([name] for name in ([columns.label] if columns.label else LABEL_NAMES)))
+    if label and parts[0].y.ndim == 1 and parts[0].y.dtype.kind in "iu":
+        return [replace(each, class_names=class_label_names(data, role, label[0])) for each in parts]
+    return parts
+
+
+def _parts(data: Any, role: str, fields: Sequence[str], columns: Columns) -> list[Examples]:
+    given, data = data, opened(data, role)
     in_items = bool(fields) and (is_a(data, "Dataset", "IterableDataset") or isinstance(data, list))
     if ("input_ids" in fields or (in_items and _has_arrays(data, role))) and not _has_text(
         data, role, columns
@@ -218,8 +230,13 @@ def _from_archive(given: Mapping[str, Any], name: str, columns: Columns) -> list
             raise InputError(cause, "Mend or remove such rows.", f"{name}, {key}")
         return values
 
-    parts = []
+    parts: list[Examples] = []
     for end in [end for end in ("_train", "_test") if f"x{end}" in arrays] or [""]:
+        inputs: tuple[str, ...] = ()
+        if hasattr(frame := arrays.get(f"x{end}"), "columns"):
+            arrays[f"x{end}"], inputs = _aligned(frame, parts[0].columns if parts else columns.inputs, name)
+        elif isinstance(frame, list):
+            arrays[f"x{end}"] = in_one_mode(frame)
         x = array(f"x{end}")
         if columns.label_sets and isinstance(cells := arrays.get(f"y{end}"), list):
             arrays[f"y{end}"] = label_sets(cells)
@@ -246,11 +263,27 @@ def _from_archive(given: Mapping[str, Any], name: str, columns: Columns) -> list
                 np.arange(len(x)),
                 groups,
                 times,
+                inputs,
                 ids=ids,
                 other=other,
             )
         )
     return parts
+
+
+def _aligned(frame: Any, wanted: tuple[str, ...], name: str) -> tuple[Any, tuple[str, ...]]:
+    """A data frame with its columns in the training table's order, and their names.
+
+    One that shares no name with that table is taken as it is.
+    """
+    own = {str(column): column for column in frame.columns}
+    found = {column: named_among(list(own), [column]) for column in wanted if column not in own}
+    missing = [column for column, names in found.items() if not names]
+    if len(missing) == len(wanted) or len(own) < len(frame.columns):
+        return frame, tuple(map(str, frame.columns))
+    if missing:
+        raise InputError(f"there is no column {missing[0]!r}.", "Give it the training inputs' columns.", name)
+    return frame[[own[found[column][0] if column in found else column] for column in wanted]], wanted
 
 
 def _from_folder(folder: Path, columns: Columns) -> list[Examples]:

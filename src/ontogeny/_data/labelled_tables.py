@@ -19,6 +19,17 @@ from ontogeny._stats.structure import all_whole
 
 MOST_CATEGORIES = 50
 TEXT_NAMES = ("text", "sentence", "review", "content")
+TEXT_PAIRS = (
+    ("sentence1", "sentence2"),
+    ("question1", "question2"),
+    ("text1", "text2"),
+    ("text_a", "text_b"),
+    ("text", "text_pair"),
+    ("premise", "hypothesis"),
+    *(("question", second) for second in ("sentence", "passage", "answer")),
+    *(("query", second) for second in ("text", "passage", "document", "answer", "response")),
+)
+"""The usual names of two texts that a model reads together, in the order in which it reads them."""
 INDEX = re.compile(r"unnamed: \d+|index|idx|id|row|__index_level_\d+__", re.IGNORECASE)
 FORMS = "Give an .npz with x and y, a table with a label column, or a folder of images for each class."
 
@@ -53,7 +64,7 @@ def examples_in(table: Table, columns: Columns) -> Examples:
     followed = list(filter(None, map(table.lookup, columns.by)))
     apart = (*labels, group, time, named, *(name for name in followed if not table.is_numeric(name)))
     others = [name for name in table.columns if name not in apart and not INDEX.fullmatch(name)]
-    if columns.has_model and not (columns.inputs or columns.text or table.lookup(*TEXT_NAMES)):
+    if columns.has_model and not (columns.inputs or columns.text or _usual_texts(table, others)):
         others = _without_categories(table, others)
     inputs = [table.find(name, "the training table's columns") for name in columns.inputs] or others
     if not inputs:
@@ -118,8 +129,11 @@ def _text_columns(table: Table, wanted: str | None, inputs: list[str]) -> list[s
             table.find(name, "--text-column")
             for name in ([wanted] if table.lookup(wanted) else wanted.split(",", 1))
         ]
-    if (usual := table.lookup(*TEXT_NAMES)) in inputs:
-        return [str(usual)]
+    if usual := _usual_texts(table, inputs):
+        if len(inputs) > 1:
+            assumed = f"In {table.name}, the model reads {' and then '.join(map(repr, usual))}."
+            assume(f"the inputs of {table.name}", assumed, "If not, pass --text-column, with a,b for a pair.")
+        return usual
     words = [name for name in inputs if not table.is_numeric(name)]
     if words and len(inputs) > 1:
         remedy = (
@@ -128,6 +142,15 @@ def _text_columns(table: Table, wanted: str | None, inputs: list[str]) -> list[s
         )
         raise InputError(f"column {words[0]!r} holds no numbers.", remedy, table.name)
     return words
+
+
+def _usual_texts(table: Table, inputs: list[str]) -> list[str]:
+    """The pair of texts, or the one text, that has a usual name."""
+    for pair in TEXT_PAIRS:
+        found = [name for name in map(table.lookup, pair) if name and name in inputs]
+        if len(found) == 2 and not any(map(table.is_numeric, found)):
+            return found
+    return [name for name in [table.lookup(*TEXT_NAMES)] if name and name in inputs]
 
 
 def _spelled(table: Table, column: str) -> np.ndarray:

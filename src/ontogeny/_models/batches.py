@@ -34,6 +34,8 @@ class Preprocessing:
     batch_size: int | None = None
     is_guess: bool = field(default=False, compare=False)
     """Whether neither the user nor the run said how numbers or pixels were scaled."""
+    exif: bool = False
+    """Whether `convert` rotates a photo as its EXIF tag says."""
 
     def batches(self, x: np.ndarray) -> Batches:
         if isinstance(self.convert(x[:1]), dict):
@@ -92,10 +94,13 @@ class Tokenising:
     length: int
 
     def key(self) -> str:
-        whole = getattr(self.backend, "backend_tokenizer", None)
-        return key_of(
-            self.length, whole.to_str() if whole else repr(sorted(self.backend.get_vocab().items()))
-        )
+        return key_of(self.length, self.vocabulary_key())
+
+    def vocabulary_key(self) -> str:
+        if (whole := getattr(self.backend, "backend_tokenizer", None)) is None:
+            return key_of(repr(sorted(self.backend.get_vocab().items())))
+        whole.no_truncation()  # Each call leaves its length there, and the next sets it again.
+        return key_of(whole.to_str())
 
     def __call__(self, texts: np.ndarray) -> Any:
         sides = [list(side) for side in zip(*(text.partition(PAIR)[::2] for text in texts), strict=True)]

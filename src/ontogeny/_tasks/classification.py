@@ -1,6 +1,6 @@
 """Predict one class for each example."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy import special
 
 from ontogeny._data.classes import Classes, read_names
 from ontogeny._data.examples import Examples
+from ontogeny._models.files import json_in
 from ontogeny._models.forward import Predictor
 from ontogeny._models.pretrained import class_names_of
 from ontogeny._models.trials import gives_probabilities
@@ -17,9 +18,10 @@ from ontogeny._runtime.progress import Advance
 from ontogeny._stats.auc import ranking
 from ontogeny._stats.metrics import ACCURACY, AVERAGE_PRECISION, MACRO_F1, Metric
 from ontogeny._stats.temperature import fitted_scale
-from ontogeny._tasks.base import Guess, Pass
+from ontogeny._tasks.base import Guess, Pass, Task
 from ontogeny._tasks.inputs import Inputs
 from ontogeny._tasks.labelled import LabelledTask, Outputs
+from ontogeny._tasks.setup import Setup
 
 _RARE = 0.2
 RARE_AMONG_SEVERAL = 1 / 3
@@ -30,6 +32,41 @@ MOST_RANKED_CLASSES = 20
 def class_shares(targets: np.ndarray) -> Float[np.ndarray, " classes"]:
     """Of those that occur."""
     return np.unique(targets, return_counts=True)[1] / len(targets)
+
+
+def has_one_logit(inputs: Inputs, claimant: type[Task] | None) -> bool:
+    """Whether the lone output of a model of transformers may have been trained by binary cross-entropy.
+
+    transformers would train it by squared error, and would then write `problem_type` into every checkpoint
+    but an adapter's. sentence-transformers uses binary cross-entropy.
+    """
+    config = getattr(inputs.first.model, "config", None)
+    if not (claimant and claimant.name == "regression" and getattr(config, "num_labels", None) == 1):
+        return False
+    homes = inputs.run.homes
+    saved = [json_in(home / "config.json") for home in homes]
+    if getattr(config, "problem_type", None) or any(each.get("problem_type") for each in saved):
+        return False
+    is_adapter = any((home / "adapter_config.json").is_file() for home in homes)
+    return is_cross_encoder(inputs) or (any(saved) and not is_adapter)
+
+
+def is_cross_encoder(inputs: Inputs) -> bool:
+    """Whether sentence-transformers saved the model. Each of its releases leaves one of these marks."""
+    marks = ("sentence_transformers", "sbert_ce_default_activation_function")
+    config = getattr(inputs.first.model, "config", None)
+    return any(hasattr(config, mark) for mark in marks) or any(
+        (home / "config_sentence_transformers.json").is_file() for home in inputs.run.homes
+    )
+
+
+def _classes(inputs: Inputs, setup: Setup) -> Classes:
+    count, own = max(inputs.first_outputs[1].shape[1], 2), class_names_of(inputs.first.model)
+    given = read_names(inputs.sources.labels)
+    names = given or (own if len(own or ()) == count else None)
+    return Classes.of_model(
+        count, names, inputs.sources.labelled[0], by_name=bool(given) or setup.classes_by_name
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,11 +85,25 @@ class Classification(LabelledTask):
         return architecture.endswith("Classification") and single
 
     @classmethod
+    def suits(cls, inputs: Inputs, claimant: type[Task] | None) -> bool:
+        """One logit with labels of yes and no, as a cross-encoder has."""
+        if not has_one_logit(inputs, claimant):
+            return False
+        labels = inputs.sources.labelled[0].y
+        return labels.dtype == object or bool(np.isin(labels, (0, 1)).all())
+
+    @classmethod
+    def setups(cls, inputs: Inputs) -> list[Setup]:
+        """The Trainer takes a `ClassLabel`'s codes as they are. Some scripts first map them by `id2label`."""
+        setups, named = super().setups(inputs), replace(inputs.setup, classes_by_name=True)
+        if _classes(inputs, named) == _classes(inputs, inputs.setup):
+            return setups
+        return [*setups, *(replace(each, classes_by_name=True) for each in setups)]
+
+    @classmethod
     def of(cls, inputs: Inputs) -> Self:
-        preprocessing, outputs = inputs.first_outputs
-        width, own = outputs.shape[1], class_names_of(inputs.first.model)
-        names = read_names(inputs.sources.labels) or (own if len(own or ()) == max(width, 2) else None)
-        classes = Classes.of_model(max(width, 2), names, train := inputs.sources.labelled[0])
+        (preprocessing, outputs), train = inputs.first_outputs, inputs.sources.labelled[0]
+        width, classes = outputs.shape[1], _classes(inputs, inputs.setup)
         return cls(
             outputs=width,
             preprocessing=preprocessing,

@@ -1,6 +1,8 @@
 """What the tasks with one output for each example share."""
 
 from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -10,22 +12,27 @@ from scipy import optimize
 
 from ontogeny._data.classes import Classes, measurements
 from ontogeny._data.examples import Examples
+from ontogeny._data.images import survey
 from ontogeny._data.splits import halves, split_off
 from ontogeny._errors import InputError
-from ontogeny._models.batches import Batch, Preprocessing
-from ontogeny._models.forward import Predictor
+from ontogeny._models.batches import Batch, Preprocessing, Tokenising
+from ontogeny._models.forward import NonFiniteError, Predictor
+from ontogeny._models.image_inputs import STORED
 from ontogeny._models.preprocessing import affordable_rows
+from ontogeny._models.pretrained import is_pretrained
 from ontogeny._models.reading import Reader
+from ontogeny._models.text_inputs import longest_texts, plausible_cuts
 from ontogeny._models.trials import mixes_rows
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.keys import key_of
-from ontogeny._runtime.notes import warn
+from ontogeny._runtime.notes import unheard, warn
 from ontogeny._runtime.progress import Advance
 from ontogeny._schema.base import Example
 from ontogeny._schema.profile import DataUsed
 from ontogeny._stats.sampling import pick, stream
 from ontogeny._tasks.base import Guess, Pass, Splits, Task
 from ontogeny._tasks.inputs import Inputs
+from ontogeny._tasks.setup import Setup
 
 Outputs = Float[np.ndarray, "rows outputs"]
 
@@ -68,6 +75,23 @@ class LabelledTask(Task):
     def of(cls, inputs: Inputs) -> Self:
         preprocessing, outputs = inputs.first_outputs
         return cls(outputs=outputs.shape[1], preprocessing=preprocessing)
+
+    @classmethod
+    def setups(cls, inputs: Inputs) -> list[Setup]:
+        """Each rival changes some row: another cut of the texts, or another decoding of the image files."""
+        train, hints, own = inputs.sources.labelled[0], inputs.hints, inputs.setup
+        if train.kind == "text" and not (hints.transform or hints.length):
+            return [replace(own, length=cut) for cut in plausible_cuts(train, inputs.first, hints)]
+        if train.kind != "files":
+            return [own]
+        modes, rotated = survey(train.x)
+        # The datasets library, which feeds the Trainer, rotates photos. torchvision and timm do not.
+        usual = is_pretrained(inputs.first.model)
+        return [
+            replace(own, exif=exif, image_mode=mode)
+            for mode in (own.image_mode, *_rival_modes(inputs, modes))
+            for exif in ((usual, not usual) if rotated else (own.exif,))
+        ]
 
     def targets(self, examples: Examples) -> np.ndarray:
         return measurements(examples) if self.classes is None else self.classes.encode(examples)
@@ -140,7 +164,8 @@ class LabelledTask(Task):
         )
 
     def check_run(self, inputs: Inputs) -> None:
-        if key_of(inputs.first_outputs[0]) != key_of(self.preprocessing):
+        own, other = self.preprocessing, inputs.first_outputs[0]
+        if key_of(other) != key_of(own) and not _same_tokens(own, other, inputs.sources.labelled):
             remedy = "Profile the runs one by one, or give all of them one --tokenizer or --transform."
             raise InputError(
                 "it prepares its inputs in another way than the first run.", remedy, inputs.run.name
@@ -189,6 +214,28 @@ class LabelledTask(Task):
 
     def labels(self, examples: Examples) -> np.ndarray:
         return self.targets(examples).reshape(len(examples), -1)[:, 0]
+
+
+def _rival_modes(inputs: Inputs, files: dict[str, str]) -> Iterator[str]:
+    """The other modes of image on which the model runs, and for which --transform gives other pixels."""
+    if inputs.sources.transform is None or files.keys() == {"RGB"}:
+        return
+    sample = np.array(list(files.values()), dtype=object)
+    own = inputs.first_outputs[0].convert(sample)
+    for mode in ("RGB", STORED):
+        with suppress(InputError, NonFiniteError), unheard():
+            rival = replace(inputs, setup=replace(inputs.setup, image_mode=mode))
+            if not own.equal(rival.first_outputs[0].convert(sample)):
+                yield mode
+
+
+def _same_tokens(own: Preprocessing, other: Preprocessing, parts: Iterable[Examples | None]) -> bool:
+    """Whether two runs share a tokenizer, and their contexts differ only beyond the longest text."""
+    first, second = own.convert, other.convert
+    if not (isinstance(first, Tokenising) and isinstance(second, Tokenising)):
+        return False
+    texts = np.concatenate([longest_texts(each, 64) for each in parts if each])
+    return first(texts) == second(texts) and first.vocabulary_key() == second.vocabulary_key()
 
 
 def _guess(task: LabelledTask, fit: Examples, pool: Examples, picked: np.ndarray) -> Guess:

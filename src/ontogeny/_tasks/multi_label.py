@@ -19,12 +19,18 @@ from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.progress import Advance
 from ontogeny._schema.base import Example
 from ontogeny._stats.auc import auc_of_commonest
-from ontogeny._stats.metrics import CLASS_SCORES, MACRO_F1, Metric
+from ontogeny._stats.metrics import CLASS_SCORES, LOSS, MACRO_F1, Metric
 from ontogeny._stats.temperature import fitted_scale
 from ontogeny._tasks.base import Guess, Pass, Task
-from ontogeny._tasks.classification import MOST_RANKED_CLASSES, Classification
+from ontogeny._tasks.classification import (
+    MOST_RANKED_CLASSES,
+    Classification,
+    has_one_logit,
+    is_cross_encoder,
+)
 from ontogeny._tasks.inputs import Inputs
 from ontogeny._tasks.labelled import LabelledSplits, LabelledTask, Outputs
+from ontogeny._tasks.setup import Setup
 
 Labels = Float[np.ndarray, "rows labels"]
 
@@ -46,6 +52,8 @@ class MultiLabel(LabelledTask):
     @classmethod
     def suits(cls, inputs: Inputs, claimant: type[Task] | None) -> bool:
         """transformers notes the kind of problem only once it has seen labels, and an adapter not at all."""
+        if has_one_logit(inputs, claimant) and is_cross_encoder(inputs):
+            return _are_soft(inputs.sources.labelled[0].y)
         source, column = inputs.sources.source, inputs.options.label_column
         if getattr(getattr(inputs.first.model, "config", None), "problem_type", None):
             return False
@@ -58,6 +66,10 @@ class MultiLabel(LabelledTask):
     @classmethod
     def prepare(cls, inputs: Inputs) -> LabelledSplits:
         return super().prepare(_with_sets(inputs))
+
+    @classmethod
+    def setups(cls, inputs: Inputs) -> list[Setup]:
+        return super().setups(_with_sets(inputs))
 
     def check_run(self, inputs: Inputs) -> None:
         super().check_run(_with_sets(inputs))
@@ -128,9 +140,11 @@ class MultiLabel(LabelledTask):
         return Guess("label frequencies", _scores(logits, self.targets(examples)) | added)
 
     def metric(self, train: Examples) -> Metric:
-        return MACRO_F1
+        return LOSS if self.outputs == 1 and _are_soft(train.y) else MACRO_F1
 
     def why(self, metric: Metric, train: Examples) -> str | None:
+        if metric is LOSS:
+            return None
         return (
             "Checkpoints are judged by macro F1, since a row has several labels. A label is predicted where "
             "its probability is above one half."
@@ -155,7 +169,16 @@ def _names(inputs: Inputs) -> list[str] | None:
     return read_names(inputs.sources.labels) or class_names_of(inputs.first.model)
 
 
+def _are_soft(labels: np.ndarray) -> bool:
+    """Whether they are probabilities, not all of them 0 or 1."""
+    return labels.dtype.kind == "f" and labels.min() >= 0 and labels.max() <= 1 and (labels % 1 > 0).any()
+
+
 def _with_sets(inputs: Inputs) -> Inputs:
+    if getattr(getattr(inputs.first.model, "config", None), "num_labels", None) == 1 and is_cross_encoder(
+        inputs
+    ):
+        return inputs  # Its lone label is a number, not a list.
     columns = replace(inputs.sources.columns, label_sets=True)
     return replace(inputs, sources=replace(inputs.sources, columns=columns))
 

@@ -186,7 +186,9 @@ class Swaps(Altering):
         return propose_words(x, y, are_ids=self.kind == "ids")
 
     def _rows(self, examples: Examples, predictor: Predictor) -> _Rows:
-        x = _opened(examples.x, self.shape) if examples.kind == "files" else examples.x
+        x = examples.x
+        if examples.kind == "files":
+            x = _opened(x, self.shape, exif=self.task.preprocessing.exif)
         return _Rows(x, self.task.targets(examples), partial(_classes, self.task, predictor))
 
 
@@ -210,9 +212,10 @@ def usual_shape(paths: np.ndarray) -> tuple[int, int, int]:
     return height, width, 1 if all(each.mode == "L" for each in images) else 3
 
 
-def _opened(paths: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def _opened(paths: np.ndarray, shape: tuple[int, ...], *, exif: bool) -> np.ndarray:
     mode = "L" if shape[2] == 1 else "RGB"
-    return np.stack([np.array(as_image(each).convert(mode).resize((shape[1], shape[0]))) for each in paths])
+    images = (as_image(each, exif=exif).convert(mode) for each in paths)
+    return np.stack([np.array(each.resize((shape[1], shape[0]))) for each in images])
 
 
 def _outputs(task: LabelledTask, predictor: Predictor, x: np.ndarray) -> np.ndarray:
