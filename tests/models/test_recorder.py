@@ -1,3 +1,8 @@
+import pickle
+import shutil
+import subprocess
+import sys
+
 import pytest
 import torch
 from torch import nn
@@ -48,12 +53,65 @@ def test_recording_leaves_training_bit_equal(tmp_path):
     assert_same_weights(train(Recorder(tmp_path)), train(None))
 
 
-def test_a_resumed_run_overwrites_nothing(tmp_path):
-    first = Tied()
-    Recorder(tmp_path).record(first, 4)
-    with pytest.warns(UserWarning, match="is kept"):
-        assert Recorder(tmp_path).record(Tied(), 4, force=True) is None
-    assert_same_weights(load(tmp_path, build=Tied), first)
+def recorded(recorder, steps):
+    """The model, whose weights are the same at each step."""
+    model = Tied()
+    for step in steps:
+        recorder.record(model, step)
+    return model
+
+
+@pytest.mark.parametrize("is_reused", [False, True])
+def test_a_relaunched_run_wins_and_the_old_one_moves_aside(tmp_path, is_reused):
+    old = recorded(recorder := Recorder(tmp_path), range(9))
+    with pytest.warns(UserWarning, match="run-1") as caught:
+        new = recorded(recorder if is_reused else Recorder(tmp_path), range(3))
+    assert len(caught) == 1 and steps_in(tmp_path) == [0, 1, 2]
+    assert steps_in(tmp_path / "replaced/run-1") == [0, 1, 2, 3, 4, 6, 8]
+    assert_same_weights(load(tmp_path / "step-00000002", build=Tied), new)
+    assert_same_weights(load(tmp_path / "replaced/run-1/step-00000002", build=Tied), old)
+
+
+def test_a_resumed_run_keeps_its_earlier_steps(tmp_path):
+    model = recorded(Recorder(tmp_path), range(9))
+    Recorder(tmp_path).record(model, 8)
+    assert not (tmp_path / "replaced").exists()
+    with pytest.warns(UserWarning, match="from step 5 on"):
+        recorded(Recorder(tmp_path), range(5, 7))
+    assert (steps_in(tmp_path), steps_in(tmp_path / "replaced/run-1")) == ([0, 1, 2, 3, 4, 5, 6], [6, 8])
+
+
+def test_other_weights_at_the_same_step_win(tmp_path):
+    recorded(recorder := Recorder(tmp_path), [4])
+    with pytest.warns(UserWarning, match="moved"):
+        recorder.record(last := Tied(), 4, force=True)
+    assert_same_weights(load(tmp_path, build=Tied), last)
+
+
+def test_within_a_process_the_newer_recorder_takes_over(tmp_path):
+    recorded(older := Recorder(tmp_path), [0])
+    newer = pickle.loads(pickle.dumps(Recorder(tmp_path / ".." / tmp_path.name)))
+    recorded(newer, [1])
+    with pytest.raises(InputError, match="another Recorder was made"):
+        older.record(Tied(), 2)
+    assert steps_in(tmp_path) == [0, 1]
+    shutil.rmtree(tmp_path)
+    assert newer.record(Tied(), 2).is_dir()
+
+
+def test_a_writer_in_another_process_is_respected_until_it_dies(tmp_path):
+    script = (
+        "import pathlib, sys; from ontogeny._runtime.writer import Writer\n"
+        "(writer := Writer(pathlib.Path(sys.argv[1]), 'Recorder')).claim(); print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script, tmp_path], **pipes) as other:
+        other.stdout.readline()
+        recorder = Recorder(tmp_path)  # Every rank makes one.
+        with pytest.raises(InputError, match="still running"):
+            recorder.record(Tied(), 0)
+        other.kill()
+    assert recorder.record(Tied(), 1)
 
 
 @pytest.mark.parametrize("step", [-1, 0.5, None])

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,14 @@ from ontogeny._models.live import Part, Taken, taken
 from ontogeny._models.pretrained import is_pretrained, quietly
 from ontogeny._models.state_dicts import untied
 from ontogeny._runtime.atomic import make_folder, new_folder
+from ontogeny._runtime.keys import files_key
+from ontogeny._runtime.writer import Writer, move_aside
+
+_STEP_FOLDER = re.compile(r"step-([0-9]{8,})")
+
+
+class _AlreadyStoredError(Exception):
+    """The folder ends with the very checkpoint that was about to be written."""
 
 
 class Recorder:
@@ -31,7 +41,8 @@ class Recorder:
         recorder.record(model, len(loader), force=True)
 
     Args:
-        folder: The run's folder. A step that it already holds is never overwritten.
+        folder: The run's folder. If it already holds the step that is recorded, or later ones, they move to
+            `replaced/run-N` inside it. Earlier steps stay, so a resumed run continues.
         per_doubling: How many checkpoints to save each time the step doubles.
         tokenizer: A transformers tokenizer or image processor to save with each checkpoint.
     """
@@ -47,8 +58,8 @@ class Recorder:
         self._tokenizer = tokenizer
         self._last_step: int | None = None
         self._last_taken: int | None = None
-        self._warned = False
         make_folder(self.folder)
+        self._writer = Writer(self.folder, "Recorder")
 
     def record(self, model: nn.Module | Part, step: int, *, force: bool = False) -> Path | None:
         """Save `model` if a checkpoint is due, and return its path.
@@ -57,35 +68,54 @@ class Recorder:
         whenever a scheduled step has been reached since the last call. In distributed training only
         rank 0 writes, and if the model is sharded every rank must call this with the same steps. The model
         and every random stream are left as they were.
+
+        Raises:
+            InputError: If another Recorder writes to the folder.
         """
         step = checked_step(step)
-        repeated, self._last_step = step == self._last_step, step
-        if not (force or self._clock.is_due(step, self._last_taken)):
+        went_back, self._last_step = step < (self._last_step or 0), step
+        if not (force or went_back or self._clock.is_due(step, self._last_taken)):
             return None
         # Before anything that one rank alone can see or fail at.
         self._last_taken, path = step, self.folder / f"step-{step:08d}"
         if (live := taken(model)) is None:
             return None
-        if not path.exists():
-            return self._write(live, step, path)
-        if not (repeated or self._warned):
-            self._warned = True
-            message = f"{path} exists and is kept. Unless this run is resumed, record it in a new folder."
-            warnings.warn(message, stacklevel=2)
-        return None
-
-    def _write(self, live: Taken, step: int, path: Path) -> Path:
-        model, state = live.model, live.state
-        with new_folder(path) as staging:
-            if is_pretrained(model) or hasattr(model, "peft_config"):
-                with quietly():
-                    model.save_pretrained(staging, state_dict=state)  # type: ignore[operator]
-            else:
-                save_file(_without_ties(state), staging / "model.safetensors", metadata={"format": "pt"})
-            if self._tokenizer is not None:
-                self._tokenizer.save_pretrained(staging)
-            (staging / RECORD_FILE).write_text(json.dumps({"format": RECORD_FORMAT, "step": step}) + "\n")
+        self._writer.claim()
+        outdated, moved_to = self._stored_from(step), None
+        with suppress(_AlreadyStoredError), new_folder(path) as staging:
+            self._write(live, step, staging)
+            if outdated == [path] and _content(path) == _content(staging):
+                raise _AlreadyStoredError
+            if outdated:
+                moved_to = move_aside(outdated, self.folder / "replaced" / "run")
+        if moved_to:
+            warnings.warn(
+                f"Ontogeny: {self.folder} already held checkpoints from step {step} on. They moved to "
+                f"{moved_to}, where you can profile or delete them.",
+                stacklevel=2,
+            )
         return path
+
+    def _stored_from(self, step: int) -> list[Path]:
+        """The checkpoints at this step and after it, in order."""
+        found = filter(None, (_STEP_FOLDER.fullmatch(each.name) for each in self.folder.glob("step-*")))
+        steps = sorted((int(each[1]), each[0]) for each in found)
+        return [self.folder / name for stored, name in steps if stored >= step]
+
+    def _write(self, live: Taken, step: int, folder: Path) -> None:
+        model, state = live.model, live.state
+        if is_pretrained(model) or hasattr(model, "peft_config"):
+            with quietly():
+                model.save_pretrained(folder, state_dict=state)  # type: ignore[operator]
+        else:
+            save_file(_without_ties(state), folder / "model.safetensors", metadata={"format": "pt"})
+        if self._tokenizer is not None:
+            self._tokenizer.save_pretrained(folder)
+        (folder / RECORD_FILE).write_text(json.dumps({"format": RECORD_FORMAT, "step": step}) + "\n")
+
+
+def _content(folder: Path) -> str:
+    return files_key(sorted(filter(Path.is_file, folder.rglob("*"))))
 
 
 def _without_ties(state: dict[str, Any]) -> dict[str, torch.Tensor]:
