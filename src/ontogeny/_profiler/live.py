@@ -73,9 +73,13 @@ class _LiveScores(ScoredRun):
     def measure(self, requests: Iterable[tuple[str, Request]]) -> bool:
         """What an earlier profile measured is new to this one when it is first asked for."""
         requests, usable, known = list(requests), self.usable, dict(self.keys)
-        for _, request in requests:
+        for question, request in requests:
             key, asked = key_of(request.measurement), request.among(usable)
-            if any(key not in self.measured[each] for each in asked if each != self.live):
+            if (
+                known
+                and question
+                and any(key not in self.measured[each] for each in asked if each != self.live)
+            ):
                 raise _NoWeightsError
         is_new = super().measure(requests)
         if not (known or is_new):
@@ -89,15 +93,22 @@ class _LiveScores(ScoredRun):
             return ScoredRun.history(self.of_latest[question], question)
         return super().history(question, kept)
 
-    def alone(self) -> "_LiveScores":
-        """Without the earlier checkpoints."""
-        alone, earlier = copy.copy(self), self.run.checkpoints[:-1]
-        alone.failures = self.failures | dict.fromkeys(earlier, Failure("unreadable", "its weights are gone"))
-        return alone
+    def without(self, checkpoints: Iterable[Checkpoint]) -> "_LiveScores":
+        rest, gone = copy.copy(self), Failure("unreadable", "its weights are gone")
+        rest.failures, rest.of_latest = self.failures | dict.fromkeys(checkpoints, gone), {}
+        return rest
+
+    def lacking(self, question: str) -> list[Checkpoint]:
+        """The steps that were observed without this question, or with other options for it."""
+        keys = {key for (asker, _), key in self.keys.items() if asker == question}
+        return [each for each in self.usable if not keys <= self.measured[each].keys()]
+
+    def _has_weights(self, checkpoint: Checkpoint) -> bool:
+        return checkpoint == self.live
 
 
 class LiveProfiler(Profiler):
-    """Its observations all have the first round's measurements, except a last one that has its model."""
+    """Its observations have the scores of all curves, except a last one that has its model."""
 
     observations: list[Observation]
     is_thorough = False
@@ -131,7 +142,10 @@ class LiveProfiler(Profiler):
         for question in questions:
             goes_on = self.is_thorough or self.is_narrowed
             scored.live = live if goes_on else None
-            answered[question.name] = self._as_far_as_possible(scored, question, kept, goes_on)
+            own = scored.without(lacking) if (lacking := scored.lacking(question.name)) else scored
+            answered[question.name] = self._as_far_as_possible(own, question, kept, goes_on)
+            if lacking:
+                scored.of_latest[question.name] = own.of_latest.get(question.name, own)
         scored.live = live
         return answered
 
@@ -149,11 +163,13 @@ class LiveProfiler(Profiler):
             scored.of_latest.pop(name, None)
             return None
 
-        if answered := attempt(None) or attempt(scored):
-            return answered
-        with suppress(KeyError):  # Not every answer can do without them.
-            return question.part("answer").answer(scored.history(name, kept), self.plans[question])
-        if scored.run.checkpoints[-1] in scored.usable and (answered := attempt(scored.alone())):
+        if scored.usable:
+            if answered := attempt(None) or attempt(scored):
+                return answered
+            with suppress(KeyError):  # Not every answer can do without them.
+                return question.part("answer").answer(scored.history(name, kept), self.plans[question])
+        *earlier, latest = scored.run.checkpoints
+        if latest in scored.usable and (answered := attempt(scored.without(earlier))):
             return answered
         del self.plans[question]
         return Answered(question.schema(status="undecided", **(_NO_WEIGHTS if goes_on else _PUT_OFF)))

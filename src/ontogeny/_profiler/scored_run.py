@@ -40,7 +40,7 @@ class ScoredRun:
         for question, request in requests:
             self.keys[question, request.name] = key = key_of(request.measurement)
             measurements.setdefault(key, request.measurement)
-            for checkpoint in request.among(usable):
+            for checkpoint in filter(self._has_weights, request.among(usable)):
                 if key not in self.measured[checkpoint] and key not in wanted[checkpoint]:
                     wanted[checkpoint].append(key)
         if not wanted:
@@ -89,6 +89,9 @@ class ScoredRun:
     def weights(self) -> dict[Checkpoint, str]:
         named = {checkpoint: self._named(checkpoint) for checkpoint in self.run.checkpoints}
         return {checkpoint: unpack_text(each[CHECK]["weights"]) for checkpoint, each in named.items() if each}
+
+    def _has_weights(self, checkpoint: Checkpoint) -> bool:
+        return True
 
     def _named(self, checkpoint: Checkpoint, question: str = "") -> Measured:
         measured = self.measured[checkpoint]

@@ -135,6 +135,18 @@ def test_a_resumed_run_continues_its_report_from_any_step(tmp_path):
         assert steps_of(watched("out", range(1)).report()) == [0]
 
 
+def test_a_second_monitor_takes_the_folder_over(tmp_path):
+    follow(seeded(), 2, older := Monitor(tmp_path, **QUICK))
+    first = ontogeny.load(tmp_path)
+    with pytest.warns(UserWarning, match="starts anew"):
+        follow(network(), 1, newer := Monitor(tmp_path, **QUICK))
+    for write in (older.report, lambda: older.observe(network(), 4)):
+        with pytest.raises(InputError, match="another Monitor"):
+            write()
+    assert steps_of(newer.report()) == [0, 1]
+    assert_same_losses(ontogeny.load(tmp_path / "observations/abandoned-1"), first)
+
+
 def test_a_problem_is_a_warning_once_even_when_resumed(tmp_path):
     data = {"train": rows(400, np.random.default_rng(0)), "test": rows(400, np.random.default_rng(1))}
     gains = {0: 0, 1: 0.001, 2: 0.5, 4: 1, 8: np.nan, 16: np.nan, 32: -1}

@@ -1,13 +1,14 @@
 """Work inside a training loop that neither side notices."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import torch
 from torch import nn
 
+from ontogeny._commands.monitor.streams import same_own_streams
 from ontogeny._runtime.threads import as_guest
 
 
@@ -25,16 +26,18 @@ def same_randomness(device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
-def isolated(device: torch.device, live: nn.Module | None = None) -> Iterator[None]:
+def isolated(device: torch.device, given: Iterable[object], live: nn.Module | None = None) -> Iterator[None]:
     """The block runs as it would in a program of its own, whatever the loop around it has switched on.
 
-    Only a copy is measured. The `live` model is in evaluation mode in case a closure still leads to it.
+    `given` are the user's data and functions, whose own random generators are put back afterwards. Only a
+    copy is measured. The `live` model is in evaluation mode in case a closure still leads to it.
     """
     threads = torch.get_num_threads()
     modes = {each: each.training for each in live.modules()} if live is not None else {}
     with ExitStack() as stack:
         for context in (
             same_randomness(device),
+            same_own_streams([*given, live]),
             as_guest(),
             torch.inference_mode(False),
             torch.enable_grad(),

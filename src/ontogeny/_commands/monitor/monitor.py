@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 from ontogeny._commands.monitor.isolation import isolated
+from ontogeny._commands.monitor.journal import OBSERVATIONS, check_formats
 from ontogeny._commands.monitor.session import Session
 from ontogeny._commands.output import Folder, open_out
 from ontogeny._commands.profile.command import profile
@@ -27,6 +28,7 @@ from ontogeny._profiler.diagnosis import check_gate
 from ontogeny._profiler.live import Observation
 from ontogeny._questions.registry import QUESTIONS
 from ontogeny._runtime.out_folder import RESULT, write_result
+from ontogeny._runtime.writer import Writer
 from ontogeny._schema.profile import Diagnosed
 from ontogeny._tasks.inputs import DataOptions
 from ontogeny._views.diagnosis import MISREAD
@@ -67,6 +69,8 @@ class Monitor:
         self._failures: dict[str, str] = {}
         self._news: list[str] = []
         open_out(self._out)
+        check_formats(self._out / OBSERVATIONS)
+        self._writer = Writer(self._out, "Monitor")
 
     def observe(self, model: nn.Module | Part, step: int, force: bool = False) -> dict[str, float] | None:
         """Measure `model` if that is due, and return its values under the names of `Report.scalars`.
@@ -74,15 +78,20 @@ class Monitor:
         `step` counts finished optimiser updates. In distributed training rank 0 measures and the others get
         None; if the model is sharded, every rank must call this with the same steps. A failure is a warning,
         and gives None too.
+
+        Raises:
+            InputError: If another Monitor writes to the folder.
         """
         step, last = checked_step(step), self._last_taken
         if not (force or self._clock.is_due(step, last) or step < (last or 0)):
             return None
         self._last_taken, values = step, None
+        if is_first_rank():
+            self._writer.claim()
         with self._never_failing(f"measure step {step}"):
             if (live := taken(model)) is not None:
                 self._device = next((each.device for each in live.model.parameters()), self._device)
-                with isolated(self._device, live.model):
+                with isolated(self._device, self._given, live.model):
                     values = self._observe(live, step, force)
         self._tell()
         return values
@@ -96,13 +105,18 @@ class Monitor:
                 cause = next(reversed(self._failures.values()), "Call observe(model, step) first.")
                 raise InputError("The monitor has measured nothing.", cause)
             return load(self._out)
-        with isolated(self._device):
+        self._writer.claim()
+        with isolated(self._device, self._given):
             report = self._session.report(thorough=True)
             self._note_problems(self._session, report, is_patient=False)
             self._session.store()
             self._session.guarding_inputs(partial(report.save, self._out))
         self._tell()
         return report
+
+    @property
+    def _given(self) -> list[object]:
+        return [*self._keywords.values(), self._build]
 
     def _observe(self, live: Taken, step: int, force: bool) -> dict[str, float] | None:
         model = snapshot(live, self._build)

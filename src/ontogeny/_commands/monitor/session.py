@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import nn
 
-from ontogeny._commands.monitor.journal import Journal, Problems
+from ontogeny._commands.monitor.journal import OBSERVATIONS, Journal, Problems
 from ontogeny._commands.output import delivered
 from ontogeny._commands.profile.command import profile
 from ontogeny._commands.report import Report
@@ -32,7 +32,7 @@ class Session:
         self._keywords = keywords
         run = LiveRun(out.absolute().name, (first.checkpoint(),), homes, take_over=self._take_over)
         profile(run, **{"cache": out / "cache", "progress": False} | keywords)  # type: ignore[arg-type]
-        self._journal = Journal(out / "observations", self._profiler)
+        self._journal = Journal(out / OBSERVATIONS, self._profiler)
         self._read()
 
     def _take_over(self, profiler: LiveProfiler, answer: Callable[[], Report]) -> None:
@@ -57,10 +57,10 @@ class Session:
 
     def go_back_to(self, step: int) -> Path | None:
         """What was seen beyond it belongs to a course that training has left. Returns where that now is."""
-        steps = self._journal.steps()
-        if not steps or steps[-1] <= step:
+        outdated = [each for each in self._journal.steps() if each >= step]
+        if not outdated or outdated == [step] == [self.last_step]:
             return None
-        folder = self._journal.set_aside([each for each in steps if each >= step])
+        folder = self._journal.set_aside(outdated)
         self._read()
         return folder
 

@@ -1,0 +1,54 @@
+"""The migration of observations from format 1, whose one digest stood for all the data and options."""
+
+import json
+from typing import Any
+
+from ontogeny._profiler.live import LiveProfiler
+from ontogeny._runtime.keys import key_of
+
+_OPTIONS = {
+    "order": ("seed", "generator", "sampler", "sweeps", "orders"),
+    "timeline": ("seed",),
+    "context": ("seed",),
+    "memorisation": ("seed",),
+    "overfitting": ("seed",),
+    "features": ("seed", "layer", "blocks"),
+    "weaknesses": ("seed",),
+    "trust": ("seed",),
+}
+
+
+def setting_of(profiler: LiveProfiler) -> str:
+    """The digest that format 1 stored for this data and these options. It names all that went into it."""
+    splits, plans = profiler.splits, {question.name: plan for question, plan in profiler.plans.items()}
+    return key_of(
+        splits.task.name,
+        {name: splits.hashes[name] for name in ("fit_rows", "real_rows")},
+        {
+            name: splits.resolved[name]
+            for name in ("sequences", "length", "fit_tokens")
+            if name in splits.resolved
+        },
+        profiler.watchlist.sets,
+        [
+            {name: getattr(plans[question].options, name) for name in names}
+            for question, names in _OPTIONS.items()
+            if question in plans
+        ],
+    )
+
+
+def migrated(about: dict[str, Any], data: str, inputs: dict[str, str]) -> dict[str, Any]:
+    """The header in format 2, for an observation whose setting is that of `data` and `inputs`."""
+    measurements: dict[str, dict[str, Any]] = {}
+    for number, (name, array) in enumerate(map(json.loads, about["arrays"])):
+        stored = measurements.setdefault(name, {"input": inputs.get(name), "arrays": {}})
+        stored["arrays"][array] = str(number)
+    failure = about["failure"] and dict(zip(("status", "problem"), about["failure"], strict=True))
+    return {
+        "format": 2,
+        "data": data,
+        "failure": failure,
+        "warned": about["warned"],
+        "measurements": measurements,
+    }
