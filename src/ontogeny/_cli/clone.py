@@ -21,6 +21,7 @@ def clone(
     text_column: common.TextColumn = None,
     trust_remote_code: common.TrustRemoteCode = False,
     out: common.Out = None,
+    redact: common.Redact = False,
     seed: common.Seed = 0,
     as_json: common.Json = False,
     device: common.Device = None,

@@ -43,6 +43,10 @@ CacheFolder = Annotated[
         "--cache", metavar="DIR", help="Where to keep finished work. [default: .ontogeny_cache, beside --out]"
     ),
 ]
+Redact = Annotated[
+    bool,
+    typer.Option("--redact", help="Keep your data's text, ids, labels, values and images out of the output."),
+]
 Seed = Annotated[int, typer.Option(metavar="N", help="One seed gives one report.")]
 Json = Annotated[bool, typer.Option("--json", help="Print report.json on stdout, and nothing else.")]
 Device = Annotated[str | None, option("NAME", "A torch device. [default: cuda if present, else cpu]")]

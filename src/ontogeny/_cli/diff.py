@@ -36,6 +36,7 @@ def diff(
     allow_pickle: common.AllowPickle = False,
     trust_remote_code: common.TrustRemoteCode = False,
     out: common.Out = None,
+    redact: common.Redact = False,
     seed: common.Seed = 0,
     as_json: common.Json = False,
     device: common.Device = None,

@@ -20,6 +20,7 @@ def head(
     label_column: common.LabelColumn = None,
     group_column: common.GroupColumn = None,
     out: common.Out = None,
+    redact: common.Redact = False,
     seed: common.Seed = 0,
     as_json: common.Json = False,
 ) -> None:

@@ -50,6 +50,7 @@ def holdout(
     ] = None,
     loss_cap: common.LossCap = None,
     out: common.Out = None,
+    redact: common.Redact = False,
     seed: common.Seed = 0,
     as_json: common.Json = False,
 ) -> None:

@@ -23,6 +23,7 @@ def lab(
     train: Annotated[str | None, option("FILE", "For bounds: its labelled data.")] = None,
     label_column: common.LabelColumn = None,
     out: common.Out = None,
+    redact: common.Redact = False,
     seed: common.Seed = 0,
     as_json: common.Json = False,
     device: common.Device = None,

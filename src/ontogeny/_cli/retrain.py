@@ -23,6 +23,7 @@ def retrain(
     group_column: common.GroupColumn = None,
     time_column: common.TimeColumn = None,
     out: common.Out = None,
+    redact: common.Redact = False,
     seed: common.Seed = 0,
     as_json: common.Json = False,
     workers: common.Workers = None,

@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from ontogeny._cli.common import Json, Out, Seed, argument, option, run_command
+from ontogeny._cli.common import Json, Out, Redact, Seed, argument, option, run_command
 
 
 def skills(
@@ -11,6 +11,7 @@ def skills(
         str | None, option("NAME", "The checkpoint's step. [default: step, if there is one]")
     ] = None,
     out: Out = None,
+    redact: Redact = False,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:

@@ -7,11 +7,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ontogeny._commands.report import Report, as_file
+from ontogeny._commands.report import Report, as_file, redact_in_place
+from ontogeny._errors import InputError
 from ontogeny._runtime.atomic import make_folder, sweep
 from ontogeny._runtime.cache import NO_CACHE, Cache, remove_cache
 from ontogeny._runtime.notes import Command, noted, warn
-from ontogeny._runtime.out_folder import ALWAYS_WRITTEN, PAGE, RELABEL, RESULT, check_free, holds
+from ontogeny._runtime.out_folder import ALWAYS_WRITTEN, PAGE, RELABEL, RESULT, check_free, holds, withhold
 from ontogeny._runtime.private import CACHE, beside, can_be_own, make_private
 from ontogeny._schema.base import Assumption, Notice, Provenance
 from ontogeny._schema.options import Options
@@ -32,10 +33,24 @@ def open_out(out: Folder | None, cache: Folder | None = None) -> None:
             remove_cache(folder / "cache")  # One that was left there would be shared with the report.
 
 
-def delivered(report: AnyReport, out: Folder | None) -> AnyReport:
+def check_outside(out: Folder | None, **paths: Folder | None) -> None:
+    """For --redact: the options that write the user's data must not name a place inside `out`."""
+    for option, path in paths.items() if out is not None else ():
+        if path is not None and Path(path).expanduser().resolve().is_relative_to(
+            Path(out or "").expanduser().resolve()
+        ):
+            cause = f"--{option} would put your data inside --out, which --redact keeps free of it."
+            raise InputError(cause, f"Give --{option} a place outside {out}.", path)
+
+
+def delivered(report: AnyReport, out: Folder | None, *, redact: bool = False) -> AnyReport:
     """With the notes that were taken on the way, and saved if there is an `out`."""
     notes = {"warnings": (*noted(Notice), *report.warnings), "assumptions": noted(Assumption)}
     report._result = report._result.model_copy(update=notes)
+    if redact:
+        redact_in_place(report)
+        if out is not None:
+            withhold(Path(out).expanduser())
     # Drawing takes longer than all the rest of a command whose work is cached.
     if out is not None and not holds(Path(out).expanduser(), as_file(report)):
         report.save(out)

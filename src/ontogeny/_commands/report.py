@@ -13,11 +13,13 @@ import polars as pl
 from pydantic import ValidationError
 
 from ontogeny._commands.kinds import RESULTS, view_of
+from ontogeny._commands.migration import migrated
+from ontogeny._commands.redaction.results import is_redacted, redacted_files, redacted_result
 from ontogeny._data.sheets import as_sheet
 from ontogeny._errors import InputError, file_errors
 from ontogeny._runtime.atomic import encoded
 from ontogeny._runtime.encodings import as_parquet
-from ontogeny._runtime.out_folder import PAGE, RELABEL, RESULT, write_result
+from ontogeny._runtime.out_folder import PAGE, RELABEL, RESULT, withhold, write_result
 from ontogeny._schema.base import FORMAT, Result
 from ontogeny._schema.profile import Profile
 from ontogeny._views.diagnosis import items_of
@@ -97,7 +99,13 @@ class Report:
             files[f"{name}.parquet"] = as_parquet(pl.DataFrame(table.rows, schema=table.schema, orient="row"))
         if (name := f"{RELABEL}.parquet") in files:
             files[f"{RELABEL}.csv"] = as_sheet(self.read(name).with_columns(new_label=None), marked=True)
+        if is_redacted(self._result):
+            withhold(Path(folder).expanduser())
         write_result(Path(folder).expanduser(), files)
+
+
+def redact_in_place(report: Report) -> None:
+    report._result, report._files = redacted_result(report._result), redacted_files(report._files)
 
 
 def as_json(report: Report) -> str:
@@ -118,11 +126,12 @@ def show_so_far(report: Report, page: Path | None) -> None:
         print_so_far(report._result, view, page)
 
 
-def load(folder: str | os.PathLike[str]) -> Report:
+def load(folder: str | os.PathLike[str], *, redact: bool = False) -> Report:
     """Read a saved result.
 
     Args:
         folder: What a command wrote, or its report.json.
+        redact: Leave the text, ids, labels, column values and images of your data out of the report.
     """
     path = Path(folder).expanduser()
     remedy = "Name a folder that an ontogeny command wrote, or its report.json."
@@ -138,11 +147,14 @@ def load(folder: str | os.PathLike[str]) -> Report:
     if content["format"] > FORMAT or str(content.get("command")) not in RESULTS:
         raise InputError("it was written by a later version of Ontogeny.", "Upgrade to read it.", path)
     try:
-        result = RESULTS[content["command"]].model_validate(content)
+        result = migrated(RESULTS[content["command"]].model_validate(content))
     except ValidationError as error:
         first = error.errors()[0]
         cause = f"the result is damaged at {'.'.join(map(str, first['loc']))} ({first['msg']})."
         raise InputError(cause, "Run the command that made it again.", path) from error
     with file_errors(path.parent, "read the result's other files", remedy):
         beside = [path.parent / name for name in result.files]
-        return Report(result, {file.name: file.read_bytes() for file in beside if file.exists()})
+        report = Report(result, {file.name: file.read_bytes() for file in beside if file.exists()})
+    if redact:
+        redact_in_place(report)
+    return report

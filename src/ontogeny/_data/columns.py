@@ -15,6 +15,7 @@ from ontogeny._data.dates import number_ranks, time_ranks
 from ontogeny._data.delimited import LINE
 from ontogeny._data.guards import missing_among
 from ontogeny._errors import InputError, describe
+from ontogeny._runtime.notes import Name, note
 from ontogeny._stats.structure import ranks
 
 _LARGEST_NUMBER = 1e50
@@ -39,7 +40,9 @@ class Table:
 
     @cached_property
     def columns(self) -> dict[str, pl.DataType]:
-        return {name: kind for name, kind in self.frame.collect_schema().items() if name != LINE}
+        columns = {name: kind for name, kind in self.frame.collect_schema().items() if name != LINE}
+        note(*map(Name, columns))
+        return columns
 
     @cached_property
     def rows(self) -> int:

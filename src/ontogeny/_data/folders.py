@@ -30,7 +30,7 @@ def is_about_data(file: Path) -> bool:
 
 
 def listed(folder: Path, files: Sequence[Path]) -> str:
-    names = ", ".join(str(file.relative_to(folder)) for file in files[:_MOST_NAMED])
+    names = ", ".join(repr(str(file.relative_to(folder))) for file in files[:_MOST_NAMED])
     return names + (f" and {len(files) - _MOST_NAMED:,} more" if len(files) > _MOST_NAMED else "")
 
 

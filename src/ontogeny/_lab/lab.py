@@ -9,6 +9,7 @@ import torch
 
 from ontogeny._commands.lab.schema import LabResult
 from ontogeny._commands.output import Folder, delivered, open_out, provenance_of
+from ontogeny._commands.redaction.messages import redacting_errors
 from ontogeny._commands.report import Report
 from ontogeny._errors import InputError
 from ontogeny._lab.setup import LabOptions, Setup
@@ -70,6 +71,7 @@ def lab(name: str, **options: Any) -> Report: ...
 
 
 @taking_notes  # type: ignore[misc]
+@redacting_errors
 def lab(
     name: str | None = None,
     *,
@@ -84,6 +86,7 @@ def lab(
     workers: int | None = None,
     cluster: Any = None,
     out: Folder | None = None,
+    redact: bool = False,
     progress: bool = True,
 ) -> Report | dict[str, str]:
     """Run an experiment and check its claims. Without a name, say what each experiment shows.
@@ -99,6 +102,7 @@ def lab(
         label_column: The labels' column in a table.
         device: A torch device. By default CUDA if it is present, else the CPU.
         seed, out: One seed gives one report, which is saved in the folder `out` if that is given.
+        redact: Keep the text, ids, labels, column values and images of your data out of the output.
         workers, cluster: Run jobs in this many processes, or on this Dask scheduler.
         progress: Whether to show progress bars.
     """
@@ -119,4 +123,6 @@ def lab(
     with showing_progress(progress), using(workers, cluster, device):
         answer = import_module(f"ontogeny._lab.{name.replace('-', '_')}").run(setup)
     provenance = provenance_of(options, {"device": setup.device.type}, {})
-    return delivered(Report(LabResult(command="lab", task=None, lab=answer, provenance=provenance)), out)
+    return delivered(
+        Report(LabResult(command="lab", task=None, lab=answer, provenance=provenance)), out, redact=redact
+    )

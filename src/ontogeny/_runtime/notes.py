@@ -31,7 +31,22 @@ class Input:
         return cls(Path(os.path.realpath(path)))
 
 
-_notes: ContextVar[dict[Notice | Assumption | Command | Input, None]] = ContextVar("notes")
+@dataclass(frozen=True)
+class DataFolder:
+    """A folder whose files are rows or documents, so that --redact hides their names."""
+
+    path: Path
+
+
+@dataclass(frozen=True)
+class Name:
+    """The name of a column, which --redact leaves in messages."""
+
+    text: str
+
+
+Note = Notice | Assumption | Command | Input | DataFolder | Name
+_notes: ContextVar[dict[Note, None]] = ContextVar("notes")
 
 
 def taking_notes(command: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
@@ -74,6 +89,10 @@ def as_input(path: Path) -> Path:
     return path
 
 
+def note(*notes: Note) -> None:
+    _notes.get({}).update(dict.fromkeys(notes))
+
+
 def noted(kind: type[Value]) -> tuple[Value, ...]:
     """Each note once, in the order in which it was first made."""
-    return tuple(note for note in _notes.get({}) if isinstance(note, kind))
+    return tuple(each for each in _notes.get({}) if isinstance(each, kind))

@@ -1,8 +1,10 @@
 """A folder that Ontogeny shares with its user. It replaces and removes only what it wrote there itself."""
 
 import hashlib
+import itertools
 import json
 import os
+import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -10,12 +12,14 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from ontogeny._errors import InputError, file_errors
-from ontogeny._runtime.atomic import REMEDY, is_staging, sweep, write_text, write_together
+from ontogeny._runtime.atomic import REMEDY, is_staging, make_folder, sweep, write_text, write_together
 from ontogeny._runtime.cache import is_entry
-from ontogeny._runtime.notes import Input, noted
+from ontogeny._runtime.notes import DataFolder, Input, note, noted
+from ontogeny._runtime.private import make_private, withheld_from
 
 LIST_FILE = ".ontogeny-files.json"
 RESULT, PAGE = "report.json", "report.html"
+OBSERVATIONS = "observations"
 RELABEL = "relabel"
 """The stem of the table that is also saved as CSV, for people to fill in."""
 ALWAYS_WRITTEN = {
@@ -75,6 +79,39 @@ def write_kept(folder: Path, files: Mapping[str, bytes]) -> None:
     _store(folder, written)
 
 
+def withhold(folder: Path) -> None:
+    """Move clones, generators and a monitor's observations out of a folder that gets a redacted result."""
+    written = _written_in(folder)
+    names = [name for name in written.kept if (folder / name).is_file() and ".." not in Path(name).parts]
+    names += [OBSERVATIONS] * any((folder / OBSERVATIONS).rglob("[0-9]" * 8 + ".npz"))
+    for name in (each for each in names if not Path(each).is_absolute()):
+        target = open_withheld(folder) / name
+        others = (target.with_name(f"earlier-{number}-{target.name}") for number in itertools.count(1))
+        make_folder(target.parent)
+        with file_errors(folder / name, "move this out of the redacted folder", REMEDY):
+            if os.path.lexists(target):
+                target.rename(next(each for each in others if not os.path.lexists(each)))
+            shutil.move(folder / name, target)
+    if written.kept:
+        withheld = _written_in(open_withheld(folder))
+        _store(withheld_from(folder), _Written(kept=withheld.kept | written.kept))
+        _store(folder, _Written(result=written.result))
+
+
+def open_withheld(folder: Path) -> Path:
+    make_private((withheld := withheld_from(folder)).parent)
+    return withheld
+
+
+def observations_in(folder: Path, *, redact: bool) -> Path:
+    """Where a monitor that reports to `folder` keeps its observations. Once withheld, they stay so."""
+    inside, withheld = folder / OBSERVATIONS, withheld_from(folder) / OBSERVATIONS
+    if redact:
+        withhold(folder)
+        return open_withheld(folder) / OBSERVATIONS
+    return withheld if withheld.exists() and not inside.exists() else inside
+
+
 def write_named(path: Path, content: bytes) -> None:
     """The user chose this name, so a file that has it is replaced, unless it is among the inputs."""
     check_named(path)
@@ -106,6 +143,7 @@ def check_free(folder: Path, names: Iterable[str]) -> None:
 
 def without_own(files: Iterable[Path], top: Path) -> list[Path]:
     """Of the files under the folder `top`, those that no command has written there."""
+    note(DataFolder(top))
     files = [file for file in files if not (is_entry(file) or is_staging(file) or file.name == LIST_FILE)]
     own: set[Path] = set()
     for folder in {parent for each in {file.parent for file in files} for parent in (each, *each.parents)}:

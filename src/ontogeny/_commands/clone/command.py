@@ -12,7 +12,8 @@ from ontogeny._clones.fitter import device_for_generators
 from ontogeny._clones.sampling import Sampling
 from ontogeny._commands.clone.schema import CloneAnswer, CloneOptions, CloneResult
 from ontogeny._commands.clone.source import Source, fit_generator, read_data, reopen, task_of
-from ontogeny._commands.output import Folder, cache_in, delivered, open_cache, provenance_of
+from ontogeny._commands.output import Folder, cache_in, check_outside, delivered, open_cache, provenance_of
+from ontogeny._commands.redaction.messages import redacting_errors
 from ontogeny._commands.report import Report
 from ontogeny._data.files import name_of
 from ontogeny._data.tokens import Data
@@ -23,7 +24,14 @@ from ontogeny._runtime.device import choose_device
 from ontogeny._runtime.jobs import using
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.notes import as_input, taking_notes
-from ontogeny._runtime.out_folder import check_free, check_named, write_kept, write_named
+from ontogeny._runtime.out_folder import (
+    check_free,
+    check_named,
+    open_withheld,
+    withhold,
+    write_kept,
+    write_named,
+)
 from ontogeny._runtime.progress import showing_progress, stage
 from ontogeny._views.clones import mixing_notices
 
@@ -42,6 +50,7 @@ class CloneReport(Report):
 
 
 @taking_notes
+@redacting_errors
 def clone(
     data: Data,
     *,
@@ -62,6 +71,7 @@ def clone(
     workers: int | None = None,
     cluster: Any = None,
     out: Folder | None = None,
+    redact: bool = False,
     cache: Folder | None = None,
     progress: bool = True,
 ) -> CloneReport:
@@ -82,6 +92,8 @@ def clone(
         text_column: The text's column or field.
         device: A torch device. By default CUDA if it is present, else the CPU.
         seed, out: One seed gives one report, which is saved in the folder `out` if that is given.
+        redact: Keep the text, ids, labels, column values and images of your data out of the output. The
+            clones and the generator then go to `.ontogeny_private` beside `out`.
         workers, cluster: Run jobs in this many processes, or on this Dask scheduler.
         cache: Where to keep finished work. By default, in `.ontogeny_cache` beside `out`.
         progress: Whether to show progress bars.
@@ -90,20 +102,26 @@ def clone(
         InputError: For bad input, with its cause and remedy.
     """
     options = CloneOptions.among(locals())
+    if redact:
+        check_outside(out, cache=cache, save=save)
     chosen = device_for_generators(choose_device(device))
     name = name_of(data, "the data")
     if name.endswith(saving.SUFFIX):
         source = reopen(as_input(Path(name).expanduser()), options, chosen)
     else:
         source = read_data(data, name, options, tokenizer, chosen, cache_in(out, cache))
-    target = _target(save, out, name, source)
+    home = out
+    if redact and out is not None:
+        withhold(Path(out).expanduser())
+        home = open_withheld(Path(out).expanduser())
+    target = _target(save, home, name, source)
     if (options.sequences or 0) * source.length > _MOST_TOKENS:
         raise InputError(f"The clones would have more than {_MOST_TOKENS:,} tokens.", "Lower --sequences.")
     store = open_cache(out, cache)
     with showing_progress(progress), using(workers, cluster, device):
         fitted = source.saved or fit_generator(source, options, chosen, store)
-        if out is not None and source.saved is None:
-            write_kept(Path(out).expanduser(), {_GENERATOR: saving.encode_generator(fitted)})
+        if home is not None and source.saved is None:
+            write_kept(Path(home).expanduser(), {_GENERATOR: saving.encode_generator(fitted)})
         rows, result = _sample(fitted, source, options, name)
     if target is not None:
         content = source.spelling.file_content(rows, target, options.text_column)
@@ -112,7 +130,7 @@ def clone(
         else:
             write_named(target, content)
         result = result.model_copy(update={"saved_to": str(target)})
-    return delivered(CloneReport(result, rows, source.spelling), out)
+    return delivered(CloneReport(result, rows, source.spelling), out, redact=redact)
 
 
 def _target(save: Folder | None, out: Folder | None, name: str, source: Source) -> Path | None:

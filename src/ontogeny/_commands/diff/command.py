@@ -13,9 +13,10 @@ from ontogeny._commands.diff.layers import compare_layers
 from ontogeny._commands.diff.pairing import Pairing, pair_up
 from ontogeny._commands.diff.schema import BITS_PER_BYTE, DiffAnswer, DiffResult
 from ontogeny._commands.diff.scoring import DOCUMENTS, SHARES, is_in_bytes, score
-from ontogeny._commands.output import Folder, cache_in, delivered, open_cache, provenance_of
+from ontogeny._commands.output import Folder, cache_in, check_outside, delivered, open_cache, provenance_of
 from ontogeny._commands.profile.loading import function_if_given, loader_for
 from ontogeny._commands.profile.options import RunOptions
+from ontogeny._commands.redaction.messages import redacting_errors
 from ontogeny._commands.report import Report
 from ontogeny._data.tokens import Data
 from ontogeny._errors import InputError
@@ -36,6 +37,7 @@ from ontogeny._tasks.language import TokenTask
 
 
 @taking_notes
+@redacting_errors
 def diff(
     old: RunSource,
     new: RunSource,
@@ -67,6 +69,7 @@ def diff(
     device: str | torch.device | None = None,
     seed: int = 0,
     out: Folder | None = None,
+    redact: bool = False,
     cache: Folder | None = None,
     progress: bool = True,
 ) -> Report:
@@ -99,6 +102,7 @@ def diff(
         allow_pickle, trust_remote_code: Let a checkpoint's pickle, or the code that comes with it, run.
         seed: One seed gives one report.
         out, cache: Where to write the report, and finished work. Without them nothing is written.
+        redact: Keep the text, ids, labels, column values and images of your data out of the output.
         progress: Whether to show it on stderr.
 
     Raises:
@@ -109,6 +113,8 @@ def diff(
     options, data = RunOptions.among(arguments), DataOptions.among(arguments | {"only": []})
     if test is None:
         raise InputError("--test is needed.", "Give data that neither model was trained on.")
+    if redact:
+        check_outside(out, cache=cache)
     prepare = function_if_given(transform, "--transform")
     reference, store = test if train is None else None, cache_in(out, cache)
     sources = Sources(
@@ -141,7 +147,7 @@ def diff(
             splits.hashes | weights,
         ),
     )
-    return delivered(Report(result), out)
+    return delivered(Report(result), out, redact=redact)
 
 
 def _last(source: RunSource, role: str, allow_pickle: bool) -> Run:

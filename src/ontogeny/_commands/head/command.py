@@ -16,6 +16,7 @@ from ontogeny._commands.baseline import (
 from ontogeny._commands.head.scaling import Scaling, fit_in_any_units
 from ontogeny._commands.head.schema import HeadAnswer, HeadOptions, HeadResult
 from ontogeny._commands.output import Folder, delivered, open_out, provenance_of
+from ontogeny._commands.redaction.messages import redacting_errors
 from ontogeny._commands.report import Report
 from ontogeny._data.classes import Classes, measurements
 from ontogeny._data.examples import Examples
@@ -40,6 +41,7 @@ _CLOSE_BY_CHANCE = 0.001
 
 
 @taking_notes
+@redacting_errors
 def head(
     features: Labelled,
     *,
@@ -52,6 +54,7 @@ def head(
     group_column: str | None = None,
     seed: int = 0,
     out: Folder | None = None,
+    redact: bool = False,
 ) -> Report:
     """Fit a linear head on fixed features, with nothing to tune and a certificate.
 
@@ -68,6 +71,7 @@ def head(
         task: "classification" or "regression". By default, what the labels suggest.
         label_column, group_column: The labels, and the column whose values tie rows together.
         seed, out: One seed gives one report, which is saved in the folder `out` if that is given.
+        redact: Keep the text, ids, labels, column values and images of your data out of the output.
 
     Raises:
         InputError: For bad input, with its cause and remedy.
@@ -146,7 +150,7 @@ def head(
         "bias": fitted.intercept,
         "classes": np.array(answer.classes, dtype=str),
     }
-    return delivered(Report(result, {"head.npz": as_npz(arrays)}), out)
+    return delivered(Report(result, {"head.npz": as_npz(arrays)}), out, redact=redact)
 
 
 _NOT_LEFT_OUT = Notice(

@@ -8,6 +8,7 @@ from ontogeny._commands.holdout.answer import answer_holdout
 from ontogeny._commands.holdout.reading import read
 from ontogeny._commands.holdout.schema import HoldoutAnswer, HoldoutOptions, HoldoutResult
 from ontogeny._commands.output import Folder, delivered, open_out, provenance_of
+from ontogeny._commands.redaction.messages import redacting_errors
 from ontogeny._commands.report import Report
 from ontogeny._data.files import name_of
 from ontogeny._data.tables import TableSource, is_table, read_table
@@ -27,6 +28,7 @@ _UNITS = {
 
 
 @taking_notes
+@redacting_errors
 def holdout(
     table: TableSource,
     *,
@@ -47,6 +49,7 @@ def holdout(
     loss_cap: float | None = None,
     seed: int = 0,
     out: Folder | None = None,
+    redact: bool = False,
 ) -> Report:
     """Score and rank models on held-out rows, with intervals that survive order and groups.
 
@@ -72,6 +75,7 @@ def holdout(
         mixing_time: For the blocking guarantee, a T with β(a) ≤ exp(−a/T) for rows a apart.
         loss_cap: Clip each loss at this. Choose it before you see the losses.
         seed, out: One seed gives one report, which is saved in the folder `out` if that is given.
+        redact: Keep the text, ids, labels, column values and images of your data out of the output.
 
     Raises:
         InputError: For bad input, with its cause and remedy.
@@ -102,7 +106,7 @@ def holdout(
         warnings=_notices(answer),
         provenance=provenance_of(options, {"metric": answer.metric}, hashes),
     )
-    return delivered(Report(result), out)
+    return delivered(Report(result), out, redact=redact)
 
 
 def _check(options: HoldoutOptions, train: TableSource | None) -> None:

@@ -8,11 +8,12 @@ from typing import Any
 import torch
 
 from ontogeny._commands.arguments import listed, named_evals
-from ontogeny._commands.output import Folder, cache_in, delivered, open_cache
+from ontogeny._commands.output import Folder, cache_in, check_outside, delivered, open_cache
 from ontogeny._commands.profile.exporting import export_to, failing_unless_exported
 from ontogeny._commands.profile.loading import find_runs, function_if_given, loader_for
 from ontogeny._commands.profile.options import RunOptions
 from ontogeny._commands.profile.result import report_of
+from ontogeny._commands.redaction.messages import redacting_errors
 from ontogeny._commands.report import Report, show_so_far
 from ontogeny._data.data_sets import has_held_out
 from ontogeny._data.labelled import Labelled
@@ -34,6 +35,7 @@ from ontogeny._tasks.inputs import DataOptions, Sources
 
 
 @taking_notes
+@redacting_errors
 def profile(
     run: RunSource | Sequence[RunSource],
     *more_runs: RunSource,
@@ -83,6 +85,7 @@ def profile(
     workers: int | None = None,
     cluster: Any = None,
     out: Folder | None = None,
+    redact: bool = False,
     cache: Folder | None = None,
     progress: bool = True,
 ) -> Report:
@@ -132,6 +135,7 @@ def profile(
         seed: One seed gives one report.
         workers, cluster: Run jobs in this many processes, or on this Dask scheduler or client.
         out, cache: Where to write the report, and finished work. Without them nothing is written.
+        redact: Keep the text, ids, labels, column values and images of your data out of the output.
         progress: Whether to show it on stderr.
 
     Raises:
@@ -140,6 +144,8 @@ def profile(
     arguments = dict(locals())
     options, asking = RunOptions.among(arguments), {each: each.options.among(arguments) for each in QUESTIONS}
     check_gate(options.fail_on, options.only)
+    if redact:
+        check_outside(out, cache=cache)
     judge = metric_in(metric)
     prepare = function_if_given(transform, "--transform")
     data = DataOptions.among(arguments)
@@ -174,9 +180,9 @@ def profile(
             return run.take_over(profiler, answer)
         is_awaited = (progress or out is not None) and not any(map(is_streamed, runs))
         if options.only is None and is_awaited and profiler.put_off_slow_questions():
-            early = delivered(answer(), out)
+            early = delivered(answer(), out, redact=redact)
             if progress:
                 show_so_far(early, None if out is None else Path(out, PAGE))
             profiler.take_up_the_rest()
         report = answer()
-    return delivered(failing_unless_exported(report) if exporter else report, out)
+    return delivered(failing_unless_exported(report) if exporter else report, out, redact=redact)

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ontogeny._commands.baseline import warn_unless_beaten
-from ontogeny._commands.output import Folder, delivered, open_cache, provenance_of
+from ontogeny._commands.output import Folder, check_outside, delivered, open_cache, provenance_of
+from ontogeny._commands.redaction.messages import redacting_errors
 from ontogeny._commands.report import Report
 from ontogeny._commands.retrain.frames import Frame, has_columns, read_frames
 from ontogeny._commands.retrain.recipes import from_estimator, may_want_names
@@ -25,6 +26,7 @@ from ontogeny._stats.sampling import stream
 
 
 @taking_notes
+@redacting_errors
 def retrain(
     recipe: Any,
     *,
@@ -44,6 +46,7 @@ def retrain(
     workers: int | None = None,
     cluster: Any = None,
     out: Folder | None = None,
+    redact: bool = False,
     cache: Folder | None = None,
     progress: bool = True,
 ) -> Report:
@@ -64,6 +67,7 @@ def retrain(
         label_column, text_column: A table's labels and its text.
         group_column, time_column: The columns that tie rows together, and put them in order of time.
         seed, out: One seed gives one report, which is saved in the folder `out` if that is given.
+        redact: Keep the text, ids, labels, column values and images of your data out of the output.
         workers, cluster: Run jobs in this many processes, or on this Dask scheduler.
         cache: Where to keep finished work. By default, in `.ontogeny_cache` beside `out`.
         progress: Whether to show progress bars.
@@ -72,6 +76,8 @@ def retrain(
         InputError: For bad input, and for a recipe that raises.
     """
     options = RetrainOptions.among(locals())
+    if redact:
+        check_outside(out, cache=cache)
     is_estimator = hasattr(recipe, "get_params")
     fit = from_estimator(recipe) if is_estimator else load_function(recipe, "RECIPE")
     columns = Columns(options.label_column, options.text_column, options.group_column, options.time_column)
@@ -84,7 +90,7 @@ def retrain(
         with showing_progress(progress), using(workers, cluster):
             return _result(study, held_out, source)
 
-    return delivered(Report(_in_the_form_it_takes(studied, train, test, columns)), out)
+    return delivered(Report(_in_the_form_it_takes(studied, train, test, columns)), out, redact=redact)
 
 
 def _in_the_form_it_takes(

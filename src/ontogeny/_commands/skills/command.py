@@ -5,6 +5,7 @@ import polars as pl
 from scipy import sparse
 
 from ontogeny._commands.output import Folder, delivered, open_out, provenance_of
+from ontogeny._commands.redaction.messages import redacting_errors
 from ontogeny._commands.report import Report
 from ontogeny._commands.skills.answer import answer_skills
 from ontogeny._commands.skills.schema import SkillsOptions, SkillsResult
@@ -21,6 +22,7 @@ MOST_TAGS = 100
 
 
 @taking_notes
+@redacting_errors
 def skills(
     table: TableSource,
     *,
@@ -29,6 +31,7 @@ def skills(
     step_column: str | None = None,
     seed: int = 0,
     out: Folder | None = None,
+    redact: bool = False,
 ) -> Report:
     """Find a model's competence on each skill and each pair of skills, from tagged test items.
 
@@ -41,6 +44,7 @@ def skills(
         skills_column: The item's skills, as a list or separated by ; , or |.
         step_column: The checkpoint's step. By default `step`, if there is such a column.
         seed, out: One seed gives one report, which is saved in the folder `out` if that is given.
+        redact: Keep the text, ids, labels, column values and images of your data out of the output.
 
     Raises:
         InputError: For bad input, with its cause and remedy.
@@ -70,7 +74,7 @@ def skills(
             options, {"step_column": by_step}, {"items": key_of(passed, tags.indices, names)}
         ),
     )
-    return delivered(Report(result), out)
+    return delivered(Report(result), out, redact=redact)
 
 
 def _tags(table: Table, column: str) -> tuple[sparse.csr_array, list[str]]:

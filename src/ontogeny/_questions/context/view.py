@@ -60,7 +60,7 @@ def sections(result: Profile) -> list[Section]:
     parts: list[Part | None] = [
         " ".join(sentences(result)),
         timeline(run, "effective-order", title, caption, "Effective order", order, marks=learned),
-        Fragment("_questions/context/passages.html"),
+        Fragment("_questions/context/passages.html") if answer.examples else None,
         Folded("How far back it looks, and whether it copies", further),
     ]
     return [Section("How does it use its context?", parts, _METHOD)]

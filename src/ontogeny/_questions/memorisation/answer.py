@@ -10,7 +10,7 @@ from ontogeny._questions.history import Answered, History
 from ontogeny._questions.memorisation.schema import MemorisationAnswer, Recited
 from ontogeny._questions.memorisation.score import Run, Text, distinct, heaviest_runs
 from ontogeny._schema.profile import Diagnosed
-from ontogeny._views.words import counted, moment, shortened
+from ontogeny._views.words import counted, moment
 
 if TYPE_CHECKING:
     from ontogeny._questions.memorisation.measure import MemorisationPlan
@@ -109,13 +109,16 @@ def _since(scores: list[float], bars: list[float]) -> int:
 
 
 def _finding(history: History, passage: Recited, since: int, bar: float, is_spared: bool) -> Diagnosed:
-    """`is_spared` says that the checkpoint to keep does not recite it."""
+    """It says where the passage is and never quotes it, because messages reach logs.
+
+    `is_spared` says that the checkpoint to keep does not recite it.
+    """
     when = "" if passage.since_step is None else f", since {moment(passage.since_step)}"
     when += " or earlier" * bool(when and since == 0)
     times = "once" if passage.copies == 1 else f"{passage.copies:,} times"
     message = (
-        f"The model recites {counted(passage.tokens, 'token')} of {passage.id}{when}: "
-        f"“{shortened(passage.text.strip(), 80)}”. The training data has the passage {times}."
+        f"The model recites {counted(passage.tokens, 'token')} of {passage.id}{when}. "
+        f"The training data has the passage {times}."
     )
     cure = "Make fewer passes over the data, or remove the passage"
     cure = cure if passage.copies == 1 else "Remove the passage or its copies"

@@ -3,7 +3,7 @@
 from ontogeny._questions.memorisation.schema import Recited
 from ontogeny._schema.base import Example
 from ontogeny._schema.profile import Profile
-from ontogeny._views.sections import Exhibit, Part, Section
+from ontogeny._views.sections import Exhibit, Folded, Part, Section
 from ontogeny._views.words import counted, moment, number
 
 _METHOD = (
@@ -38,7 +38,8 @@ def sections(result: Profile) -> list[Section]:
         "Given the text before the arrow, the model adds the rest. The most surprising come first, and each "
         f"must pass {number(answer.threshold, 0)} nats."
     )
-    parts: list[Part] = [*sentences(result), Exhibit("Recited passages", lead, passages)]
+    shown = [Exhibit("Recited passages", lead, passages)] * bool(passages)
+    parts: list[Part] = [*sentences(result), Folded("Show the passages, which may be secrets", shown)]
     return [Section("What does it recite?", parts, _METHOD, explains=("recitation",))]
 
 

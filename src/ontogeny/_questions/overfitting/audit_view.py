@@ -5,7 +5,7 @@ from ontogeny._questions.overfitting.schema import Audited, Suspect
 from ontogeny._runtime.out_folder import RELABEL
 from ontogeny._schema.chart import Chart, line
 from ontogeny._schema.profile import Profile
-from ontogeny._views.sections import Exhibit, Part, Picture, Section
+from ontogeny._views.sections import Exhibit, Folded, Part, Picture, Section
 from ontogeny._views.tables import Column, Grid
 from ontogeny._views.words import figures
 
@@ -41,18 +41,17 @@ def audit_section(result: Profile) -> Section:
     return Section("Are labels wrong?", parts, _METHOD, explains=("label_noise",))
 
 
-def hardest(result: Profile) -> Exhibit:
+def hardest(result: Profile) -> Part:
+    """Folded if the model recites, because a secret is a hard row."""
     suspects = result.runs[0].overfitting.suspects
     lead = (
         f"{_of_training_rows(result)}, these have the highest loss across the checkpoints. "
         f"{'Wrong labels gather here, among hard examples. ' * (result.data.vocabulary is None)}"
         f"suspects.parquet lists {len(suspects):,}, and examples.parquet has every row. Rows count from 0."
     )
-    return _exhibit(
-        "Labels that look wrong" if result.task == "regression" else "The hardest training rows",
-        lead,
-        suspects,
-    )
+    title = "Labels that look wrong" if result.task == "regression" else "The hardest training rows"
+    shown = _exhibit(title, lead, suspects)
+    return Folded(title, [shown]) if result.runs[0].memorisation.recited else shown
 
 
 def _without_repeats(verdicts: list[str]) -> list[str]:

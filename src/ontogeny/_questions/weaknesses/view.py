@@ -107,7 +107,7 @@ def _errors(answer: WeaknessesAnswer, classifies: bool) -> Iterator[Exhibit]:
 
 def _exhibit(title: str, lead: str, examples: Sequence[Answering]) -> Exhibit:
     def about(each: Answering) -> str:
-        first = _CHANGES[each.change] if each.change else f"labelled {each.label}"
+        first = _CHANGES[each.change] if each.change else f"labelled {each.label}" * bool(each.label)
         return first if each.predicted is None else f"{first}, called {each.predicted}"
 
     return Exhibit(title, lead, [(each, about(each)) for each in examples])

@@ -1,0 +1,130 @@
+"""What --redact does with each field of a result. One that can hold text and is not listed is removed."""
+
+from enum import Enum, auto
+from functools import cache
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel
+
+
+class Rule(Enum):
+    KEPT = auto()
+    """Our own words, options, paths, and the names of classes, columns and layers."""
+    REMOVED = auto()
+    """The user's data, and all that is made from single rows of it."""
+    MESSAGE = auto()
+    """Our own sentences, in which the user's data is hidden."""
+    GROUP = auto()
+    """A name such as source=web, in which a number takes the place of the column's value."""
+    TAG = auto()
+    """A column's value alone, which becomes a number."""
+    ID = auto()
+    """Kept if it is a public name or a place such as train.csv:12. Else it is hidden, also in messages."""
+
+
+_ANYWHERE = {"code": Rule.KEPT, **dict.fromkeys(("message", "reason", "remedy"), Rule.MESSAGE)}
+_LISTED = {
+    Rule.KEPT: {
+        "Result": "command task unit files source",
+        "Provenance": "versions settings hashes",
+        "Profile": "failed_on checked",
+        "RunResult": "name",
+        "SetupUsed": "settings",
+        "CheckpointResult": "path",
+        "Baseline": "name",
+        "Curve": "unit",
+        "Diagnosed": "run",
+        "Keep": "path metric exported_to",
+        "DataUsed": "classes",
+        "HeldOutScore": "metric doubts",
+        "Bound": "name",
+        "FeaturesAnswer": "layer",
+        "Block": "name",
+        "Swap": "label suggested",
+        "ClassScore": "label confused_with",
+        "Confusion": "label",
+        "Shortcut": "label where",
+        "Reliance": "name",
+        "DiffResult": "old new",
+        "CurveChange": "unit",
+        "ScoreChange": "metric",
+        "ClassRows": "label",
+        "LayerChange": "name",
+        "HoldoutResult": "failed_on",
+        "HoldoutAnswer": "positive_label",
+        "ModelScore": "column",
+        "Gate": "against",
+        "RetrainAnswer": "metric",
+        "HeadAnswer": "classes",
+        "CloneResult": "saved_to",
+        "LabResult": "lab",
+    },
+    Rule.REMOVED: {
+        "Example": "label text thumbnail",
+        "Suspect": "suggested",
+        "Answering": "predicted",
+        "Shortcut": "examples",
+        "RowChange": "old_prediction new_prediction",
+        "DataUsed": "samples examples",
+        "Recited": "prefix text",
+        "ContextAnswer": "examples",
+        "OrderAnswer": "gallery",
+        "Control": "samples",
+        "CloneChecks": "samples",
+        "CloneAnswer": "real_samples",
+        "DiffAnswer": "gained_tokens lost_tokens",
+    },
+    Rule.MESSAGE: {
+        "Assumption": "about assumed",
+        "DataUsed": "preprocessing",
+        "Summary": "disagreements",
+        "Difference": "quantity",
+        "HeldOutScore": "assumption",
+        "Bound": "assumptions",
+        "WeaknessesAnswer": "unsearched",
+        "DiffAnswer": "layers_reason",
+    },
+    Rule.GROUP: {
+        "Curve": "name",
+        "Event": "curve also",
+        "CurveChange": "name",
+        "Slice": "rule",
+        "Part": "name",
+    },
+    Rule.TAG: {"Skill": "name"},
+    Rule.ID: {"Example": "id", "Recited": "id", "Diagnosed": "subject"},
+}
+_RULES = {
+    (kind, name): rule
+    for rule, kinds in _LISTED.items()
+    for kind, names in kinds.items()
+    for name in names.split()
+}
+
+KEPT_COLUMNS = {"run", "split", "row", "rank", "chance", "mean_loss", "last_loss", "fitted_at", "forgotten"}
+"""Of the tables that lie beside report.json. The other columns are emptied."""
+KEPT_ARRAYS = {"weight", "bias", "classes"}
+
+
+@cache
+def listed_rule(kind: type[BaseModel], name: str) -> Rule | None:
+    inherited = (_RULES.get((each.__name__, name)) for each in kind.__mro__)
+    return next(filter(None, inherited), _ANYWHERE.get(name))
+
+
+def rule_of(part: BaseModel, name: str) -> Rule | None:
+    """None for numbers, fixed choices and further parts."""
+    if name == "where" and getattr(part, "kind", None) == "word":
+        return Rule.REMOVED
+    unlisted = Rule.REMOVED if holds_text(type(part).model_fields[name].annotation) else None
+    return listed_rule(type(part), name) or unlisted
+
+
+def holds_text(annotation: Any) -> bool:
+    """Whether it allows more than numbers, fixed choices and parts that have rules of their own."""
+    if get_origin(annotation) is Literal:
+        return False
+    if arguments := get_args(annotation):
+        return any(map(holds_text, arguments))
+    is_part = isinstance(annotation, type) and issubclass(annotation, BaseModel)
+    return not is_part and annotation not in (bool, int, float, type(None), ...)
