@@ -45,6 +45,10 @@ class Examples:
     """Which tokens of `y` are targets. By default all are."""
     prompt: Bool[np.ndarray, "rows length"] | None = None
     """Which tokens of `x` belong to a prompt, in rows that have one."""
+    contexts: np.ndarray | None = None
+    """Where an example is a passage of a longer row, that row's ids. The model is given those."""
+    offsets: Int[np.ndarray, " rows"] | None = None
+    """Where each passage starts in its row."""
     ids: np.ndarray | None = None
     """The user's name for each row."""
     lines: Int[np.ndarray, " rows"] | None = None
@@ -109,7 +113,7 @@ class Examples:
 
     @cached_property
     def _key(self) -> str:
-        ragged = [each for each in (self.lengths, self.mask) if each is not None]
+        ragged = [each for each in (self.lengths, self.mask, self.contexts, self.offsets) if each is not None]
         return key_of(files_key(map(Path, self.x)) if self.kind == "files" else self.x, self.y, *ragged)
 
     def shown(self, index: int, label: str | None = None, *, with_picture: bool = True) -> Example:
