@@ -98,7 +98,8 @@ def test_a_planted_course_gets_its_finding_and_no_other(name, tmp_path):
     assert found(report) == expected
     assert keep.usable == (kept is not None) and kept in (keep.step, None)
     assert not report.runs[0].overfitting.objective_differs
-    assert (items_of(report._result)[0].severity == "healthy") == all(each[1] == "note" for each in expected)
+    is_healthy = len(gains) > 1 and all(each[1] == "note" for each in expected)
+    assert (items_of(report._result)[0].severity == "healthy") == is_healthy
     for each in report.diagnosis:
         assert "checkpoint of step" not in each.remedy or f"step {keep.step}." in each.remedy
 

@@ -1,4 +1,4 @@
-"""One ranked list of what is wrong, and the gate that it gives."""
+"""One ranked list of what is wrong."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -7,26 +7,32 @@ from typing import get_args
 from ontogeny._errors import InputError
 from ontogeny._questions.registry import QUESTIONS
 from ontogeny._schema.profile import Diagnosed, Severity
-from ontogeny._views.diagnosis import MISREAD
+from ontogeny._views.diagnosis import MISREAD, is_misread
 
-_FIRST = ("no_better_than_baseline", *MISREAD, "instability", "forgetting")
+_FIRST = ("no_better_than_baseline", *MISREAD, "broken_checkpoint", "instability", "forgetting")
 _LAST = ("still_improving",)
 CODES = (*_FIRST, *dict.fromkeys(code for question in QUESTIONS for code in question.codes), *_LAST)
 """Within a severity, in this order."""
+_NEED_RIGHT_SCORES = set(CODES) - {"no_better_than_baseline", *MISREAD, "broken_checkpoint", "leakage"}
 _MOOT: dict[str, Collection[str]] = {
     "no_better_than_baseline": ("overfitting", "forgetting", "weak_class", "weak_slice"),
-    **dict.fromkeys(MISREAD, set(CODES) - {"no_better_than_baseline", *MISREAD, "leakage"}),
-    "instability": ("still_improving",),
+    **dict.fromkeys(MISREAD, _NEED_RIGHT_SCORES),
+    "setup_mismatch": set(CODES) - {"setup_mismatch", "broken_checkpoint", "leakage"},
+    "instability": ("forgetting", "still_improving"),
 }
-"""What a problem makes pointless to say of its run."""
+
+
+def silenced_by(finding: Diagnosed) -> Collection[str]:
+    """The codes that this finding makes pointless to report for its run."""
+    is_harmless = finding.severity != "problem" or (finding.code in MISREAD and not is_misread(finding))
+    return () if is_harmless else _MOOT.get(finding.code, ())
 
 
 def ranked(findings: Iterable[Diagnosed]) -> list[Diagnosed]:
     """Each run's worst for a code and a subject. Within a severity, the codes take turns."""
     severities = get_args(Severity)
     ordered = sorted(findings, key=lambda each: (severities.index(each.severity), CODES.index(each.code)))
-    problems = [each for each in ordered if each.severity == "problem"]
-    moot = {(each.run, code) for each in problems for code in _MOOT.get(each.code, ())}
+    moot = {(each.run, code) for each in ordered for code in silenced_by(each)}
     firsts: dict[tuple[str, str, str], Diagnosed] = {}
     for each in ordered:
         if (each.run, each.code) not in moot:
@@ -52,7 +58,3 @@ def check_gate(gate: Sequence[str], only: Sequence[str] | None) -> None:
             raise InputError(
                 f"--fail-on {code} needs the question {' or '.join(givers)}.", "Add it to --only."
             )
-
-
-def failed_on(diagnosis: Iterable[Diagnosed], gate: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys(each.code for each in diagnosis if {each.code, each.severity} & set(gate)))

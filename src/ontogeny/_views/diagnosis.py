@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ontogeny._schema.base import Result
-from ontogeny._schema.profile import Profile
+from ontogeny._schema.profile import Diagnosed, Profile
 from ontogeny._views.sections import Section
 from ontogeny._views.words import series
 
-SHOWN = 3
-"""The items on the first screen."""
+_SHOWN = 3
+"""The findings on the first screen."""
+_CORE = ("overfitting", "instability")
+"""Without these checks, a run is not called healthy."""
 MISREAD = {
     "setup_mismatch": "the data does not seem to be prepared as in training",
     "wrong_scaling": "the data does not seem to be scaled as in training",
@@ -19,9 +21,14 @@ MISREAD = {
 """The codes under which the scores say little about a run."""
 
 
+def is_misread(finding: Diagnosed) -> bool:
+    """Whether it says that the scores are wrong. A mismatch that only affects serving leaves them right."""
+    return finding.code in MISREAD and finding.subject != "serving"
+
+
 class Item(NamedTuple):
     severity: str
-    """Or "healthy"."""
+    """Or, for what was and was not checked, "healthy", "partial" or "unchecked"."""
     code: str
     message: str
     remedy: str = ""
@@ -29,7 +36,7 @@ class Item(NamedTuple):
 
 
 def items_of(result: Result) -> list[Item]:
-    """A result from before there was a diagnosis has none, and is not called healthy."""
+    """The findings, worst first. What was checked, and what could not be, is among the first few."""
     if not isinstance(result, Profile):
         return []
 
@@ -40,19 +47,33 @@ def items_of(result: Result) -> list[Item]:
         Item(each.severity, each.code, named(each.run) + each.message, each.remedy, each.subject)
         for each in result.diagnosis
     ]
-    if any(each.severity != "note" for each in items) or not all(run.baseline for run in result.runs):
-        return items
-    unchecked = (
-        ""
-        if result.data.real_rows_from == "test"
-        else " Without --test, overfitting and leaks cannot be seen."
-    )
-    return [Item("healthy", "", f"No problem was found.{unchecked}"), *items]
+    if result.checked and all(each.severity == "note" for each in items):
+        is_whole = not any(each.code in _CORE for each in result.unchecked)
+        told = (
+            "No problem was found." if is_whole else "No problem was found, but important checks did not run."
+        )
+        items.insert(
+            0, Item("healthy" if is_whole else "partial", "", told, f"Checked for: {_named(result.checked)}.")
+        )
+    if result.unchecked:
+        told = f"Not checked: {_named([each.code for each in result.unchecked])}."
+        reasons = " ".join(dict.fromkeys(each.reason for each in result.unchecked))
+        items.insert(_SHOWN, Item("unchecked", "", told, reasons))
+    return items
+
+
+def _named(codes: Sequence[str]) -> str:
+    return series([code.replace("_", " ") for code in codes])
+
+
+def shown(items: Sequence[Item]) -> int:
+    """How many of the items stand on the first screen."""
+    return _SHOWN + any(each.severity == "unchecked" for each in items)
 
 
 def the_rest(items: Sequence[Item]) -> str:
     """What is not on the first screen, as in "1 more problem and 2 more notes"."""
-    counts = Counter(each.severity for each in items[SHOWN:])
+    counts = Counter(each.severity for each in items[shown(items) :])
     return series([f"{count} more {severity}{'s' * (count > 1)}" for severity, count in counts.items()])
 
 

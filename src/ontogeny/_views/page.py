@@ -12,7 +12,7 @@ from markupsafe import Markup
 from ontogeny._schema.base import Result
 from ontogeny._views import words
 from ontogeny._views.charts import colour, encode, house_style
-from ontogeny._views.diagnosis import SHOWN, evidence_for, items_of, the_rest
+from ontogeny._views.diagnosis import evidence_for, items_of, shown, the_rest
 from ontogeny._views.layout import lay_out_intervals, lay_out_plot
 from ontogeny._views.sections import Folded, Part, Picture, Section, View, brief_of, overview_of
 
@@ -26,7 +26,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals.update(
-    words=words, colour=colour, lay_out_plot=lay_out_plot, lay_out_intervals=lay_out_intervals, SHOWN=SHOWN
+    words=words, colour=colour, lay_out_plot=lay_out_plot, lay_out_intervals=lay_out_intervals
 )
 _TEMPLATES.filters["number"] = words.number
 
@@ -54,6 +54,7 @@ def render_page(result: Result, view: View, *, with_files: bool = False) -> tupl
         overview=overview,
         sections=sections,
         diagnosis=[(item, evidence_for(item, sections)) for item in items],
+        SHOWN=shown(items),
         the_rest=the_rest(items),
     )
     return words.visible(page), files

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ontogeny._schema.base import Result
-from ontogeny._views.diagnosis import SHOWN, Item, items_of, the_rest
+from ontogeny._views.diagnosis import Item, items_of, shown, the_rest
 from ontogeny._views.drawings import Lanes, Plot
 from ontogeny._views.sections import View, brief_of, overview_of
 from ontogeny._views.words import shortened, visible
@@ -49,8 +49,8 @@ def _print_answer(console: Console, result: Result, view: View) -> None:
 
 def _listed(items: list[Item]) -> Table:
     listed = Table.grid(padding=(0, 2))
-    for item in items[:SHOWN]:
-        remedy = _text(f" {item.remedy} ({item.code})" * bool(item.remedy), "dim")
+    for item in items[: shown(items)]:
+        remedy = _text(f" {item.remedy}" + f" ({item.code})" * bool(item.code), "dim")
         listed.add_row(_text(item.severity, _SEVERITIES.get(item.severity, "")), _text(item.message) + remedy)
     if rest := the_rest(items):
         listed.add_row("", _text(f"The report has {rest}.", "dim"))

@@ -4,14 +4,14 @@ from ontogeny._commands.profile.shipping import average_name
 from ontogeny._schema.profile import Profile
 from ontogeny._stats.own_metric import metric_named
 from ontogeny._views.checkpoints import is_snapshot
-from ontogeny._views.diagnosis import MISREAD
+from ontogeny._views.diagnosis import MISREAD, is_misread
 from ontogeny._views.words import checkpoint, measured, score, series
 
 
 def headline(result: Profile) -> list[str]:
     """Every figure in it belongs to the weights that it names."""
     run, keep, baseline = result.runs[0], result.runs[0].keep, result.runs[0].baseline
-    misread = {each.run: MISREAD[each.code] for each in result.diagnosis if each.code in MISREAD}
+    misread = {each.run: MISREAD[each.code] for each in result.diagnosis if is_misread(each)}
     cause = f": {series(sorted(set(misread.values())))}"
     if useless := [each.name for each in result.runs if each.baseline and each.baseline.beaten is False]:
         whose = "This run" if len(result.runs) == 1 else series(useless)

@@ -8,35 +8,48 @@ from ontogeny._commands.output import provenance_of
 from ontogeny._commands.report import Report
 from ontogeny._models.precision import name_of
 from ontogeny._profiler.against import compare
-from ontogeny._profiler.diagnosis import failed_on, ranked
+from ontogeny._profiler.broken import broken_findings
+from ontogeny._profiler.diagnosis import ranked
+from ontogeny._profiler.gate import coverage, failed_on, refuse_blind_gate
+from ontogeny._profiler.live import LiveProfiler
 from ontogeny._profiler.profiler import Outcome, Profiler
 from ontogeny._profiler.schema import ProfileResult
 from ontogeny._profiler.seeds import summarise
 from ontogeny._runtime.encodings import as_npz, as_parquet
 from ontogeny._schema.options import Options
+from ontogeny._views.words import counting
 
 
 def report_of(profiler: Profiler, own: int, options: list[Options]) -> Report:
     """The first `own` runs are the experiment, and the rest are what it is set against."""
+    settings = {
+        name: value for group in options for name, value in group.model_dump(exclude={"seed"}).items()
+    }
+    if not isinstance(profiler, LiveProfiler):  # A run under way gets more checkpoints.
+        refuse_blind_gate(settings["fail_on"], profiler, list(profiler.codes)[:own])
     outcomes = profiler.profile()
     splits, results = profiler.splits, [each.result for each in outcomes]
     sides = [
         [each.quantities for each in side if each.quantities] for side in (outcomes[:own], outcomes[own:])
     ]
-    settings = {
-        name: value for group in options for name, value in group.model_dump(exclude={"seed"}).items()
-    }
     settings |= {"task": splits.task.name, "device": profiler.loader.device.type, **profiler.resolved}
     settings["dtype"] = name_of(profiler.loader.dtype)
     hashes = splits.hashes | {f"run_{number}": each.weights for number, each in enumerate(outcomes, start=1)}
-    diagnosis = ranked(finding for each in outcomes[:own] for finding in each.findings)
+    findings = [finding for each in outcomes[:own] for finding in each.findings]
+    for scored in profiler.scored[:own]:
+        with counting(scored.run.clock):
+            findings += broken_findings(scored)
+    diagnosis = ranked(findings)
+    checked, unchecked = coverage(profiler, results[:own], diagnosis)
     result = ProfileResult(
         command="profile",
         task=splits.task.name,
         unit=splits.task.unit,
         generator=settings["generator"] if splits.used.vocabulary else "gaussian",
         diagnosis=diagnosis,
-        failed_on=failed_on(diagnosis, settings["fail_on"]),
+        checked=checked,
+        unchecked=unchecked,
+        failed_on=failed_on(diagnosis, unchecked, settings["fail_on"]),
         runs=results[:own],
         against=results[own:],
         summary=summarise(results[:own]).model_copy(
