@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ontogeny._questions.history import NO_TEST, NO_TRAIN
 from ontogeny._questions.registry import QUESTIONS
 from ontogeny._schema.base import Answer
 from ontogeny._schema.profile import RunResult
@@ -16,7 +17,7 @@ from ontogeny._tasks.labelled import LabelledSplits
 if TYPE_CHECKING:
     from ontogeny._profiler.profiler import Profiler
 
-NO_HELD_OUT_ROWS = "There are no held-out rows: give them as --test."
+NO_HELD_OUT_ROWS = " ".join(NO_TEST)
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def _held_out_rows(run: Known) -> str | None:
 
 
 def _training_rows(run: Known) -> str | None:
-    return None if run.splits.seen is not None else "The training data is not known: give it as --train."
+    return None if run.splits.seen is not None else " ".join(NO_TRAIN)
 
 
 def _two_checkpoints(run: Known) -> str | None:

@@ -3,11 +3,12 @@
 import itertools
 import os
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 from filelock import BaseFileLock, FileLock, Timeout
 
@@ -22,7 +23,7 @@ class _Hold:
     """What the writers of one folder share within a process. The lock ends with the last of them."""
 
     newest: str
-    lock: BaseFileLock | None = None
+    unlock: Callable[[], object] | None = None
 
 
 _HOLDS: WeakValueDictionary[tuple[int, str], _Hold] = WeakValueDictionary()
@@ -46,10 +47,12 @@ class Writer:
             cause = f"another {kind} was made for this folder later, and has taken it over."
             raise InputError(cause, f"Use the newer {kind}, or give each run its own folder.", self._folder)
         # The user may have deleted the folder, and the lock with it.
-        if hold.lock is not None and (self._folder / _LOCK_FILE).exists():
-            return
+        if hold.unlock is not None:
+            if (self._folder / _LOCK_FILE).exists():
+                return
+            hold.unlock()
         make_folder(self._folder)
-        hold.lock, lock = None, FileLock(self._folder / _LOCK_FILE, timeout=0, thread_local=False)
+        hold.unlock, lock = None, FileLock(self._folder / _LOCK_FILE, timeout=0, thread_local=False)
         try:
             lock.acquire()
         except Timeout:
@@ -58,7 +61,7 @@ class Writer:
             raise InputError(cause, remedy, self._folder) from None
         except (NotImplementedError, OSError):
             return  # Some network file systems have no locks. Any other fault shows in the write itself.
-        hold.lock = lock
+        hold.unlock = finalize(hold, _unlock, lock, os.getpid())
 
     def _join(self) -> _Hold:
         self._hold = _HOLDS.setdefault((os.getpid(), str(self._folder)), _Hold(self._id))
@@ -67,6 +70,13 @@ class Writer:
     def __getstate__(self) -> dict[str, Any]:
         """Trainers pickle their callbacks for other processes, where the lock must be taken anew."""
         return {name: value for name, value in vars(self).items() if name != "_hold"}
+
+
+def _unlock(lock: BaseFileLock, owner: int) -> None:
+    if os.getpid() == owner:  # Not in a loader's forked worker.
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
+        lock.release()
 
 
 def move_aside(paths: Sequence[Path], stem: Path) -> Path:
