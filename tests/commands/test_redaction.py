@@ -60,7 +60,7 @@ def with_weight(model, weight):
 def write_tables(rng):
     """The model is wrong on one site, so a finding names it."""
     for name in ("train", "test"):
-        x, site = rng.normal(size=(400, 2)), rng.integers(3, size=400)
+        x, site = rng.normal(size=(400, 2)), rng.choice(3, 400, p=(0.2, 0.4, 0.4))
         x[:, 1] = np.where(site == 0, x[:, 0], 0) + 0.01 * x[:, 1]
         columns = {"id": [f"{MARKER}-{name}{row}" for row in range(400)], "a": x[:, 0], "b": x[:, 1]}
         sites = [f"{MARKER}'s {'long ' * 30}site {each}" for each in site]
