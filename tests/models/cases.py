@@ -1,3 +1,5 @@
+import json
+
 import torch
 import transformers
 from torch import nn
@@ -31,6 +33,10 @@ def vision_wrapper():
         image_token_index=31,
     )
     return transformers.Mistral3ForConditionalGeneration(config).eval()
+
+
+def edit(file, **fields):
+    file.write_text(json.dumps(json.loads(file.read_text()) | fields))
 
 
 def load(path, **options):

@@ -1,5 +1,4 @@
 import argparse
-import json
 from fractions import Fraction
 
 import numpy as np
@@ -11,7 +10,6 @@ from hypothesis import strategies as st
 from ontogeny import InputError
 from ontogeny._models.find import find_run
 from ontogeny._models.names import step_in_name
-from tests import tiny
 
 WEIGHTS = {"weight": torch.ones(1)}
 PATTERNS = [
@@ -67,16 +65,6 @@ def test_an_ambiguous_order_is_refused(tmp_path, names):
         torch.save(WEIGHTS, tmp_path / name)
     with pytest.raises(InputError, match="ambiguous"):
         find_run(tmp_path)
-
-
-def test_a_trainer_folder_with_its_final_copies(tmp_path):
-    for name in (".", "checkpoint-5", "checkpoint-40", "final"):
-        tiny.language_model().save_pretrained(tmp_path / name)
-    (tmp_path / "checkpoint-5" / "trainer_state.json").write_text(json.dumps({"global_step": 6}))
-    run = find_run(tmp_path)
-    assert steps(run) == [6, 40]
-    assert [notice.code for notice in run.notices] == ["step_unknown"]
-    assert steps(find_run(tmp_path / "checkpoint-40")) == [40]
 
 
 def test_a_pickled_class_needs_the_flag(tmp_path):

@@ -91,14 +91,15 @@ def test_what_may_be_a_resumed_run_gets_a_warning(tmp_path, more):
     assert with_notes(steps_in, tmp_path)[1] == ["mixed_runs"]
 
 
-@pytest.mark.parametrize(("loss", "codes"), [(2.0, []), (2.5, ["mixed_runs"])])
-def test_a_trainer_s_checkpoints_must_share_their_log(tmp_path, loss, codes):
-    for step, first in ((5, 2.0), (10, loss)):
+@pytest.mark.parametrize(("loss", "steps", "codes"), [(2.0, [5, 10, 15], []), (2.5, [5, 10], ["mixed_runs"])])
+def test_what_an_earlier_launch_of_the_trainer_left_behind_is_left_out(tmp_path, loss, steps, codes):
+    for second, (step, first) in enumerate(((15, loss), (5, 2.0), (10, 2.0))):
         (folder := tmp_path / f"checkpoint-{step}").mkdir()
         torch.save(WEIGHTS, folder / "pytorch_model.bin")
+        os.utime(folder / "pytorch_model.bin", (second, second))
         state = {"global_step": step, "epoch": step / 4, "log_history": [{"step": 1, "loss": first}]}
         (folder / "trainer_state.json").write_text(json.dumps(state))
-    assert with_notes(steps_in, tmp_path)[:2] == ([5, 10], codes)
+    assert with_notes(steps_in, tmp_path)[:2] == (steps, codes)
 
 
 @pytest.mark.parametrize("suffix", [".pth.tar", ".tar"])
@@ -155,3 +156,31 @@ def test_a_cache_inside_the_run_is_no_checkpoint(tmp_path):
     (tmp_path / "scores").mkdir()
     (tmp_path / "scores" / f"{'1' * 32}.safetensors").write_bytes(b"")
     assert steps_in(tmp_path) == [1]
+
+
+def test_lightning_s_folders_around_deepspeed_s_are_checkpoints(tmp_path):
+    model = Tied()
+    for step in (10, 20):
+        (folder := tmp_path / f"epoch={step // 10}-step={step}.ckpt/checkpoint").mkdir(parents=True)
+        state = {f"_forward_module.{key}": tensor for key, tensor in model.state_dict().items()}
+        torch.save({"module": state, "global_step": step}, folder / "mp_rank_00_model_states.pt")
+        torch.save({}, folder / "zero_pp_rank_0_mp_rank_00_optim_states.pt")
+    assert steps_in(tmp_path) == [10, 20] and steps_in(folder.parent) == [20]
+    assert_same_weights(load(tmp_path, build=Tied), model)
+
+
+def test_training_state_and_parts_of_a_model_are_no_checkpoints(tmp_path):
+    model, folder = tiny.language_model(), tmp_path / "checkpoint-7"
+    model.save_pretrained(folder)
+    parts = (
+        "global_step7/mp_rank_00_model_states.pt",
+        "2_Dense/pytorch_model.bin",
+        "original/consolidated.00.pth",
+    )
+    for name in ("training_args.bin", "optimizer.pt", "rng_state_1.pth", "value_head.pt", "extra.pt", *parts):
+        (folder / name).parent.mkdir(exist_ok=True)
+        torch.save(WEIGHTS, folder / name)
+    for place in (tmp_path, folder):
+        (place / "settings-1.json").write_text("{}")
+        assert with_notes(steps_in, place) == ([7], [], "")
+        assert_same_weights(load(place), model)

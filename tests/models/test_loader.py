@@ -5,6 +5,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
+import ontogeny
 from ontogeny import InputError
 from ontogeny._models.pretrained import context_of
 from ontogeny._models.run import UnreadableError
@@ -101,3 +102,23 @@ def test_the_context_is_the_longest_row_that_runs(kind, pad):
 
 def test_a_wrapper_for_images_has_its_language_model_s_context():
     assert context_of(vision_wrapper()) == 24
+
+
+@pytest.mark.parametrize("rename", ["_orig_mod.{}.{}", "{}._orig_mod.{}", "module._orig_mod.{}.{}"])
+def test_a_compiled_model_of_transformers_loads(tmp_path, rename):
+    model, file = tiny.language_model("gpt_neox"), tmp_path / "model.safetensors"
+    model.generation_config.eos_token_id = [3, 4]
+    model.save_pretrained(tmp_path)
+    save_file(
+        {rename.format(*key.split(".", 1)): each.clone() for key, each in load_file(file).items()}, file
+    )
+    assert_same_weights(loaded := load(tmp_path), model)
+    assert loaded.generation_config.eos_token_id == [3, 4]
+
+
+def test_a_wrapper_for_images_is_a_causal_model(tmp_path):
+    model, rows = vision_wrapper(), torch.randint(30, (40, 12))
+    model.save_pretrained(tmp_path)
+    report = ontogeny.profile(tmp_path, test=rows.numpy(), only="trust", progress=False)
+    expected = model(input_ids=rows, labels=rows).loss.item()
+    assert report.runs[0].checkpoints[0].test_loss == pytest.approx(expected, abs=1e-4)

@@ -30,7 +30,7 @@ def test_a_checkpoint_that_is_being_deleted_is_unreadable(tmp_path, lost):
 
 def test_so_is_one_that_goes_in_mid_load(tmp_path, monkeypatch):
     tiny.language_model().save_pretrained(tmp_path)
-    monkeypatch.setattr(loader, "base_folder", lambda folder: (folder / "config.json").unlink())
+    monkeypatch.setattr(loader, "base_model_of", lambda folder: (folder / "config.json").unlink())
     with pytest.raises(UnreadableError, match=r"config\.json is missing"):
         load(tmp_path)
 

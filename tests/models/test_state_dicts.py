@@ -130,3 +130,12 @@ def test_a_function_may_load_a_part_over_fixed_weights_but_not_over_random_ones(
     assert load(tmp_path, build=lambda saved: over(copy.deepcopy(pair[0]), saved)).head.bias.eq(1).all()
     with pytest.raises(InputError, match="is missing"):
         load(tmp_path, build=lambda saved: over(Tied(), saved))
+
+
+@pytest.mark.parametrize(("count", "scored"), [(5, 1), (0, 0)])
+def test_lightning_s_average_is_scored_once_it_has_started_and_is_named(tmp_path, pair, count, scored):
+    states = {"current_model_state": under("", pair[0]), "state_dict": under("", pair[1])}
+    torch.save(states | {"averaging_state": {"n_averaged": torch.tensor(count)}}, tmp_path / "a.ckpt")
+    model, _, assumed = with_notes(load, tmp_path, build=Tied)
+    assert_same_weights(model, pair[scored])
+    assert "averaged weights in checkpoint['state_dict']" in assumed

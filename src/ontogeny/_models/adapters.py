@@ -1,5 +1,7 @@
 """PEFT adapters. One is merged into its base only where that leaves PEFT's own forward pass as it is."""
 
+import json
+import tempfile
 import warnings
 from collections import Counter
 from collections.abc import Mapping
@@ -7,64 +9,88 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import save_file
 from torch import nn
 
 from ontogeny._errors import InputError, describe, needing_extra
 from ontogeny._models.base_model import load_base
-from ontogeny._models.files import read_checkpoint
-from ontogeny._models.run import UnreadableError
+from ontogeny._models.files import ADAPTER_CONFIG, base_on_disk, json_in, read_checkpoint
+from ontogeny._models.renaming import plain_name, unwrapped
+from ontogeny._models.run import BaseModel, UnreadableError
 from ontogeny._models.state_dicts import misfit
+from ontogeny._models.untrusted import without_imports
 
 _ROUNDING = 1e-4
 """How far merging may move a logit, as a share of the largest."""
 _CHECK_THE_BASE = "Check that the base model is the right one."
 
 
-def load_adapted(folder: Path, where: str, task: str | None, **options: Any) -> nn.Module:
+def load_adapted(folder: Path, base: BaseModel, where: str, **options: Any) -> nn.Module:
     """A transformers model, which has the adapter merged in or else keeps PEFT's layers."""
     with needing_extra("peft", f"The adapter {where}"):
-        import peft
+        import peft  # noqa: F401
 
-    saved = read_checkpoint(folder, allow_pickle=options["allow_pickle"])
+    saved, config = (
+        read_checkpoint(folder, allow_pickle=options["allow_pickle"]),
+        json_in(folder / ADAPTER_CONFIG),
+    )
+    with tempfile.TemporaryDirectory() as staging, warnings.catch_warnings(action="ignore"):
 
-    def applied() -> Any:
-        base = load_base(folder, saved, where, task, **options)
-        return _applied(base, peft.PeftConfig.from_pretrained(str(folder)), saved, where)
+        def applied() -> Any:
+            return _applied(load_base(folder, base, saved, where, **options), staging, where)
 
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        try:
+            # Without a task, PEFT wraps any model, and adds no layers that the adapter did not save.
+            write_adapter(saved, config | {"task_type": None}, base, Path(staging))
             adapted = applied()
             if not _may_merge(adapted):
                 return adapted.get_base_model()
             merged = _merged(adapted)
             del adapted
             return applied().get_base_model() if merged is None else merged
-    except (InputError, UnreadableError):
-        raise
-    except Exception as error:  # peft has no one exception for an adapter that does not fit.
-        cause = f"the adapter cannot be applied ({describe(error)})."
-        raise InputError(cause, _CHECK_THE_BASE, where) from error
+        except (InputError, UnreadableError, OSError):
+            raise
+        except Exception as error:  # peft has no one exception for an adapter that does not fit.
+            cause = f"the adapter cannot be applied ({describe(error)})."
+            raise InputError(cause, _CHECK_THE_BASE, where) from error
 
 
-def _applied(base: nn.Module, config: Any, saved: Mapping[str, Any], where: str) -> Any:
+def write_adapter(tensors: Mapping[str, Any], config: Mapping[str, Any], base: BaseModel, to: Path) -> None:
+    """Write an adapter that PEFT can load: without torch.compile's names, and naming the base as found."""
+    plain = {name: each.contiguous().clone() for name, each in unwrapped(tensors).items()}
+    save_file(plain, to / "adapter_model.safetensors", metadata={"format": "pt"})
+    config = without_imports(config)
+    if isinstance(targets := config.get("target_modules"), list):
+        config["target_modules"] = list(map(plain_name, targets))
+    if Path(base.name).is_dir() and base_on_disk(config) != base.folder:
+        config |= {"base_model_name_or_path": str(base.folder), "revision": None}
+    (to / ADAPTER_CONFIG).write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
+
+
+def _applied(base: nn.Module, folder: str, where: str) -> Any:
     import peft
 
+    class Checked(peft.PeftModel):
+        def load_adapter(self, *arguments: Any, **options: Any) -> Any:
+            """`from_pretrained` would only warn of tensors that it left at random or found no place for."""
+            found = super().load_adapter(*arguments, **options)
+            if found.missing_keys:
+                absent = min(found.missing_keys).replace(".default", "")
+                raise misfit(f"{absent!r} is missing from it", f"{_CHECK_THE_BASE} Or save it again.", where)
+            prefix = getattr(self.base_model, "prefix", None)
+            if surplus := [key for key in found.unexpected_keys if prefix and prefix in key]:
+                cause = f"it holds {min(surplus)!r}, for a layer that the base lacks"
+                raise misfit(cause, _CHECK_THE_BASE, where)
+            return found
+
+    config = peft.PeftConfig.from_pretrained(folder)
     kind = config.peft_type.value
     if getattr(config, "alora_invocation_tokens", None):
         kind = "activated LoRA"
     if config.is_prompt_learning or kind in ("activated LoRA", "XLORA", "POLY"):
         cause = f"adapters of the kind {kind} change how the model is called, and cannot be scored."
         raise InputError(cause, "Only adapters that change its layers, such as LoRA, are read.", where)
-    adapted = peft.PeftModel(base, config).eval()
-    expected = peft.get_peft_model_state_dict(adapted, save_embedding_layers=False)
-    if absent := sorted(expected.keys() - saved.keys()):
-        raise misfit(f"{absent[0]!r} is missing from it", "Save the adapter again.", where)
-    unplaced = peft.set_peft_model_state_dict(adapted, dict(saved)).unexpected_keys
-    prefix = getattr(adapted.base_model, "prefix", None)
-    if surplus := [key for key in unplaced if prefix and prefix in key]:
-        raise misfit(f"it holds {min(surplus)!r}, for a layer that the base lacks", _CHECK_THE_BASE, where)
-    return adapted
+    return Checked.from_pretrained(base, folder, config=config, torch_device="cpu").eval()
 
 
 def _may_merge(adapted: Any) -> bool:

@@ -1,8 +1,9 @@
-"""The model that a PEFT adapter was trained on: where it lies, and the shape that the adapter needs."""
+"""The model that a PEFT adapter was trained on, in the shape that the adapter needs."""
 
 import copy
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,13 @@ import torch
 from torch import nn
 
 from ontogeny._errors import InputError
-from ontogeny._models.downloads import download
-from ontogeny._models.files import json_in, read_checkpoint, stored_files
+from ontogeny._models.files import ADAPTER_CONFIG, home_of, is_adapter, json_in, model_files, read_checkpoint
+from ontogeny._models.locating import base_model_of
 from ontogeny._models.pretrained import load_pretrained, quietly
-from ontogeny._models.run import Checkpoint, UnreadableError
+from ontogeny._models.renaming import unwrapped
+from ontogeny._models.run import BaseModel, Checkpoint, Run, UnreadableError
 from ontogeny._models.state_dicts import unmap
+from ontogeny._models.tokenizers import find_tokenizer
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.keys import key_of, stamp_of
 from ontogeny._runtime.notes import assume
@@ -33,52 +36,143 @@ _last_read: dict[str, nn.Module] = {}
 
 def base_folder(folder: Path) -> Path | None:
     """Where the base model of the adapter in `folder` lies. None if it holds no adapter."""
-    config = json_in(folder / "adapter_config.json")
-    return _located(config, folder) if config else None
+    return base.folder if (base := base_model_of(folder)) else None
 
 
-def base_checkpoint(adapter: Path) -> Checkpoint | None:
-    """The base as step 0. None if the adapter brings a head that the base lacks, whose start is lost."""
-    config = json_in(adapter / "adapter_config.json")
-    if not config:
-        return None
-    base = _located(config, adapter)
+def with_base_models(run: Run, given: Checkpoint | None) -> Run:
+    """The run with each adapter's base model located. `given` is the user's --base."""
+    fetched = _fetched_adapter(run)
+    sources = {each: each.source if isinstance(each.source, Path) else fetched for each in run.checkpoints}
+    folders = {each: home_of(source) for each, source in sources.items() if source is not None}
+    if not any(map(is_adapter, folders.values())):
+        return run
+    whole = whole_model(given)
+    bases = {each: base_model_of(folder, whole, run.homes) for each, folder in folders.items()}
+    applied = {each: replace(each, applied_to=bases[each]) for each in run.checkpoints}
+    newest_first = [(folders[each], base) for each, base in reversed(bases.items()) if base is not None]
+    return replace(
+        run,
+        checkpoints=tuple(applied.values()),
+        homes=run.homes + tuple(base.folder for _, base in newest_first[:1]),
+        base=_as_step_zero(newest_first),
+        final=run.final and applied[run.final],
+    )
+
+
+def whole_model(given: Checkpoint | None) -> Path | None:
+    """The folder of the user's --base, if it is a model that an adapter can be applied to."""
     try:
-        classes = _classes(_own(read_checkpoint(adapter, allow_pickle=False)))
-    except (UnreadableError, InputError):
-        return None
-    stated = json_in(base / "config.json")
-    classifies = "Classification" in str(stated.get("architectures"))
-    if classes is not None and not (classifies and len(stated.get("id2label") or range(2)) == classes):
-        return None
-    name = "@".join(filter(None, (config["base_model_name_or_path"], config.get("revision"))))
-    return Checkpoint(0, name, base, base_of=adapter)
+        source = given and given.resolve()
+    except UnreadableError as error:
+        raise InputError(f"it cannot be read ({error}).", "Check the name.", "--base") from error
+    folder = home_of(source) if isinstance(source, Path) else None
+    return folder if folder and model_files(folder) and (folder / "config.json").is_file() else None
 
 
-def load_base(adapter: Path, saved: Mapping[str, Any], where: str, task: str | None, **options: Any) -> Any:
+def base_files(base: BaseModel) -> list[Path]:
+    """The files that decide what the base model computes."""
+    return [*model_files(base.folder), base.folder / "config.json", *sorted(base.folder.glob("*.py"))]
+
+
+def load_base(
+    adapter: Path,
+    base: BaseModel,
+    saved: Mapping[str, Any],
+    where: str,
+    *,
+    task: str | None,
+    tokenizer: Any,
+    **options: Any,
+) -> Any:
     """A fresh copy of the base, with room for the head and the tokens of the adapter that `saved` holds."""
-    config, own = json_in(adapter / "adapter_config.json"), _own(saved)
-    if not config:
-        raise UnreadableError("its adapter_config.json is missing or damaged")
-    base = _located(config, adapter)
+    config, own = json_in(adapter / ADAPTER_CONFIG), _own(saved)
     if (classes := _classes(own)) is not None:
         options["num_labels"] = classes
-    task = task or _TASKS.get(config.get("task_type", ""))
-    stamps = [(str(file), stamp_of(file)) for file in stored_files(base)]
-    key = key_of(stamps, task, sorted(options.items()), sorted(own))
+    options |= {
+        "task": task or _task_of_head(config, classes is not None),
+        "fallback_task": _TASKS.get(config.get("task_type", "")),
+        "quantisation": base.quantisation,
+    }
+    stamps = [(str(file), stamp_of(file)) for file in base_files(base)]
+    key = key_of(stamps, sorted(options.items()), sorted(own))
     if key not in _last_read:
         _last_read.clear()
-        _last_read[key] = _read(base, own, where, task=task, **options)
-    model = copy.deepcopy(_last_read[key])
-    if (tokens := _vocabulary(model, own, adapter, base)) is not None:
+        _last_read[key] = _read(base.folder, own, where, **options)
+    model: Any = copy.deepcopy(_last_read[key])
+    if (tokens := _vocabulary(model, own, adapter, base.folder)) is not None:
         with quietly(), private_randomness(0):
-            model.resize_token_embeddings(tokens)  # type: ignore[operator]
+            model.resize_token_embeddings(tokens)
+    if hasattr(model, "score"):
+        _set_pad(model.config.get_text_config(), base, tokenizer, options["trust_remote_code"])
     return model
+
+
+def _fetched_adapter(run: Run) -> Path | None:
+    """Of adapters on the hub, one that stays on the disk. It names the base for all revisions."""
+    remote = [each.source for each in run.checkpoints if not isinstance(each.source, Path | nn.Module)]
+    if not (remote and (run.homes[0] / ADAPTER_CONFIG).is_file()):
+        return None
+    with suppress(UnreadableError):  # It is reported when it is loaded.
+        return next((fetch() for fetch in remote if getattr(fetch, "stays", True)), None)
+    return None
+
+
+def _as_step_zero(adapters: list[tuple[Path, BaseModel]]) -> Checkpoint | None:
+    """The base of the first readable adapter. None if that brings a head whose start is lost."""
+    for folder, base in adapters:
+        try:
+            classes = _classes(_own(read_checkpoint(folder, allow_pickle=False)))
+        except (UnreadableError, InputError):
+            continue
+        stated = json_in(base.folder / "config.json")
+        classifies = "Classification" in str(stated.get("architectures"))
+        if classes is not None and not (classifies and len(stated.get("id2label") or range(2)) == classes):
+            return None
+        return Checkpoint(0, base.name, base.folder, base_of=folder, applied_to=base)
+    return None
+
+
+def _task_of_head(config: Mapping[str, Any], has_head: bool) -> str | None:
+    """The task of an adapter with a head of its own. Any other has its base's, whatever `task_type` says."""
+    kind = str(config.get("task_type"))
+    if not (
+        has_head or ("CLS" in kind and {"classifier", "score"} & {*(config.get("modules_to_save") or ())})
+    ):
+        return None
+    is_tagger = kind == "TOKEN_CLS" or "TokenClassification" in str(config.get("auto_mapping"))
+    return _TASKS["TOKEN_CLS" if is_tagger else "SEQ_CLS"]
+
+
+def _set_pad(config: Any, base: BaseModel, given: Any, trusted: bool) -> None:
+    """A decoder classifies by its last token that is not padding, and an adapter does not store that id.
+
+    The Trainer copies it from the tokenizer. Where nothing has one, the usual choice is the end token.
+    """
+    own, original = _tokenizer(given, base.homes, trusted), _tokenizer(None, [base.folder], trusted)
+    ids = (
+        getattr(holder, name, None)
+        for name in ("pad_token_id", "eos_token_id")
+        for holder in (own, config, original)
+    )
+    config.pad_token_id = next((each for each in ids if isinstance(each, int) and each >= 0), -1)
+    if config.pad_token_id >= 0:
+        assume(
+            "the padding token",
+            f"The classifier reads the last token of each row that is not token {config.pad_token_id}.",
+            "If training padded with another, give its tokenizer as --tokenizer.",
+        )
+
+
+def _tokenizer(given: Any, homes: Sequence[Path], trusted: bool) -> Any:
+    """None for a broken one: token ids can do without it, and text has it refused."""
+    with suppress(InputError):
+        return getattr(find_tokenizer(given, homes, trust_remote_code=trusted), "backend", None)
+    return None
 
 
 def _read(base: Path, own: Mapping[str, Any], where: str, **options: Any) -> nn.Module:
     try:
-        return unmap(load_pretrained(base, where, supplied=own.__contains__, **options))
+        return unmap(load_pretrained(base, where, supplied=own, **options))
     except InputError as error:
         if "is missing" not in error.cause:
             raise
@@ -90,7 +184,7 @@ def _read(base: Path, own: Mapping[str, Any], where: str, **options: Any) -> nn.
 
 def _own(saved: Mapping[str, Any]) -> dict[str, torch.Tensor]:
     """Under the names that the base gives them."""
-    return {key.removeprefix("base_model.model."): tensor for key, tensor in saved.items()}
+    return {key.removeprefix("base_model.model."): tensor for key, tensor in unwrapped(saved).items()}
 
 
 def _classes(own: Mapping[str, torch.Tensor]) -> int | None:
@@ -126,20 +220,3 @@ def _tokens_in(folder: Path) -> int:
     """One past the last token that was added to the folder's tokenizer."""
     ids = [token["id"] for token in json_in(folder / "tokenizer.json").get("added_tokens", ())]
     return 1 + max([*ids, *json_in(folder / "added_tokens.json").values()], default=-1)
-
-
-def _located(config: Mapping[str, Any], adapter: Path) -> Path:
-    name, revision = str(config.get("base_model_name_or_path") or ""), str(config.get("revision") or "main")
-    try:
-        return Path(name).absolute() if name and Path(name).is_dir() else _downloaded(name, revision)
-    except UnreadableError as error:
-        at = "" if revision == "main" else f"at revision {revision!r} "
-        remedy = "Set base_model_name_or_path in its adapter_config.json to the base model's folder or name."
-        raise InputError(
-            f"its base model {name!r} is no folder, and {at}{error}.", remedy, adapter
-        ) from error
-
-
-@cache
-def _downloaded(name: str, revision: str) -> Path:
-    return download(name, revision)

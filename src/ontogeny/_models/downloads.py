@@ -24,8 +24,8 @@ from ontogeny._models.run import UnreadableError
 
 Value = TypeVar("Value")
 
-SMALL_FILES = ["*.json", "*.txt", "*.model", "*.tiktoken", "*.py", "*.jinja"]
-WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+SMALL_FILES = ["*.json", "*.txt", "*.model", "*.tiktoken", "*.py", "*.jinja", "README.md"]
+WEIGHTS = ("model*.safetensors", "pytorch_model*.bin", "adapter_model.safetensors", "adapter_model.bin")
 """In order of preference."""
 ON_DISK = 3
 """A suite's first revision, which every run of the command looks at, the one being scored, and the next."""

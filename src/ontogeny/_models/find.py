@@ -11,10 +11,12 @@ from typing import TypeAlias
 from torch import nn
 
 from ontogeny._errors import InputError, file_errors
-from ontogeny._models.base_model import base_checkpoint, base_folder
-from ontogeny._models.files import home_of, stored_files, weight_files
+from ontogeny._models.base_model import whole_model, with_base_models
+from ontogeny._models.entries import entries_in
+from ontogeny._models.files import ADAPTER_CONFIG, home_of, is_adapter, stored_files
+from ontogeny._models.final_model import with_final_model
 from ontogeny._models.hub import hub_run
-from ontogeny._models.names import is_set_aside, is_weight_file, step_in_name
+from ontogeny._models.names import listed, step_in_name
 from ontogeny._models.numbering import (
     NAME_THE_STEP,
     ONE_RUN_A_FOLDER,
@@ -22,7 +24,13 @@ from ontogeny._models.numbering import (
     epoch_in_name,
     steps_in_names,
 )
-from ontogeny._models.progress import Progress, check_succession, check_versions, stored_progress
+from ontogeny._models.progress import (
+    Progress,
+    check_succession,
+    check_versions,
+    newest_launch,
+    stored_progress,
+)
 from ontogeny._models.run import Checkpoint, Run
 from ontogeny._runtime.notes import as_input, assume
 from ontogeny._schema.base import Notice
@@ -37,11 +45,14 @@ def find_run(
     *,
     steps: Collection[int] | None = None,
     allow_pickle: bool = False,
+    base: Run | None = None,
+    builds: bool = False,
     complete: Callable[[Run], Run] = lambda run: run,
 ) -> Run:
     """A folder of checkpoints, one checkpoint, a model on the Hugging Face hub, or a live model.
 
-    `steps` chooses among the checkpoints that it has once it is `complete`.
+    Adapters whose own base model is not at hand are applied to `base`, and to none if the user's function
+    `builds` the model. `steps` chooses among the checkpoints that the run has once it is `complete`.
     """
     if isinstance(source, nn.Module):
         return complete(Run(type(source).__name__, (Checkpoint(None, type(source).__name__, source),)))
@@ -55,20 +66,22 @@ def find_run(
             run = hub_run(source, steps)
         else:
             raise InputError("there is no such file or folder.", "Check the path to the checkpoints.", source)
+        run = run if builds else with_base_models(run, base and _starting_point(base))
     return complete(run) if steps is None else _at_steps(complete(run), steps)
 
 
 def from_base(run: Run, named: Run | None) -> Run:
     """With what fine-tuning started from as step 0: the named model, or else the base of its adapters."""
     own = run.checkpoints
-    if named is not None:
+    # The adapters' own base is loaded with their tokens, and is no checkpoint if it lacks their head.
+    if named is not None and not _is_applied_to(run, start := _starting_point(named)):
         if len(named.checkpoints) > 1:
             assume(
                 "the base",
-                f"Of {named.name} the last checkpoint is the base.",
+                f"Of {named.name} the {'final model' if named.final else 'last checkpoint'} is the base.",
                 "If not, give --base the checkpoint itself.",
             )
-        run = replace(run, base=replace(named.checkpoints[-1], step=0), homes=run.homes + named.homes)
+        run = replace(run, base=replace(start, step=0), homes=run.homes + named.homes)
     elif own[0].step == 0 or run.base is None:
         return run
     assert run.base is not None
@@ -89,66 +102,68 @@ def _could_be_on_hub(name: str) -> bool:
     return _HUB_NAME.fullmatch(name) is not None and not ("/" in model and Path(model).parent.is_dir())
 
 
+def _is_applied_to(run: Run, model: Checkpoint) -> bool:
+    bases = {each.applied_to.folder.resolve() for each in run.checkpoints if each.applied_to}
+    return bool(bases) and (folder := whole_model(model)) is not None and folder.resolve() in bases
+
+
+def _starting_point(run: Run) -> Checkpoint:
+    """What a fine-tune that names this run starts from."""
+    return run.final or run.checkpoints[-1]
+
+
 def _local_run(path: Path, allow_pickle: bool) -> Run:
-    entries = _entries(path)
-    progress = _progress_of(entries, path, allow_pickle)
-    found = [
-        Checkpoint(stated.step, str(entry), entry.absolute(), tuple(stored_files(entry.absolute())))
-        for entry, stated in progress.items()
-    ]
-    stepped = [checkpoint for checkpoint in found if checkpoint.step is not None]
-    if not found:
+    if not (entries := entries_in(path)):
         raise InputError(
             "no checkpoints were found here.",
             "Name the folder that directly holds checkpoint-N folders or files such as step_100.pt, "
             "or record the run with ontogeny.Recorder.",
             path,
         )
-    if not stepped and len(found) > 1:
-        cause = f"the order of {_listed(found)} is ambiguous: neither names nor contents state a step."
-        raise InputError(cause, NAME_THE_STEP, path)
-    notices = []
-    if stepped and (left_out := [checkpoint for checkpoint in found if checkpoint.step is None]):
-        message = f"{path}: left out {_listed(left_out)}, for which no step is stated. {NAME_THE_STEP}"
-        notices.append(Notice(code="step_unknown", message=message))
-    ordered = _one_per_step(stepped, path) or found
-    check_succession([(Path(each.path), progress[Path(each.path)]) for each in ordered], path)
-    check_versions(entries, path)
-    homes = (path, *(Path(checkpoint.path) for checkpoint in reversed(ordered)))
-    if Path(ordered[0].path) == path:
-        homes += (path.absolute().parent,)
-    folders = (home_of(Path(checkpoint.path).absolute()) for checkpoint in reversed(ordered))
-    adapter = next(filter(base_folder, folders), None)
-    homes += tuple(filter(None, [adapter and base_folder(adapter)]))
-    base = None if adapter is None else base_checkpoint(adapter)
+    progress = _progress_of([each for each in entries if each != path] or entries, path, allow_pickle)
     counted = [each for each in progress.values() if each.step is not None]
     in_epochs = any(each.step for each in counted) and all(each.step == each.epoch for each in counted)
-    run = Run(str(path), tuple(ordered), tuple(filter(Path.is_dir, homes)), tuple(notices), base)
-    return replace(run, clock="epoch") if in_epochs else run
-
-
-def _entries(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    children = [child for child in sorted(path.iterdir()) if not is_set_aside(child.name)]
-    folders = [child for child in children if child.is_dir() and _is_checkpoint_folder(child)]
-    files = [child for child in children if is_weight_file(child) and "-of-" not in child.name]
-    own = weight_files(path)
-    if (
-        own
-        and all(file.name.startswith(("model", "pytorch_model", "adapter_model")) for file in own)
-        and len(files) <= 2
-    ):
-        # The folder is a checkpoint itself. Beside checkpoint-N folders, it is the Trainer's final copy.
-        others = [file for file in files if step_in_name(file.name) is not None]
-        return folders + others or [path]
-    return folders + files
-
-
-def _is_checkpoint_folder(folder: Path) -> bool:
-    return bool(weight_files(folder)) or (
-        (folder / "config.json").is_file() and step_in_name(folder.name) is not None
+    if path in entries and path not in progress:
+        progress[path] = stored_progress(path, allow_pickle=allow_pickle)
+    progress, final = with_final_model(newest_launch(progress, path), path, allow_pickle=allow_pickle)
+    found = {
+        entry: Checkpoint(stated.step, str(entry), entry.absolute(), tuple(stored_files(entry.absolute())))
+        for entry, stated in progress.items()
+    }
+    left_out = [entry for entry, stated in progress.items() if stated.step is None]
+    if len(left_out) == len(found) > 1:
+        cause = f"the order of {listed(left_out)} is ambiguous: neither names nor contents state a step."
+        raise InputError(cause, NAME_THE_STEP, path)
+    notices = []
+    if 0 < len(left_out) < len(found):
+        names = listed([each for each in left_out if each != path])
+        names = " and ".join(filter(None, [names, "the model in the folder itself" * (path in left_out)]))
+        message = f"{path}: left out {names}, for which no step is stated. {NAME_THE_STEP}"
+        notices.append(Notice(code="step_unknown", message=message))
+    ordered = _one_per_step({each: progress[each].step for each in progress}, path) or left_out
+    check_succession([(each, progress[each]) for each in ordered], path)
+    check_versions(entries, path)
+    _note_merged_models(ordered, path)
+    homes = [path, *reversed(ordered), *(each for each in entries if each not in progress)]
+    homes += [*map(home_of, homes), *([path.absolute().parent] if ordered[0] == path else [])]
+    return Run(
+        str(path),
+        tuple(found[each] for each in ordered),
+        tuple(filter(Path.is_dir, dict.fromkeys(homes))),
+        tuple(notices),
+        clock="epoch" if in_epochs else "step",
+        final=found[final] if final in ordered else None,
     )
+
+
+def _note_merged_models(entries: list[Path], folder: Path) -> None:
+    if any((each / ADAPTER_CONFIG).is_file() and not is_adapter(each) for each in entries):
+        assume(
+            str(folder),
+            "A whole model lies beside the adapter, whose base is not on this disk. It is taken to have the "
+            "adapter merged in, and is scored.",
+            "If it is the base, set base_model_name_or_path in adapter_config.json to its folder.",
+        )
 
 
 def _progress_of(entries: list[Path], folder: Path, allow_pickle: bool) -> dict[Path, Progress]:
@@ -184,16 +199,17 @@ def _by_epoch(progress: dict[Path, Progress], folder: Path) -> dict[Path, Progre
     return {entry: replace(each, step=int(each.epoch or 0)) for entry, each in progress.items()}
 
 
-def _one_per_step(checkpoints: list[Checkpoint], folder: Path) -> list[Checkpoint]:
+def _one_per_step(steps: dict[Path, int | None], folder: Path) -> list[Path]:
     """`last.ckpt` and `best.pt` give way to the checkpoint that has their step in its name."""
     by_step = defaultdict(list)
-    for checkpoint in checkpoints:
-        by_step[checkpoint.step or 0].append(checkpoint)
+    for entry, step in steps.items():
+        if step is not None:
+            by_step[step].append(entry)
     ordered = []
     for step, same in sorted(by_step.items()):
-        named = [checkpoint for checkpoint in same if step_in_name(Path(checkpoint.path).name) is not None]
+        named = [entry for entry in same if step_in_name(entry.name) is not None]
         if len(named) > 1:
-            cause = f"{_listed(named)} are all at step {step}, so their order is ambiguous."
+            cause = f"{listed(named)} are all at step {step}, so their order is ambiguous."
             raise InputError(cause, ONE_RUN_A_FOLDER, folder)
         ordered.append((named or same)[0])
     return ordered
@@ -205,8 +221,3 @@ def _at_steps(run: Run, steps: Collection[int]) -> Run:
         remedy = f"--steps chooses among the run's steps: {', '.join(map(str, known)) or 'none are stated'}."
         raise InputError(f"there is no checkpoint at step {absent[0]}.", remedy, run.name)
     return replace(run, checkpoints=tuple(each for each in run.checkpoints if each.step in steps))
-
-
-def _listed(checkpoints: list[Checkpoint]) -> str:
-    names = [Path(checkpoint.path).name for checkpoint in checkpoints]
-    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import huggingface_hub as hub
+from huggingface_hub.errors import EntryNotFoundError
 from huggingface_hub.file_download import repo_folder_name
 from rich.filesize import decimal
 
@@ -22,6 +23,7 @@ from ontogeny._models.downloads import (
     snapshot,
     why,
 )
+from ontogeny._models.files import ADAPTER_CONFIG
 from ontogeny._models.run import Checkpoint, Run
 from ontogeny._models.suites import steps_of_revisions
 from ontogeny._runtime.atomic import write_text
@@ -36,7 +38,7 @@ def hub_run(source: str, steps: Collection[int] | None) -> Run:
     """Only the configuration and tokenizer are fetched here; each revision's weights when they are needed."""
     name, _, revision = source.partition("@")
     try:
-        patiently(partial(hub.hf_hub_download, name, "config.json", revision=revision or None))
+        _fetch_configuration(name, revision or None)
         home = snapshot(name, revision or "main", SMALL_FILES)
     except Exception as error:  # The client's errors share no base class.
         cause = f"there is no such file or folder, and as a model name {why(error)}."
@@ -89,6 +91,15 @@ def is_streamed(run: Run) -> bool:
         sum(isinstance(each.source, Revision) and not each.source.stays for each in run.checkpoints)
         >= ON_DISK
     )
+
+
+def _fetch_configuration(name: str, revision: str | None) -> None:
+    """Raises the client's error unless the name is that of a model or of an adapter."""
+    fetch = partial(hub.hf_hub_download, name, revision=revision)
+    try:
+        patiently(partial(fetch, "config.json"))
+    except EntryNotFoundError:
+        patiently(partial(fetch, ADAPTER_CONFIG))
 
 
 def _commits(name: str) -> tuple[dict[str, str], str | None]:

@@ -12,11 +12,12 @@ from torch import nn
 from ontogeny._errors import InputError, describe
 from ontogeny._models.adapters import load_adapted
 from ontogeny._models.architectures import Claimant
-from ontogeny._models.base_model import base_folder, load_base
+from ontogeny._models.base_model import base_files, load_base
 from ontogeny._models.building import built, copied
 from ontogeny._models.distributed import distributed_files
 from ontogeny._models.downloads import Revision
-from ontogeny._models.files import home_of, read_checkpoint, stored_files, weight_files
+from ontogeny._models.files import home_of, is_adapter, read_checkpoint, stored_files, weight_files
+from ontogeny._models.locating import base_model_of
 from ontogeny._models.placing import placed
 from ontogeny._models.precision import usual_dtype
 from ontogeny._models.pretrained import load_pretrained
@@ -40,6 +41,8 @@ class Loader:
     """Those that may claim a model of transformers."""
     allow_pickle: bool = False
     trust_remote_code: bool = False
+    tokenizer: Any = None
+    """The user's, which tells a classifier's adapter what training padded with."""
 
     def load(self, checkpoint: Checkpoint) -> nn.Module:
         """A model of our own: a live one is copied, so that its owner finds it as it was."""
@@ -53,24 +56,27 @@ class Loader:
             else:
                 model = self._load_pretrained(home_of(source), checkpoint)
         # In half precision, what a model keeps in float32 must stay so: rotary frequencies, for one.
-        if self.dtype.itemsize > 2 or usual_dtype(model.parameters()) != self.dtype:
+        needs_cast = self.dtype.itemsize > 2 or usual_dtype(model.parameters()) != self.dtype
+        if needs_cast and not getattr(model, "is_quantized", False):
             model.to(self.dtype)
         return unmap(placed(model.eval(), self.device))
 
     def _load_pretrained(self, folder: Path, checkpoint: Checkpoint) -> nn.Module:
         where = checkpoint.path
         options: dict[str, Any] = {
+            "task": self.task,
             "tasks": self.tasks,
             "dtype": self.dtype,
             "allow_pickle": self.allow_pickle,
             "trust_remote_code": self.trust_remote_code,
         }
-        if checkpoint.base_of is not None:
+        if (base := checkpoint.applied_to or base_model_of(folder)) is not None:
+            options["tokenizer"] = self.tokenizer
+            if checkpoint.base_of is None:
+                return load_adapted(folder, base, where, **options)
             saved = read_checkpoint(checkpoint.base_of, allow_pickle=self.allow_pickle)
-            return load_base(checkpoint.base_of, saved, where, self.task, **options)
-        if base_folder(folder) is not None:
-            return load_adapted(folder, where, self.task, **options)
-        if any(file.name.startswith("adapter_model.") for file in weight_files(folder)):
+            return load_base(checkpoint.base_of, base, saved, where, **options)
+        if is_adapter(folder) or any(file.name.startswith("adapter_model.") for file in weight_files(folder)):
             raise UnreadableError("its adapter_config.json is missing or damaged")
         if distributed_files(folder):
             raise InputError(
@@ -87,21 +93,24 @@ class Loader:
         if (model := timm_model(folder)) is not None:
             load_weights(model, read_checkpoint(folder, allow_pickle=self.allow_pickle), where)
             return model
-        return load_pretrained(folder, where, task=self.task, **options)
+        return load_pretrained(folder, where, **options)
 
 
 def content_key(checkpoint: Checkpoint) -> str:
     """A digest of the checkpoint as it is stored, found without loading it. To ask again costs little."""
     if isinstance(checkpoint.source, Revision):
-        return key_of(checkpoint.source.name, checkpoint.source.commit)
+        return key_of(checkpoint.source.name, checkpoint.source.commit, *_base_key(checkpoint))
     source = checkpoint.resolve()
     if isinstance(source, nn.Module):
         return weights_key(source)
     with _while_stored(checkpoint, source):
-        own = checkpoint.base_of or source
-        base = base_folder(home_of(own))
-        files = stored_files(own) + ([] if base is None else stored_files(base))
-        return key_of(remembered_key(files), checkpoint.base_of is None)
+        own = remembered_key(stored_files(checkpoint.base_of or source))
+        return key_of(own, checkpoint.base_of is None, *_base_key(checkpoint))
+
+
+def _base_key(checkpoint: Checkpoint) -> list[str]:
+    base = checkpoint.applied_to
+    return [] if base is None else [remembered_key(base_files(base)), base.quantisation]
 
 
 @contextmanager

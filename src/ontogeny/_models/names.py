@@ -1,6 +1,7 @@
 """What a file's name says about it."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
@@ -20,6 +21,11 @@ _FACTORS = {"k": 10**3, "m": 10**6}
 def is_set_aside(name: str) -> bool:
     """Whether the name is that of a hidden file, a half-written one, or training state without weights."""
     return name.startswith(".") or _NOT_WEIGHTS.search(name.lower()) is not None
+
+
+def is_reference(name: str) -> bool:
+    """Whether an adapter of this name is the frozen copy that preference training compares with."""
+    return name.lower() in ("ref", "reference", "ref_adapter", "reference_adapter")
 
 
 def is_weight_file(path: Path) -> bool:
@@ -49,6 +55,12 @@ def numbers_in_name(name: str) -> list[tuple[str, int]]:
     stem = re.sub(rf"(?<!\d){_DATE}", lambda date: "_date" + re.sub(r"\D", "", date[0]), _stem(name))
     stem = re.sub(r"\d+(\.\d+)?e-\d+|\d+\.\d+(?![\dkm])", "#", stem)
     return [(word, _value(number)) for word, number in re.findall(rf"([a-z]*)[-_= ]?{_NUMBER}", stem)]
+
+
+def listed(paths: Sequence[Path]) -> str:
+    """The first few names, for a message."""
+    names = [path.absolute().name for path in paths]
+    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
 
 
 def _stem(name: str) -> str:

@@ -12,8 +12,7 @@ from safetensors import SafetensorError, safe_open
 from torch import nn
 
 from ontogeny._errors import InputError
-from ontogeny._models.base_model import base_folder
-from ontogeny._models.files import home_of, read_settings, weight_files
+from ontogeny._models.files import model_files, read_settings, weight_files
 from ontogeny._models.run import Checkpoint, Run, UnreadableError
 from ontogeny._models.state_dicts import weights_in
 from ontogeny._runtime.device import has_float64
@@ -71,7 +70,7 @@ def _stored(checkpoint: Checkpoint, allow_pickle: bool) -> torch.dtype | None:
         source = checkpoint.resolve()
         if isinstance(source, nn.Module):
             return usual_dtype(source.parameters())
-        files = weight_files(base_folder(home_of(source)) or source)
+        files = model_files(checkpoint.applied_to.folder) if checkpoint.applied_to else weight_files(source)
         if all(file.suffix.lower() == ".safetensors" for file in files):
             return _commonest(size for file in files for size in _sizes_in(file))
         return usual_dtype(weights_in(read_settings(files[:1], allow_pickle=allow_pickle)))

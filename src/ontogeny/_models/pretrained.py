@@ -1,7 +1,9 @@
 """Models of transformers, and their tasks."""
 
+import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+import tempfile
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,9 +13,12 @@ from torch import nn
 
 from ontogeny._errors import InputError, describe
 from ontogeny._models.architectures import Claimant, auto_class
-from ontogeny._models.files import read_checkpoint, tensor_names
+from ontogeny._models.files import ADAPTER_CONFIG, model_files, read_files, weight_files
+from ontogeny._models.quantised import dequantised
+from ontogeny._models.renaming import unwrapped
 from ontogeny._models.run import UnreadableError
-from ontogeny._models.state_dicts import EMPTY, misfit, wrong_shape
+from ontogeny._models.state_dicts import EMPTY, misfit, state_in, wrong_shape
+from ontogeny._models.untrusted import drop_kernels, refuse_remote_code, refuse_self_trust, without_asking
 
 _CONTEXT_FIELDS = ("max_position_embeddings", "n_positions", "block_size", "max_seq_len", "n_ctx")
 _REMEDY = "Check that config.json and the weights come from the same model."
@@ -21,10 +26,11 @@ _REMEDY = "Check that config.json and the weights come from the same model."
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Silence transformers' own bars and load reports, which Ontogeny turns into messages of its own."""
+    """Silence transformers' bars, questions and load reports. Ontogeny has messages of its own for them."""
     from transformers.utils import logging
 
     with ExitStack() as stack:
+        stack.enter_context(without_asking())
         stack.callback(logging.set_verbosity, logging.get_verbosity())
         logging.set_verbosity_error()
         if logging.is_progress_bar_enabled():
@@ -80,51 +86,66 @@ def load_pretrained(
     dtype: torch.dtype,
     allow_pickle: bool,
     trust_remote_code: bool,
-    supplied: Callable[[str], bool] = lambda key: False,
+    supplied: Collection[str] = (),
+    fallback_task: str | None = None,
+    quantisation: str = "",
     **settings: Any,
 ) -> nn.Module:
     """Load through transformers, which renames keys, and refuse what it would silently leave at random.
 
-    An adapter brings the tensors that are `supplied`. `settings` override the configuration.
+    An adapter brings the tensors that are `supplied`, and may name a task for a model that states none.
+    `quantisation` holds bitsandbytes' settings as JSON. `settings` override the configuration.
     """
     import transformers
 
+    files = model_files(folder) or weight_files(folder)
+    saved = state_in(read_files(files, allow_pickle=allow_pickle, lazily=True))
     try:
-        with quietly():
+        with quietly(), _plain_folder(folder, saved, trust_remote_code) as source:
+            if not trust_remote_code:
+                refuse_self_trust(folder, where)
             config = transformers.AutoConfig.from_pretrained(
                 folder, trust_remote_code=trust_remote_code, **settings
             )
-            config.architectures = config.architectures or _architectures(tensor_names(folder))
-            model, found = auto_class(task, config, tasks, where).from_pretrained(
-                folder,
+            if not trust_remote_code:
+                drop_kernels(config)
+            config.architectures = config.architectures or _architectures(unwrapped(saved))
+            options = {}
+            if quantisation:
+                bits = transformers.BitsAndBytesConfig(**json.loads(quantisation))
+                options = {"quantization_config": bits, "device_map": "cpu"}
+            kind = auto_class((task, fallback_task), config, tasks, supplied or saved, where)
+            model, found = kind.from_pretrained(
+                source,
                 config=config,
                 dtype=dtype,
                 weights_only=not allow_pickle,
                 trust_remote_code=trust_remote_code,
                 ignore_mismatched_sizes=True,
                 output_loading_info=True,
+                **options,
             )
+            model = dequantised(model)
     except InputError:
         raise
+    except ImportError as error:
+        cause = f"loading it needs a library that is missing ({describe(error)})."
+        raise InputError(cause, "Install that library.", where) from error
     except Exception as error:  # transformers has no one exception for a damaged folder.
         refuse_remote_code(error, where)
-        read_checkpoint(folder, allow_pickle=allow_pickle)  # This names a refused pickle or a damaged shard.
         raise UnreadableError(describe(error)) from error
     # transformers 4 gives the name alone, and 5 both shapes with it.
     misshapen = [(each,) if isinstance(each, str) else each for each in found["mismatched_keys"]]
-    for key, *shapes in sorted(each for each in misshapen if not supplied(each[0])):
+    for key, *shapes in sorted(each for each in misshapen if each[0] not in supplied):
         cause = wrong_shape(key, *shapes) if shapes else f"{key!r} has another shape, or is {EMPTY}"
         raise misfit(cause, _REMEDY, where)
-    if missing := [key for key in found["missing_keys"] if not supplied(key)]:
+    if missing := [key for key in found["missing_keys"] if key not in supplied]:
         raise misfit(f"{min(missing)!r} is missing from it", _REMEDY, where)
     model.config.architectures = [type(model).__name__]
-    if (
-        hasattr(config, "pad_token_id")
-        and config.pad_token_id is None
-        and "Classification" in type(model).__name__
-    ):
+    text = model.config.get_text_config()
+    if getattr(text, "pad_token_id", 0) is None and "Classification" in type(model).__name__:
         # A decoder's classifier refuses batches without one. No row is padded, so any unused id serves.
-        model.config.pad_token_id = -1
+        text.pad_token_id = -1
     # Heads for other tasks may be left over. Layers that the configuration lacks may not.
     patterns = {re.sub(r"\d+", "", key) for key in model.state_dict()}
     if surplus := [key for key in found["unexpected_keys"] if re.sub(r"\d+", "", key) in patterns]:
@@ -132,7 +153,30 @@ def load_pretrained(
     return model
 
 
-def _architectures(names: list[str]) -> list[str] | None:
+@contextmanager
+def _plain_folder(folder: Path, saved: Mapping[str, Any], trusted: bool) -> Iterator[Path]:
+    """The folder, or a temporary one that links to its files where transformers would misread it.
+
+    transformers does not find tensors under a wrapper's names, and applies an adapter that lies beside a
+    model. Version 4 imports what a custom generation script imports before it asks for trust.
+    """
+    state = unwrapped(saved)
+    is_renamed = state.keys() != saved.keys()
+    hidden = (ADAPTER_CONFIG, *(() if trusted else ("custom_generate",)))
+    if not is_renamed and not any((folder / name).exists() for name in hidden):
+        yield folder
+        return
+    hidden += ("model.safetensors", "pytorch_model.") if is_renamed else ()
+    with tempfile.TemporaryDirectory() as view:
+        for file in folder.absolute().iterdir():
+            if not file.name.startswith(hidden):
+                Path(view, file.name).symlink_to(file)
+        if is_renamed:
+            torch.save(state, Path(view, "pytorch_model.bin"))
+        yield Path(view)
+
+
+def _architectures(names: Collection[str]) -> list[str] | None:
     """For a configuration that names none, from the head among its tensors."""
     return ["Classification"] if any(name.startswith(("classifier.", "score.")) for name in names) else None
 
@@ -144,9 +188,3 @@ def class_names_of(model: nn.Module) -> list[str] | None:
         getattr(model, "pretrained_cfg", None) or {}
     ).get("label_names")
     return None if not names or all(name.startswith("LABEL_") for name in names) else list(names)
-
-
-def refuse_remote_code(error: Exception, where: object) -> None:
-    if "trust_remote_code" in str(error):
-        remedy = "If you trust it, pass --trust-remote-code."
-        raise InputError("loading it would run code that came with it.", remedy, where) from error

@@ -8,7 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from ontogeny._errors import InputError
-from ontogeny._models.files import RECORD_FILE, RECORD_FORMAT, json_in, read_settings, weight_files
+from ontogeny._models.files import (
+    RECORD_FILE,
+    RECORD_FORMAT,
+    home_of,
+    is_configured,
+    json_in,
+    read_settings,
+    weight_files,
+)
+from ontogeny._models.names import listed
 from ontogeny._models.numbering import ONE_RUN_A_FOLDER
 from ontogeny._models.run import UnreadableError
 from ontogeny._runtime.notes import assume
@@ -32,7 +41,7 @@ def stored_progress(path: Path, *, allow_pickle: bool) -> Progress:
             cause = f"it was recorded in format {record['format']}, which this version cannot read."
             raise InputError(cause, "Upgrade Ontogeny.", path)
         stated = record or json_in(path / "trainer_state.json")
-        if stated or any((path / name).is_file() for name in ("config.json", "adapter_config.json")):
+        if stated or is_configured(home_of(path)):
             return _progress_in(stated)
     try:
         return _progress_in(read_settings(weight_files(path), allow_pickle=allow_pickle))
@@ -52,10 +61,34 @@ def check_succession(run: Sequence[tuple[Path, Progress]], folder: Path) -> None
                 remedy = f"{ONE_RUN_A_FOLDER} Count steps from the start of the run, not of the epoch."
                 raise InputError(f"{sign}, so this is not one run in order.", remedy, folder)
             return doubt_one_run(sign, folder)
-    for (first, earlier), (second, later) in pairwise(run):
-        if any(later.losses.get(step, loss) != loss for step, loss in earlier.losses.items()):
-            return doubt_one_run(f"{first.name} and {second.name} log different losses for one step", folder)
     return None
+
+
+def newest_launch(progress: Mapping[Path, Progress], folder: Path) -> dict[Path, Progress]:
+    """Without the checkpoints whose log contradicts the newest one's: an earlier launch left them behind."""
+    logged = [path for path, stated in progress.items() if stated.losses]
+    newest = max(logged, key=lambda path: (written_at(path), progress[path].step or 0), default=None)
+    losses = {} if newest is None else progress[newest].losses
+    stale = [
+        path
+        for path in logged
+        if any(losses.get(step, loss) != loss for step, loss in progress[path].losses.items())
+    ]
+    if newest is not None and stale:
+        assumed = (
+            f"{folder}: left out {listed(stale)}, whose logged losses differ from those of the newest "
+            f"checkpoint, {newest.name}, as after a second launch."
+        )
+        assume(str(folder), assumed, ONE_RUN_A_FOLDER, doubt="mixed_runs")
+    return {path: stated for path, stated in progress.items() if path not in stale}
+
+
+def written_at(path: Path) -> float:
+    """When the checkpoint's weights were last written, in seconds. Zero once they are deleted."""
+    try:
+        return max((file.stat().st_mtime for file in weight_files(path)), default=0)
+    except OSError:
+        return 0
 
 
 def check_versions(paths: Sequence[Path], folder: Path) -> None:

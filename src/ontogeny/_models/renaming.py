@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 _WRAPPERS = {"module", "model", "_orig_mod"}
+_INSERTED = re.compile(r"(?<![^.])(_orig_mod|_fsdp_wrapped_module|_checkpoint_wrapped_module)\.")
 _AVERAGE = re.compile(r"(?<![a-z])(ema|swa|avg)(?![a-z])|averag|shadow|emamodel|modelema", re.IGNORECASE)
 _LOSS = re.compile(r"[^.]*(loss|criterion|metric)[^.]*\.", re.IGNORECASE)
 
@@ -24,12 +25,27 @@ def is_average(name: str) -> bool:
     return _AVERAGE.search(name) is not None
 
 
+def plain_name(name: str) -> str:
+    """Without what torch.compile, FSDP and activation checkpointing insert, at any depth."""
+    return _INSERTED.sub("", name)
+
+
+def unwrapped(state: Mapping[str, Any]) -> dict[str, Any]:
+    """The tensors under their plain names, and without the prefix that DistributedDataParallel gives all."""
+    plain = {plain_name(str(key)): value for key, value in state.items()}
+    prefix = "module." if all(key.startswith("module.") for key in plain) else ""
+    return {key.removeprefix(prefix): value for key, value in plain.items()}
+
+
 def renamed(saved: Mapping[str, Any], own: Mapping[str, Any]) -> Renamed:
     """The model's own keys decide, so a real `module` survives. A key that finds no place stays as it is."""
+    own_names = {plain_name(key): key for key in own}
     tensors = {
-        str(key): value for key, value in saved.items() if key in own or isinstance(value, torch.Tensor)
+        key if key in own else own_names.get(name := plain_name(str(key)), name): value
+        for key, value in saved.items()
+        if key in own or isinstance(value, torch.Tensor)
     }
-    for prefix in ("", "module.", "model.", "_orig_mod."):
+    for prefix in ("", "module.", "model."):
         stripped = {key.removeprefix(prefix): value for key, value in tensors.items()}
         if len(stripped) == len(tensors) and stripped.keys() <= own.keys():
             return Renamed(stripped)

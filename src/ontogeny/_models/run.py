@@ -14,6 +14,18 @@ class UnreadableError(Exception):
 
 
 @dataclass(frozen=True)
+class BaseModel:
+    """The model that an adapter is applied to."""
+
+    name: str
+    folder: Path
+    quantisation: str = ""
+    """The bitsandbytes settings that training loaded it with, as JSON."""
+    homes: tuple[Path, ...] = field(default=(), compare=False)
+    """The folders of the adapter's run, where its tokenizer may lie."""
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     step: int | None
     path: str
@@ -24,6 +36,8 @@ class Checkpoint:
     """Those that it had when it was found. A trainer may delete them at any time."""
     base_of: Path | None = None
     """For a base model, the adapter whose task and vocabulary it is loaded with."""
+    applied_to: BaseModel | None = None
+    """For an adapter, and for the base model of one."""
 
     def resolve(self) -> Path | nn.Module:
         return self.source if isinstance(self.source, Path | nn.Module) else self.source()
@@ -40,3 +54,5 @@ class Run:
     base: Checkpoint | None = None
     """For a run of adapters, the model that they were trained on, at step 0."""
     clock: Clock = "step"
+    final: Checkpoint | None = None
+    """The checkpoint with the weights that were saved when training ended. They may be an earlier step's."""

@@ -16,6 +16,8 @@ Place = tuple[str, ...]
 
 EMPTY = "empty, as after a ZeRO-3 save. Consolidate it with DeepSpeed's zero_to_fp32.py"
 _HOLDERS = ("state_dict", "model_state_dict", "model", "model_state", "net", "module")
+_RAW = ("current_model_state",)
+"""Where Lightning keeps the weights in training while `state_dict` holds their average."""
 _DEEPEST = 4
 _LOAD_THEM = "let the --model function take the checkpoint as its parameter and call load_state_dict itself."
 _REMEDY = "Make the --model function build the architecture that this checkpoint was saved from."
@@ -30,12 +32,22 @@ def load_weights(model: nn.Module, content: Any, where: str) -> None:
     # A tensor at the top, such as a last loss, does not make the whole checkpoint the state dict.
     if place is None or (place == () and fitting and place not in fitting):
         place = _only_place(fitting or list(states), where)
+    is_averaged = place == ("state_dict",) and _RAW in fitting
+    if is_averaged and not content.get("averaging_state", {}).get("n_averaged", 1):
+        place = _RAW  # Until averaging starts, its copy still has the initial weights.
     saved, prefix, averages = renamed(_at(content, place), own)
     _check(model, saved, where)
     model.load_state_dict(saved, strict=False)
     if prefix is not None:
         under = f"under the prefix {prefix!r}" if prefix else "without the prefix that they have in the model"
         assume("--model", f"The weights were saved {under}.", f"To match them otherwise, {_LOAD_THEM}")
+    if is_averaged:
+        assumed = (
+            "Lightning's WeightAveraging wrote the checkpoints. The averaged weights in "
+            f"checkpoint['state_dict'] are scored. Before it starts, the raw ones in {_shown(_RAW)} are."
+        )
+        assume("--model", assumed, f"To score the raw weights, {_LOAD_THEM}", doubt="other_weights")
+        return
     others = [_shown(each) for each in fitting if each != place]
     others = others or [_shown((key,)) for key in _averages_in(content) if (key,) != place[:1]]
     if others := others or [f"tensors such as {key!r}" for key in averages[:1]]:
@@ -91,6 +103,12 @@ def tensors_in(content: Any, depth: int = 0) -> Iterator[torch.Tensor]:
 def weights_in(content: Any) -> Iterator[torch.Tensor]:
     """Without an optimiser's state, where the checkpoint keeps the weights in a usual place."""
     return tensors_in(_at(content, _usual_place(content) or ()))
+
+
+def state_in(content: Any) -> Mapping[str, Any]:
+    """The state dict in its usual place. Empty if there is none."""
+    place = _usual_place(content)
+    return {} if place is None else _at(content, place)
 
 
 def untied(state: Mapping[str, Any]) -> dict[str, torch.Tensor]:

@@ -7,7 +7,8 @@ from typing import Any
 
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._errors import InputError, describe
-from ontogeny._models.pretrained import quietly, refuse_remote_code
+from ontogeny._models.pretrained import quietly
+from ontogeny._models.untrusted import refuse_remote_code, refuse_self_trust
 from ontogeny._runtime.notes import as_input
 
 _TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model", "spiece.model")
@@ -22,6 +23,8 @@ def find_tokenizer(given: Any, homes: Sequence[Path], *, trust_remote_code: bool
     try:
         with quietly():
             return Tokenizer(_as_backend(source, trust_remote_code))
+    except InputError:
+        raise
     except Exception as error:  # The tokenizers library raises bare Exceptions.
         refuse_remote_code(error, where)
         remedy = "Give --tokenizer a folder made by save_pretrained, a tokenizer.json or a model name."
@@ -47,6 +50,8 @@ def _as_backend(source: Any, trust_remote_code: bool) -> Any:
     if path.is_file():
         return transformers.PreTrainedTokenizerFast(tokenizer_file=str(path))
     name = str(path if path.exists() else source)
+    if not trust_remote_code:
+        refuse_self_trust(name, source)
     return transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
 
 

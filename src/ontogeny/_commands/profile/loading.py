@@ -1,7 +1,6 @@
 """The runs that are named, and how their checkpoints are loaded."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -35,10 +34,10 @@ def find_runs(
     find = partial(find_run, allow_pickle=options.allow_pickle)
     named = None if base is None else find(base)
 
-    def complete(run: Run) -> Run:
-        return from_base(replace(run, base=None) if builds else run, named)
-
-    runs = [find(source, steps=options.steps, complete=complete) for source in (*own, *others)]
+    find = partial(
+        find, steps=options.steps, base=named, builds=builds, complete=partial(from_base, named=named)
+    )
+    runs = [find(source) for source in (*own, *others)]
     if len(set(runs)) < len(runs):
         raise InputError("The same run is named twice.", "Name each run once.")
     return runs
@@ -50,6 +49,7 @@ def loader_for(
     device: str | torch.device | None,
     model: FunctionSource | None,
     forward: FunctionSource | None,
+    tokenizer: Any = None,
 ) -> Loader:
     chosen, dtype = choose_device(device), options.dtype if "dtype" in options.model_fields_set else None
     return Loader(
@@ -61,6 +61,7 @@ def loader_for(
         tasks=TASKS,
         allow_pickle=options.allow_pickle,
         trust_remote_code=options.trust_remote_code,
+        tokenizer=tokenizer,
     )
 
 
