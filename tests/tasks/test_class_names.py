@@ -126,3 +126,19 @@ def test_one_logit_is_scored_by_the_loss_that_trained_it(tmp_path, marks, labels
     assert losses(report)[-1] == pytest.approx(
         loss(logits, torch.tensor(data["label"]).float()).item(), rel=1e-4
     )
+
+
+@pytest.mark.parametrize("held_out", ["validation", "val"])
+def test_a_folder_of_images_is_judged_on_its_validation_set_before_its_test_set(tmp_path, held_out):
+    for split in ("train", "test", held_out):
+        (tmp_path / split / "cat").mkdir(parents=True)
+        Image.new("L", (4, 4)).save(tmp_path / split / "cat/0.png")
+    assert read_split(tmp_path, None, "--train", Columns())[1].name == str(tmp_path / held_out)
+
+
+def test_codes_of_other_names_are_other_classes():
+    train, other = (
+        read_whole(coded([0, 1], names), "--train", Columns()) for names in (["no", "yes"], ["a", "b"])
+    )
+    classes = Classes.of_model(2, None, train)
+    assert classes.knows(train) and not classes.knows(other)

@@ -9,6 +9,7 @@ from ontogeny._runtime.notes import warn
 from ontogeny._schema.base import Finding
 from ontogeny._stats.auc import auc_values
 from ontogeny._stats.intervals import Mean
+from ontogeny._stats.last_value import last_values
 from ontogeny._stats.structure import Structure
 from ontogeny._views.words import figures, percent
 
@@ -69,8 +70,8 @@ def guess_values(
     seen, truth = seen.reshape(len(seen), -1), truth.reshape(len(truth), -1)
     name, centre = ("mean", seen.mean(axis=0)) if metric == "mse" else ("median", np.median(seen, axis=0))
     predictions = {name: centre}
-    if (before := _rows_before(structure)) is not None:
-        predictions["last_value"] = np.where(before[:, None] < 0, centre, truth[before])
+    if (last := last_values(truth, structure)) is not None:
+        predictions["last_value"] = np.where(np.isnan(last), centre, last)
     guesses = [
         Guess(
             name,
@@ -79,20 +80,6 @@ def guess_values(
         for name, predicted in predictions.items()
     ]
     return min(guesses, key=lambda guess: guess.losses.mean())
-
-
-def _rows_before(structure: Structure) -> Int[np.ndarray, " rows"] | None:
-    """The row just before each in its group, or −1. None where rows share a time, and so have no order."""
-    if structure.times is None:
-        return None
-    groups = np.zeros_like(structure.times) if structure.groups is None else structure.groups
-    order = np.lexsort((structure.times, groups))
-    follows = np.diff(groups[order]) == 0
-    if (follows & (np.diff(structure.times[order]) == 0)).any():
-        return None
-    before = np.full(len(order), -1)
-    before[order[1:][follows]] = order[:-1][follows]
-    return before
 
 
 def ranks_well(positive: Bool[np.ndarray, " rows"], scores: np.ndarray, structure: Structure) -> bool:

@@ -94,7 +94,9 @@ class Classes:
         return min(self._places_of(labels)) >= 0
 
     def knows(self, examples: Examples) -> bool:
-        return self.has(self._spelled(examples)[0])
+        """Whether it has every label. Codes that stand for other names are not the same classes."""
+        differs = self.coded and examples.class_names and not self.has(examples.class_names)
+        return not differs and self.has(self._spelled(examples)[0])
 
     def encode(self, examples: Examples) -> Int[np.ndarray, " rows"]:
         spelled, which = self._spelled(examples)

@@ -30,6 +30,8 @@ from ontogeny._stats.sampling import stream
 Labelled: TypeAlias = str | os.PathLike[str] | tuple[Any, Any] | Mapping[str, Any] | Any
 """A path, a pair (x, y), a dictionary like an .npz, a data frame, or a data set of pairs."""
 _CELLS_INSPECTED = 1000
+_HELD_OUT_FOLDERS = ("validation", "valid", "val", "dev", "test")
+"""A checkpoint is chosen on the held-out rows, so the test set comes last."""
 
 
 def is_labelled(data: Any, role: str, label_column: str | None) -> bool:
@@ -289,7 +291,7 @@ def _aligned(frame: Any, wanted: tuple[str, ...], name: str) -> tuple[Any, tuple
 def _from_folder(folder: Path, columns: Columns) -> list[Examples]:
     if columns.group or columns.time:
         raise InputError("a folder of images has no columns.", "Give groups or times in an .npz.", folder)
-    held_out = next((folder / name for name in ("test", "val", "valid") if (folder / name).is_dir()), None)
+    held_out = next((folder / name for name in _HELD_OUT_FOLDERS if (folder / name).is_dir()), None)
     if (folder / "train").is_dir() and held_out and class_folders(held_out):
         assumed = f"Of {folder}, only train and {held_out.name} are read."
         assume(f"the splits of {folder}", assumed, "To hold out another folder, name it with --test.")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ontogeny._questions.history import REAL, History
+from ontogeny._questions.history import REAL, History, starts_untrained
 from ontogeny._runtime.notes import noted
 from ontogeny._schema.base import Assumption
 from ontogeny._schema.profile import Baseline, Diagnosed
@@ -49,6 +49,8 @@ def _gains(history: History, splits: Splits, loss: float) -> Iterator[tuple[Mean
     far_lower = min(loss, splits.task.units(splits.real)[0]) / 2
     for step, measured, ranking in zip(history.steps, history.measured, rankings, strict=True):
         scores = measured[REAL]
+        if step == 0 and len(history) > 1 and starts_untrained(history, splits):
+            continue  # What random weights gain is luck.
         if ranking is not None:
             # A classifier that ranks well has beaten it, whatever its loss. An untrained one may by luck.
             if step != 0 or len(history) == 1:
@@ -148,6 +150,8 @@ def _remedy(splits: Splits, misread: list[Diagnosed]) -> str:
     )
     if not splits.task.classifies:
         remedy += " If training scaled the targets, scale the outputs back with --forward."
+    if splits.baseline.name == "the last value":
+        remedy += " If the model forecasts further ahead than one row, this baseline knows more than it does."
     if guesses := " ".join(each.assumed for each in noted(Assumption)):
         remedy += f" This was assumed: {guesses}"
     return remedy

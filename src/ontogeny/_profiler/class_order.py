@@ -25,7 +25,7 @@ Labels = Int[np.ndarray, " rows"]
 
 
 def class_order_findings(history: History, splits: Splits) -> list[Diagnosed]:
-    """From the last checkpoint, on training rows where there are any."""
+    """From the last checkpoint, on training rows where there are any. Held-out rows must gain too."""
     task, rows = splits.task, SEEN if splits.seen else REAL
     if not isinstance(task, Classification) or not task.classes or len(task.classes.names) > _MOST_CLASSES:
         return []
@@ -37,12 +37,15 @@ def class_order_findings(history: History, splits: Splits) -> list[Diagnosed]:
         return []
     if scores["loss"][wrong & (left == 0)].mean() < np.log(count) + _SURE:
         return []
+    matching, held_out = _matching(targets, outputs, count), history.measured[-1][REAL]
+    if np.mean(matching[held_out["predicted"].astype(int)] != held_out["target"]) >= held_out["error"].mean():
+        return []
     message = (
         "The model's outputs seem to stand for the classes in another order. In that order, the last "
         f"checkpoint is right on {percent(1 - left.mean())} of {len(left):,} "
         f"{'training' if splits.seen else 'scored'} rows, not {percent(1 - wrong.mean())}."
     )
-    remedy = _remedy(task.classes, _matching(targets, outputs, count))
+    remedy = _remedy(task.classes, matching)
     return [history.finding("wrong_class_order", "problem", None, message, remedy)]
 
 

@@ -137,6 +137,8 @@ class _Reading:
         """Few training rows may hide a rise, so it must also be small beside that of the held-out rows."""
         if self.followed.trained is None or (trained := self.followed.trained.course(LOSS)).rises(since, -1):
             return False
+        if self.followed.trained.course(self.followed.metric).follows(self.course, since):
+            return False
         held_out = self.followed.held_out.course(LOSS)
         return trained.rise(since, -1).value <= max(held_out.rise(since, -1).value / 2, 0)
 

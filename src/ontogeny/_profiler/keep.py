@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ontogeny._questions.history import REAL, History
+from ontogeny._questions.history import REAL, History, starts_untrained, trained_course
 from ontogeny._runtime.cache import Arrays
 from ontogeny._schema.base import Estimate
 from ontogeny._schema.profile import Keep, RunResult
@@ -14,10 +14,9 @@ from ontogeny._stats.course import Course
 from ontogeny._stats.selection import Rule, cross_fitted, folds
 from ontogeny._tasks.base import Splits
 
-_BY_OVERFITTING = {
-    "harmful": "Later checkpoints do worse on held-out data, and no temperature mends that.",
-    "overconfident": "It is as good as any, once its logits are divided by the temperature.",
-}
+_HARMED = "Later checkpoints do worse on held-out data, and no temperature mends that."
+_MISCALIBRATED = "It is as good as any, once its logits are divided by the temperature."
+_UNTRAINED = "Only the untrained weights of step 0 can be scored, so none is fit for use."
 _UNUSABLE = "No checkpoint beats the baseline, so none is fit for use."
 
 
@@ -32,7 +31,7 @@ class Choice:
 
     @cached_property
     def course(self) -> Course:
-        return self.history.course(REAL, self.splits.metric, self.splits.structure)
+        return trained_course(self.history, self.splits, self.splits.metric)
 
     @cached_property
     def size(self) -> float:
@@ -45,7 +44,10 @@ class Choice:
     @property
     def unharmed(self) -> int | None:
         answer = self.run.overfitting
-        return self.history.steps.index(answer.best_step) if answer.verdict == "harmful" else None
+        if answer.verdict != "harmful":
+            return None
+        at = self.history.steps.index(answer.best_step)
+        return at if at >= self.course.first else None
 
     def __call__(self, course: Course) -> int:
         """The last checkpoint, unless these rows show that another is better."""
@@ -55,7 +57,7 @@ class Choice:
             return self.history.steps.index(features.best_step) if past else last
         if not (self.splits.has_test and last):
             return last
-        best = course.best()
+        best = replace(course, first=self.course.first).best()
         if course.rises(best, last, self.size / 10, last):
             return best
         if self.unharmed is None or course.rises(best, self.unharmed, self.size / 10, last):
@@ -96,18 +98,24 @@ def recommend(history: History, splits: Splits, run: RunResult, seed: int = 0) -
         if last not in ties:
             reason = f"It has the best {metric.title}, and the last checkpoint's is clearly worse."
             judge = "overfitting" if verdict == "harmful" else "metric"
-        elif at == choice.unharmed or verdict == "overconfident":
-            reason = _BY_OVERFITTING[verdict]
-    usable = run.baseline is None or run.baseline.beaten is not False
+        elif at == choice.unharmed:
+            reason = _HARMED
+        elif verdict in ("overconfident", "underconfident"):
+            reason = _MISCALIBRATED
     if at == last and judge and run.checkpoints[-1].status == "non_finite":
         reason = "It is the last that gives finite outputs, and no earlier one is clearly better."
+    usable = run.baseline is None or run.baseline.beaten is not False
+    if not usable:
+        reason = _UNUSABLE
+    elif not last and len(run.checkpoints) > 1 and starts_untrained(history, splits):
+        usable, reason = False, _UNTRAINED
     score = None
     if splits.has_test:
         score = choice.score(history.measured[at][REAL], choice.fitted(choice.course, choice))
     return Keep(
         step=history.steps[at],
         path=history.checkpoints[at].path,
-        reason=reason if usable else _UNUSABLE,
+        reason=reason,
         decided_by=judge,
         usable=usable,
         metric=metric.name,

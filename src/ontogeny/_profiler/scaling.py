@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,10 +12,11 @@ from ontogeny._models.forward import NonFiniteError, Predictor
 from ontogeny._models.scalings import usual_scalings
 from ontogeny._profiler.baseline import EVEN_CLASSES
 from ontogeny._profiler.target_scaling import best_match
-from ontogeny._questions.history import REAL, History
+from ontogeny._questions.history import REAL, SEEN, History
 from ontogeny._questions.measurement import Measurement
 from ontogeny._questions.plan import Request
 from ontogeny._runtime.cache import Arrays
+from ontogeny._runtime.notes import warn
 from ontogeny._runtime.progress import ignore
 from ontogeny._schema.profile import Diagnosed
 from ontogeny._stats.course import is_clear
@@ -25,7 +27,7 @@ from ontogeny._tasks.labelled import LabelledSplits, LabelledTask
 from ontogeny._tasks.regression import Regression
 from ontogeny._views.words import figures, percent
 
-RESCALED = "rescaled"
+RESCALED, HELD_OUT = "rescaled", "rescaled_held_out"
 _ROWS = 512
 _TRANSFORM = "Pass what training did to one image or row as --transform FILE.py:FUNCTION"
 _MOST_LEFT = 0.75
@@ -34,6 +36,13 @@ _MOST_MOVED = 0.2
 """Since the checkpoint before, as a part of the loss's distance from the baseline."""
 _MOST_MISRANKED = 0.9
 """Where one class dominates, a shift of the inputs may only undo class weights. So the AUC must gain too."""
+_LARGEST = 1e100
+
+
+class _Advice(NamedTuple):
+    message: str
+    fix: str
+    is_confirmed: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +68,7 @@ class Rescaled(Measurement):
 
 @dataclass(frozen=True)
 class ScalingTrial:
-    """It is made on the last checkpoint, and on training rows where there are any."""
+    """It is made on the last checkpoint. Training rows suggest a scaling, and held-out rows confirm it."""
 
     splits: Splits
     may_fail: bool
@@ -75,9 +84,17 @@ class ScalingTrial:
     def requests(self) -> list[tuple[str, Request]]:
         if not (self._tasks or self._tries_targets):
             return []
-        forward = Pass(self.splits.task, self.splits.seen or self.splits.real)
         names = ("loss", "error", "outputs" if self._tries_targets else "ranking")
-        return [("", Request(RESCALED, Rescaled(forward, tuple(self._tasks.values()), names), -1))]
+        sets = {RESCALED: self.splits.seen or self.splits.real}
+        if self.splits.seen and self.splits.has_test:
+            sets[HELD_OUT] = self.splits.real
+        return [
+            (
+                "",
+                Request(name, Rescaled(Pass(self.splits.task, rows), tuple(self._tasks.values()), names), -1),
+            )
+            for name, rows in sets.items()
+        ]
 
     @property
     def _tries_targets(self) -> bool:
@@ -90,22 +107,35 @@ class ScalingTrial:
         return f"{count:,} {'training' if self.splits.seen else 'scored'} rows"
 
     def findings(self, history: History) -> list[Diagnosed]:
+        """Advice that the held-out rows neither confirm nor refute is only a warning."""
         found = history.measured[-1].get(RESCALED, {})
-        if not (told := self._of_targets(found, history) or self._of_inputs(found)):
+        if not (advice := self._of_targets(found, history) or self._of_inputs(found, history)):
             return []
-        message, fix = told
-        remedy = f"{fix}, and profile again. Until then, the scores say little about the run."
-        return [history.finding("wrong_scaling", "problem", None, message, remedy)]
+        if not advice.is_confirmed:
+            doubt = "That could not be confirmed on held-out rows."
+            warn("scaling_in_doubt", f"{history.name}: {advice.message} {doubt} If it was: {advice.fix}.")
+            return []
+        remedy = f"{advice.fix}, and profile again. Until then, the scores say little about the run."
+        return [history.finding("wrong_scaling", "problem", None, advice.message, remedy)]
 
-    def _of_targets(self, found: Arrays, history: History) -> tuple[str, str] | None:
+    def _of_targets(self, found: Arrays, history: History) -> _Advice | None:
         if "outputs 0" not in found or not isinstance(splits := self.splits, LabelledSplits):
             return None
         inputs = ["", *self._tasks]
         outputs = {at: found[key] for at in range(len(inputs)) if (key := f"outputs {at}") in found}
         targets = splits.task.targets((splits.seen or splits.real)[:_ROWS])
-        match = best_match(outputs, targets, splits.task.targets(splits.train))
+        match = best_match(outputs, targets, splits.task.targets(splits.train), self._approach(history))
         if not match or (not match.inputs and self._is_on_its_way(history)):
             return None
+        gain: bool | None = True
+        if held_out := history.measured[-1].get(HELD_OUT):
+            if (key := f"outputs {match.inputs}") not in held_out:
+                return None
+            with np.errstate(over="ignore"):
+                undone = match.scale.undo(held_out[key]).clip(-_LARGEST, _LARGEST)
+            gain = _gains_clearly(
+                held_out, splits.task.scores(undone, splits.task.targets(splits.real[:_ROWS]))
+            )
         scales = " and ".join(filter(None, (inputs[match.inputs], match.scale.name)))
         message = (
             f"The model seems to have been trained on {scales}. That way the last checkpoint explains "
@@ -113,7 +143,17 @@ class ScalingTrial:
             f"{percent(match.as_given) if match.as_given > 0 else 'none'}."
         )
         forward = f"a --forward FILE.py:FUNCTION that returns {match.scale.undone}"
-        return message, f"{_TRANSFORM}, with {forward}" if match.inputs else f"Pass {forward}"
+        fix = f"{_TRANSFORM}, with {forward}" if match.inputs else f"Pass {forward}"
+        return None if gain is False else _Advice(message, fix, bool(gain))
+
+    def _approach(self, history: History) -> float | None:
+        """How far the mean error fell since the middle of the run, if a trained checkpoint is that early."""
+        steps, errors = (
+            [each or 0 for each in history.steps],
+            history[SEEN, "error"] or history[REAL, "error"],
+        )
+        early = [at for at, step in enumerate(steps) if 0 < step <= steps[-1] / 2]
+        return float(errors[early[-1]].mean() - errors[-1].mean()) if early else None
 
     def _is_on_its_way(self, history: History) -> bool:
         """Outputs that grow towards large targets pass through the smaller scales."""
@@ -121,21 +161,29 @@ class ScalingTrial:
         last = losses[-1].mean()
         return len(losses) > 1 and losses[-2].mean() - last > _MOST_MOVED * abs(last - guessed)
 
-    def _of_inputs(self, found: Arrays) -> tuple[str, str] | None:
-        better = {
-            name: float(found[f"loss {number}"].mean())
-            for number, name in enumerate(self._tasks, start=1)
-            if f"loss {number}" in found and self._is_far_better(found, number)
-        }
-        if not better:
+    def _of_inputs(self, found: Arrays, history: History) -> _Advice | None:
+        held_out, suggested = history.measured[-1].get(HELD_OUT), []
+        own = float(found["loss 0"].mean()) if found else 0.0
+        for number, name in enumerate(self._tasks, start=1):
+            if f"loss {number}" not in found or not self._is_far_better(found, number):
+                continue
+            if held_out:
+                gain = f"loss {number}" in held_out and _gains_clearly(
+                    held_out, {kind: held_out[f"{kind} {number}"] for kind in ("loss", "error")}
+                )
+            else:
+                # Other inputs can suit memorised rows better, but no trained model fails on its own rows.
+                gain = not self.splits.seen or own >= self.splits.baseline.scores["loss"].mean() or None
+            if gain is not False:
+                suggested.append((not gain, float(found[f"loss {number}"].mean()), name))
+        if not suggested:
             return None
-        name = min(better, key=better.__getitem__)
+        in_doubt, loss, name = min(suggested)
         message = (
             f"The model seems to have been trained on inputs of another scale. With {name}, the last "
-            f"checkpoint's loss on {self._rows} is {figures(better[name])}, not "
-            f"{figures(float(found['loss 0'].mean()))}."
+            f"checkpoint's loss on {self._rows} is {figures(loss)}, not {figures(own)}."
         )
-        return message, _TRANSFORM
+        return _Advice(message, _TRANSFORM, not in_doubt)
 
     def _is_far_better(self, found: Arrays, number: int) -> bool:
         for kind in ("loss", "error"):
@@ -148,3 +196,16 @@ class ScalingTrial:
             return True
         own, other = (1 - np.mean(found[f"ranking {each}"]) for each in (0, number))
         return bool(other < _MOST_MISRANKED * own)
+
+
+def _gains_clearly(as_given: Arrays, other: Arrays) -> bool | None:
+    """Whether held-out rows score better in the other way: True, False, or None if that is not significant.
+
+    The loss may rise where the errors fall far, since an overfitted model is surer of the right inputs.
+    """
+    loss, error = (Mean.of(as_given[f"{kind} 0"].astype(float) - other[kind]) for kind in ("loss", "error"))
+    if is_clear(error, (1 - _MOST_LEFT) * as_given["error 0"].mean()):
+        return True
+    if loss.value <= 0 or error.value < 0:
+        return False
+    return (is_clear(loss) and is_clear(error)) or None

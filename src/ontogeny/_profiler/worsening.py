@@ -6,6 +6,7 @@ from ontogeny._profiler.curves import Followed
 from ontogeny._profiler.events import LOSSES
 from ontogeny._questions.history import History
 from ontogeny._schema.profile import Diagnosed, Event, RunResult, Severity
+from ontogeny._stats.metrics import LOSS
 from ontogeny._tasks.base import Splits
 from ontogeny._views.words import change, moment
 
@@ -16,6 +17,10 @@ _REMEDIES = {
 _ON_ALL_ROWS = (
     "The training rows got worse too. Keep an earlier checkpoint. Next time lower the learning rate or let "
     "it decay, and check whether the training data changed on the way."
+)
+_AGAINST_THE_LOSS = (
+    "That score got worse on the training rows too, while their loss fell. Keep an earlier checkpoint, or "
+    "train with a loss that is closer to the metric."
 )
 
 
@@ -31,7 +36,9 @@ def worsening_findings(
             continue  # The whole model overfitted, and a class is only where it shows.
         severity: Severity = "problem"
         remedy = _REMEDIES[code]
-        is_miscalibrated = (code, overfitting.verdict) == ("overfitting", "overconfident")
+        is_miscalibrated = (code, overfitting.verdict) == ("overfitting", "overconfident") or (
+            (event.curve, overfitting.verdict) == ("test", "underconfident")
+        )
         # Another objective, such as label smoothing, does not explain why one kind of text got worse.
         is_dropped = bool(splits.used.vocabulary) and code == "forgetting" and event.curve != "test"
         is_explained = is_miscalibrated or (overfitting.objective_differs and not is_dropped)
@@ -44,9 +51,11 @@ def worsening_findings(
             )
         elif curve.trained and not curve.metric.is_share and is_explained:
             severity = "caution"
+        best = [each or 0 for each in history.steps].index(round(event.step))
         if (code, event.curve) == ("forgetting", "test") and curve.trained:
             remedy = _ON_ALL_ROWS
-        best = [each or 0 for each in history.steps].index(round(event.step))
+            if (losses := curve.trained.course(LOSS).levels)[-1] < losses[best]:
+                severity, remedy = "caution", _AGAINST_THE_LOSS
         subject = "the held-out data" if event.curve == "test" else event.curve
         told = (
             f"after {moment(event.step)}: "

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,10 +17,13 @@ from ontogeny._stats.structure import Structure
 
 if TYPE_CHECKING:
     from ontogeny._models.run import Checkpoint
+    from ontogeny._tasks.base import Splits
 
 REAL, SEEN, CHECK = "real", "seen", "check"
 NO_TEST = ("There are no held-out rows.", "Give data that the model was not trained on as --test.")
 NO_TRAIN = ("The training data is not known.", "Give it as --train.")
+_LUCKY_GAIN, _LUCKY_RANKING = 0.1, 0.75
+"""The part of the baseline's loss, and the AUC, that random weights can reach on a few inputs."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,23 @@ class History:
 
     def means(self, values: Sequence[np.ndarray], structure: Structure = INDEPENDENT) -> Series:
         return self.spread(structure.mean(np.atleast_1d(each)) for each in values) if values else ()
+
+
+def starts_untrained(history: History, splits: "Splits") -> bool:
+    """Whether the checkpoint of step 0 is no better than random weights can be. A pre-trained one is."""
+    if history.steps[0] != 0:
+        return False
+    scores, mean = history.measured[0][REAL], splits.structure.mean
+    if "ranking" in scores and mean(scores["ranking"]) > _LUCKY_RANKING:
+        return False
+    luck = 0 if splits.used.vocabulary else _LUCKY_GAIN
+    return mean(scores["loss"]) >= (1 - luck) * mean(splits.baseline.scores["loss"])
+
+
+def trained_course(history: History, splits: "Splits", metric: Metric) -> Course:
+    """The held-out course, in which an untrained start is neither the best nor among the ties."""
+    course = history.course(REAL, metric, splits.structure)
+    return replace(course, first=int(len(history) > 1 and starts_untrained(history, splits)))
 
 
 @dataclass(frozen=True)

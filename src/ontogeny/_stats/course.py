@@ -21,6 +21,8 @@ class Course:
     values: Sequence[Float[np.ndarray, " rows"]]
     """At each checkpoint. Lower is better."""
     structure: Structure
+    first: int = 0
+    """The checkpoints before this one cannot be the best, or tie with it."""
 
     @cached_property
     def levels(self) -> Float[np.ndarray, " checkpoints"]:
@@ -33,15 +35,22 @@ class Course:
     def rises(self, start: int, end: int, size: float = 0, tries: int = 1) -> bool:
         return self.levels[end] - self.levels[start] > size and is_clear(self.rise(start, end), size, tries)
 
+    def follows(self, other: "Course", since: int) -> bool:
+        """Whether it got worse since that checkpoint by more than half as much as the other, which did."""
+        own, others = (each.levels[-1] - each.levels[since] for each in (self, other))
+        return bool(own > others / 2 > 0)
+
     def best(self, rows: np.ndarray | slice = slice(None)) -> int:
         """Of equals, the last."""
-        means = [self.structure.mean(each, rows) for each in self.values]
-        return len(means) - 1 - int(np.argmin(means[::-1]))
+        means = [self.structure.mean(each, rows) for each in self.values[self.first :]]
+        return len(self.values) - 1 - int(np.argmin(means[::-1]))
 
     def ties(self, size: float) -> list[int]:
         """Those that are not clearly worse than the best by a tenth of `size`. The best may be so by luck."""
         best, count = self.best(), len(self.values)
-        return [index for index in range(count) if not self.rises(best, index, size / 10, count - 1)]
+        return [
+            index for index in range(self.first, count) if not self.rises(best, index, size / 10, count - 1)
+        ]
 
     def wobble(self, without: int | None = None) -> float:
         """The optimiser's own noise, which is real on every row and means nothing.

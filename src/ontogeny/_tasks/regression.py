@@ -9,6 +9,7 @@ from ontogeny._data.classes import measurements
 from ontogeny._data.examples import Examples
 from ontogeny._errors import InputError
 from ontogeny._runtime.cache import Arrays
+from ontogeny._stats.last_value import horizon_of, last_values
 from ontogeny._stats.metrics import RMSE, Metric
 from ontogeny._tasks.base import Guess
 from ontogeny._tasks.inputs import Inputs
@@ -50,15 +51,14 @@ class Regression(LabelledTask):
         return found | {"residual": found["outputs"] - found["truth"]}
 
     def baseline(self, train: Examples, examples: Examples) -> Guess:
-        """Of rows in time, the last value is a guess too. The better one counts."""
+        """Of rows in time, the last value that the model could know is a guess too. The better one counts."""
         targets, structure = self.targets(examples), examples.structure
         guesses = {"the training mean": np.tile(self.targets(train).mean(axis=0), (len(targets), 1))}
-        if structure.times is not None:
-            groups = np.zeros(len(targets)) if structure.groups is None else structure.groups
-            order = np.lexsort((structure.times, groups))
-            follows = (np.diff(groups[order]) == 0) & (np.diff(structure.times[order]) > 0)
-            guesses["the last value"] = last = guesses["the training mean"].copy()
-            last[order[1:][follows]] = targets[order[:-1][follows]]
+        has_numbers = train.kind == "array"
+        horizon = horizon_of(train.x, self.targets(train), train.structure) if has_numbers else 1
+        if (last := last_values(targets, structure, horizon)) is not None:
+            name = "the last value" if horizon == 1 else f"the value {horizon:,} rows earlier"
+            guesses[name] = np.where(np.isnan(last), guesses["the training mean"], last)
         scored = (
             Guess(name, self.scores(each, targets) | self.added(each, examples))
             for name, each in guesses.items()

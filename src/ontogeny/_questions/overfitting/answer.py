@@ -79,9 +79,8 @@ def answer(history: History, plan: "OverfittingPlan") -> Answered:
     )
     harms = [costs[name] for name in judged if name in costs]
     miscalibrated = bool(costs) and costs["loss"].clear and not differs and splits.task.classifies
-    verdict = _verdict(
-        history.steps, apart, harms, held_out.rows, by.best(splits.chooses), miscalibrated=miscalibrated
-    )
+    confidence = ("overconfident" if softened else "underconfident") if miscalibrated else None
+    verdict = _verdict(history.steps, apart, harms, held_out.rows, by.best(splits.chooses), confidence)
     found = OverfittingAnswer(**verdict, **fields, objective_differs=differs)
     return Answered(found, findings=[*findings(history, plan, found), *label_findings(history, found)])
 
@@ -100,7 +99,7 @@ def _gained(history: History, splits: "Splits", since: int) -> bool:
 
 
 def _verdict(
-    steps: list[int | None], apart: _Cost, harms: list[_Cost], rows: int, best: int, *, miscalibrated: bool
+    steps: list[int | None], apart: _Cost, harms: list[_Cost], rows: int, best: int, confidence: str | None
 ) -> dict[str, Any]:
     shortfall = max([cost.shortfall for cost in harms] + [0 if apart.clear else apart.shortfall])
     harm = next((cost for cost in harms if cost.clear), None)
@@ -117,7 +116,7 @@ def _verdict(
         return {"status": "undecided", "reason": reason, "remedy": "Add earlier checkpoints."}
     if harm is not None:
         return {"status": "answered", "verdict": "harmful", "best_step": steps[harm.index]}
-    verdict = "overconfident" if miscalibrated else "harmless" if apart.clear else "none"
+    verdict = confidence or ("harmless" if apart.clear else "none")
     return {"status": "answered", "verdict": verdict, "best_step": steps[best]}
 
 

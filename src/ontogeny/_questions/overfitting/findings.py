@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ontogeny._questions.history import REAL, SEEN, History
+from ontogeny._questions.history import REAL, SEEN, History, trained_course
 from ontogeny._questions.overfitting.audit_words import advice, verdict
 from ontogeny._questions.overfitting.schema import PREFIXES, OverfittingAnswer
 from ontogeny._runtime.notes import warn
@@ -27,19 +27,23 @@ def findings(history: History, plan: "OverfittingPlan", answer: OverfittingAnswe
             "one with class weights. A high or rising loss is then no sign of overfitting."
         )
         warn("objective_differs", message)
-    scores = history.course(REAL, metric, splits.structure)
+    scores = trained_course(history, splits, metric)
     worse = len(history) - 1 not in scores.ties(splits.size(metric, scores.levels.min()))
     if answer.verdict in ("none", "harmless") or (answer.verdict is None and not worse):
         return
-    if answer.verdict == "overconfident" and (metric is LOSS or not worse):
-        yield _overconfidence(history, plan, answer, keeps_last=not worse)
+    only_loss = metric is LOSS or not worse
+    if answer.verdict == "overconfident" and only_loss:
+        yield _miscalibration(history, plan, answer, keeps_last=not worse)
         return
     since = scores.best() if worse else history.steps.index(answer.best_step)
     trained = history.course(SEEN, metric if answer.objective_differs else LOSS, plan.seen.structure)
-    if trained.levels[-1] > trained.levels[since]:
+    if since < scores.first or trained.levels[-1] > trained.levels[since]:
         return  # What is worse on the training rows too was not overfitted.
-    if worse or scores.rises(since, -1) or not splits.task.classifies:
-        yield _harm(history, plan, scores, since, confirmed=answer.verdict == "harmful")
+    if answer.verdict == "underconfident" and only_loss:
+        yield _miscalibration(history, plan, answer, keeps_last=not worse)
+    elif worse or scores.rises(since, -1) or not splits.task.classifies:
+        if not history.course(SEEN, metric, plan.seen.structure).follows(scores, since):
+            yield _harm(history, plan, scores, since, confirmed=answer.verdict == "harmful")
     else:
         at = moment(history.steps[since])
         message = (
@@ -81,15 +85,16 @@ def _harm(
     return history.finding("overfitting", "problem" if harmful else "caution", since, message, remedy)
 
 
-def _overconfidence(
+def _miscalibration(
     history: History, plan: "OverfittingPlan", answer: OverfittingAnswer, *, keeps_last: bool
 ) -> Diagnosed:
     losses = history.course(REAL, LOSS, plan.splits.structure)
-    at = moment(history.steps[best := losses.best()])
+    best, kept = losses.best(), trained_course(history, plan.splits, plan.splits.metric).best()
     message = (
-        f"The model grew overconfident after {at}: {change(LOSS, losses, best)}, though its choices are "
-        "not clearly worse."
+        f"The model grew {answer.verdict} after {moment(history.steps[best])}: {change(LOSS, losses, best)}, "
+        "though its choices are not clearly worse."
     )
-    start = "If you use its probabilities," if keeps_last else f"Use the checkpoint of {at}, or"
+    earlier = f"Use the checkpoint of {moment(history.steps[kept])}, or"
+    start = "If you use its probabilities," if keeps_last else earlier
     remedy = f"{start} divide the last checkpoint's logits by {answer.temperature:.2f}."
     return history.finding("overfitting", "caution", best, message, remedy)

@@ -45,7 +45,7 @@ class Audited(NamedTuple):
 
 
 class OverfittingAnswer(Answer):
-    verdict: Literal["none", "harmless", "overconfident", "harmful"] | None = None
+    verdict: Literal["none", "harmless", "overconfident", "underconfident", "harmful"] | None = None
     best_step: int | None = None
     gap: Estimate | None = None
     """Held-out minus training loss at the last checkpoint."""

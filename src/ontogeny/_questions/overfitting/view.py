@@ -36,13 +36,20 @@ def sentences(result: Profile) -> list[str]:
     if answer.verdict is None:
         return [] if answer.status == "skipped" else cannot_tell(answer, "whether overfitting did harm")
     if answer.verdict == "harmful":
-        trained = {each.step: each.train_loss or 0 for each in run.checkpoints if each.status == "ok"}
+        scored = {each.step: each for each in run.checkpoints if each.status == "ok"}
+        rise = {
+            name: (getattr(list(scored.values())[-1], name) or 0)
+            - (getattr(scored[answer.best_step], name) or 0)
+            for name in ("train_loss", "train_error", "test_error")
+        }
         harm = f"going on past {moment(answer.best_step)} {_harm(answer, result.task)}"
         if run.keep and run.keep.step != answer.best_step:
             harm = f"against {moment(answer.best_step)}, which half of the held-out rows chose, going on "
             harm += _harm(answer, result.task)
-        if list(trained.values())[-1] > trained[answer.best_step] and not answer.objective_differs:
+        if rise["train_loss"] > 0 and not answer.objective_differs:
             return [f"Training did harm: {harm}. The training loss rose too, so that is not overfitting."]
+        if rise["train_error"] > rise["test_error"] / 2 > 0 and not answer.metric_cost:
+            return [f"Training did harm: {harm}. The training error rose too, so that is not overfitting."]
         return [f"Overfitting did harm: {harm}."]
     if run.baseline and run.baseline.beaten is False:
         return ["A model that has learned nothing has nothing to lose by overfitting."]
@@ -50,7 +57,10 @@ def sentences(result: Profile) -> list[str]:
         return ["Training lowered another objective, so a high or rising loss is no sign of overfitting."]
     last = [each.step for each in run.checkpoints if each.status == "ok"][-1]
     is_best = not (run.keep and run.keep.ties) or last in run.keep.ties
-    mends = f"{number(answer.temperature)} mends its held-out loss."
+    if answer.verdict in ("overconfident", "underconfident"):
+        state = "The model became {} but no worse" if is_best else "The last checkpoint is {}"
+        mend = f"dividing its logits by {number(answer.temperature)} mends its held-out loss"
+        return [f"{state.format(answer.verdict)}: {mend}."]
     return [
         {
             "none": "The model has not overfitted: training and held-out loss are close.",
@@ -59,11 +69,6 @@ def sentences(result: Profile) -> list[str]:
                 "checkpoint is better."
                 if is_best
                 else "Training loss is clearly lower than held-out loss, but that gap did no clear harm."
-            ),
-            "overconfident": (
-                f"The model became overconfident but no worse: dividing its logits by {mends}"
-                if is_best
-                else f"The last checkpoint is overconfident: dividing its logits by {mends}"
             ),
         }[answer.verdict]
     ]
