@@ -198,6 +198,22 @@ def test_a_changed_closure_or_estimator_is_not_answered_from_the_cache(tmp_path)
         assert retrained(make(1), **options).sizes != retrained(make(9), **options).sizes
 
 
+def test_a_fit_is_made_again_once_a_file_that_the_recipe_reads_has_changed(tmp_path):
+    settings, log = tmp_path / "neighbours.txt", tmp_path / "log"
+
+    def fit(x, y, seed):
+        with log.open("a") as handle:
+            handle.write(".")
+        return KNeighborsClassifier(int(settings.read_text())).fit(x, y)
+
+    options = {"train": clusters(200, 0, apart=1), "vary": "size", "repeats": 3, "sizes": [20, 100]}
+    settings.write_text("1")
+    first, again = (retrained(fit, **options, cache=tmp_path / "cache") for _ in range(2))
+    assert first == again and len(log.read_text()) == 6
+    settings.write_text("15")
+    assert retrained(fit, **options, cache=tmp_path / "cache").sizes != first.sizes
+
+
 class Constant:
     def __init__(self, value):
         self.value = value

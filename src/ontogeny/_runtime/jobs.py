@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeVar
 
 from ontogeny._errors import InputError, describe, needing_extra
 from ontogeny._runtime.cache import Arrays, Cache
+from ontogeny._runtime.files_read import is_current
 from ontogeny._runtime.memory import minding_memory
 from ontogeny._runtime.pool import Processes
 from ontogeny._runtime.progress import Advance, ignore
@@ -73,6 +74,8 @@ def run_cached(
 ) -> list[Arrays]:
     """Each result is stored here as soon as it arrives, so a rerun resumes and workers need no cache."""
     finished = {index: found for index, key in enumerate(keys) if (found := cache.get(kind, key)) is not None}
+    if not all(map(is_current, finished.values())):
+        finished = {}  # All of them, since a job may read a file once and keep its content for the next.
     advance(len(finished))
     waiting = {index: item for index, item in enumerate(items) if index not in finished}
     for index, arrays in finishing(job, waiting, advance):

@@ -12,6 +12,7 @@ import numpy as np
 from ontogeny._errors import InputError
 from ontogeny._models.user_code import running_user_code
 from ontogeny._runtime.cache import Arrays
+from ontogeny._runtime.files_read import noting_files_read
 from ontogeny._runtime.progress import Advance
 
 _CONTRACT = "fit(x, y, seed) must return a torch module, or anything with predict_proba or predict."
@@ -50,9 +51,10 @@ class Recipe:
         if self.frame is not None:
             kinds = ", ".join(f"{name!r} ({kind})" for name, kind in self.frame.dtypes.items())
             remedy += f" It got a data frame with the columns {kinds[:1000]}."
-        with running_user_code(what, remedy, traced=True), _seeded(trial.seed):
+        predicted: Arrays = {}
+        with running_user_code(what, remedy, traced=True), _seeded(trial.seed), noting_files_read(predicted):
             model = self.fit(self._given(self.x[trial.rows]), trial.y.copy(), trial.seed)
-            predicted = {name: self._predict(model, x) for name, x in self.asked.items()}
+            predicted |= {name: self._predict(model, x) for name, x in self.asked.items()}
         advance(1)
         return predicted
 
