@@ -24,9 +24,13 @@ A command prints its answer on stdout, and progress and warnings on stderr. It w
 
 | Exit status | Meaning |
 |---|---|
-| 0 | Done, whatever the verdict |
+| 0 | Done, whatever the verdict, unless you set a gate |
 | 2 | Bad input, or a failure outside Ontogeny such as a full disk. One message says what to do. |
+| 3 | A gate failed: `--fail-on`, `--fail-if-worse`, or an `--export` that had nothing fit to ship |
 | 1 | A fault in Ontogeny |
+
+An option with an empty value is refused. So is a repeated option, unless its values add up, as those of
+`--fail-on`, `--eval`, `--by`, `--probe` and `--against` do.
 """
 
 
