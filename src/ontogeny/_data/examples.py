@@ -161,7 +161,10 @@ class Examples:
         if self.kind == "files":
             return _projected(
                 np.stack(
-                    [np.ravel(as_image(path, exif=True).convert("RGB").resize((16, 16))) for path in self.x]
+                    [
+                        np.array(as_image(path, exif=True).convert("RGB").resize((16, 16))).ravel()
+                        for path in self.x
+                    ]
                 )
             )
         flat, model = (each.x.reshape(len(each), -1) for each in (self, like or self))

@@ -26,7 +26,7 @@ def text_ways(examples: Examples, predictor: Predictor, hints: Hints) -> Iterato
     tokenizer.doubt_unknown(np.concatenate(ids), examples.name)
     for length in (first, *(cut for cut in _USUAL_CUTS if cut < first and not (context or hints.length))):
         description = f"Texts were tokenised, and cut at {length} tokens"
-        yield Way(Tokenising(tokenizer.backend, length), description, hardest=longest_texts(examples, 1))
+        yield Way(Tokenising(tokenizer.backend, length), description, hardest=[*longest_texts(examples, 1)])
 
 
 def plausible_cuts(examples: Examples, predictor: Predictor, hints: Hints) -> list[int | None]:

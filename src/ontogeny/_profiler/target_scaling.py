@@ -85,6 +85,7 @@ def _linear(name: str, targets: Values, centre: np.ndarray, unit: np.ndarray) ->
         return f"{values[0]:.7g}" if not np.ptp(values) else f"output.new_tensor([{listed}])"
 
     undone = f"{spelled(unit)} * output" + f" + {spelled(centre)}" * bool(centre.any())
+    undone = undone.replace("+ -", "- ")
     if len(unit) > _MOST_LISTED and (np.ptp(unit) or np.ptp(centre)):
         undone = "unscaled outputs"
     return Scale(name, undone, lambda outputs: unit * outputs + centre, (targets - centre) / unit)
