@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from ontogeny._models.find import find_run, from_base
 from ontogeny._models.suites import steps_of_revisions
 from tests import tiny
 from tests.models.stand_in_hub import NAME, WEIGHTS, Hub
@@ -38,6 +39,15 @@ def test_each_way_of_naming_revisions_is_a_run(names, steps):
 def test_of_variants_that_ran_side_by_side_one_is_taken():
     names = ["stage1-step9", *(f"stage2-ingredient{each}-step{step}" for each in (1, 2) for step in (1, 2))]
     assert steps_of_revisions(names) == ({9: names[0], 10: names[1], 11: names[2]}, [names[3]])
+
+
+def test_a_fine_tune_of_a_suite_starts_from_main(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "ontogeny._models.hub._commits", lambda name: ({"step1": "a", "step2": "b"}, "offline")
+    )
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: None)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda name, revision, **_: tmp_path / revision)
+    assert from_base(find_run(tiny.language_model()), find_run(NAME)).base.resolve() == tmp_path / "main"
 
 
 @pytest.fixture

@@ -55,7 +55,7 @@ def with_base_models(run: Run, given: Checkpoint | None) -> Run:
         checkpoints=tuple(applied.values()),
         homes=run.homes + tuple(base.folder for _, base in newest_first[:1]),
         base=_as_step_zero(newest_first),
-        final=run.final and applied[run.final],
+        final=run.final and applied.get(run.final, run.final),
     )
 
 

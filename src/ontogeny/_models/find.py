@@ -66,7 +66,7 @@ def find_run(
             run = hub_run(source, steps)
         else:
             raise InputError("there is no such file or folder.", "Check the path to the checkpoints.", source)
-        run = run if builds else with_base_models(run, base and _starting_point(base))
+        run = run if builds else with_base_models(run, None if base is None else _starting_point(base))
     return complete(run) if steps is None else _at_steps(complete(run), steps)
 
 

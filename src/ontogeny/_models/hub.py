@@ -82,7 +82,7 @@ def hub_run(source: str, steps: Collection[int] | None) -> Run:
         for step in chosen
     )
     notices = (Notice(code=code, message=f"{name}: {message}.") for code, message in told.items())
-    return Run(name, tuple(checkpoints), (home,), tuple(notices))
+    return Run(name, tuple(checkpoints), (home,), tuple(notices), final=alone[0])
 
 
 def is_streamed(run: Run) -> bool:

@@ -55,4 +55,4 @@ class Run:
     """For a run of adapters, the model that they were trained on, at step 0."""
     clock: Clock = "step"
     final: Checkpoint | None = None
-    """The checkpoint with the weights that were saved when training ended. They may be an earlier step's."""
+    """The model that training ended with: a checkpoint, not always the last, or a suite's `main`."""
