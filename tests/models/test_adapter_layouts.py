@@ -95,6 +95,7 @@ def test_an_adapter_on_a_wrapper_for_images(tmp_path, folder):
 
 def test_a_base_that_moved_is_given(live, folder, tmp_path):
     moved = (tmp_path / "base").rename(tmp_path / "moved")
+    (tmp_path / "base").mkdir()
     with pytest.raises(ontogeny.InputError, match="--base"):
         find_run(folder.parent)
     assert profiled(folder.parent, base=moved) == {0: loss_of(fresh(moved)), 5: loss_of(live)}

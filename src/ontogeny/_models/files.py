@@ -85,10 +85,10 @@ def is_adapter(folder: Path) -> bool:
 
 
 def base_on_disk(adapter_config: Mapping[str, Any]) -> Path | None:
-    """The base model that an adapter names, if it is a folder or its weights are in the hub's cache."""
+    """The base model that an adapter names, if it is in a folder or in the hub's cache."""
     name, revision = str(adapter_config.get("base_model_name_or_path") or ""), adapter_config.get("revision")
     with suppress(OSError, ValueError):  # It is neither a possible path nor a possible name.
-        if name and Path(name).is_dir():
+        if name and Path(name, "config.json").is_file():
             return Path(name).absolute()
         if isinstance(cached := hub.try_to_load_from_cache(name, "config.json", revision=revision), str):
             files = model_files(Path(cached).parent)

@@ -52,7 +52,7 @@ def _from_hub(name: str, revision: str, adapter: Path) -> Path:
     except UnreadableError as error:
         at = "" if revision == "main" else f"at revision {revision} "
         raise InputError(
-            f"its base model {name} is no folder, and {at}{error}.", _GIVE_IT, adapter
+            f"its base model {name} is no folder with a model, and {at}{error}.", _GIVE_IT, adapter
         ) from error
 
 
