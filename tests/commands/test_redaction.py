@@ -174,6 +174,28 @@ def test_no_marker_is_left_by_a_command_or_in_a_saved_result(name):
         assert Path(redacted.saved_to).exists() and not any(Path("out/clone").glob("*.safetensors"))
 
 
+@pytest.mark.parametrize("redacts_from", [0, 1])
+def test_a_monitor_keeps_the_data_and_its_observations_out_of_its_folder(redacts_from, tmp_path, recwarn):
+    """It resumes from observations that were made with or without `redact`."""
+    model = with_weight(torch.nn.Linear(2, 2), [[0, 0], [3, -6]])
+    options = {
+        "train": "train.csv",
+        "test": "test.csv",
+        "by": "site",
+        "labels": "no,yes",
+        "only": "weaknesses",
+    }
+    for step in range(2):
+        recwarn.clear()
+        monitor = ontogeny.Monitor(tmp_path / "out", redact=step >= redacts_from, **options)
+        model.weight.data *= 1.1
+        logged = monitor.observe(model, step, force=True)
+    assert [each.step for each in monitor.report().runs[0].checkpoints] == [0, 1]
+    assert "curves/site=#1" in logged
+    assert leaks(tmp_path / "out", f"{logged} {[each.message for each in recwarn]}") == {}
+    assert not any((tmp_path / "out").rglob("*.npz")) and not (tmp_path / "out/cache").exists()
+
+
 def test_a_recited_passage_is_not_printed_and_is_folded_on_the_page():
     outcome = invoke(*CALLS["ids"].split(), "--out=recites")
     passage = ontogeny.load("recites").runs[0].memorisation.recited[0].text.strip()

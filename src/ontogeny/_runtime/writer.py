@@ -15,8 +15,6 @@ from filelock import BaseFileLock, FileLock, Timeout
 from ontogeny._errors import InputError, file_errors
 from ontogeny._runtime.atomic import REMEDY, make_folder
 
-_LOCK_FILE = ".ontogeny.lock"
-
 
 @dataclass
 class _Hold:
@@ -33,11 +31,12 @@ class Writer:
     """The right to write to `folder`. Within a process, the newest writer has it.
 
     The folder is locked against other processes only at the first write, since every rank makes a writer.
-    `kind` is the user's name for the writer, such as "Recorder".
+    `kind` is its public name, such as "Recorder". Writers of different kinds can share a folder.
     """
 
     def __init__(self, folder: Path, kind: str) -> None:
         self._folder, self._kind, self._id = folder.resolve(), kind, uuid.uuid4().hex
+        self._lock_file = self._folder / f".ontogeny-{kind.lower()}.lock"
         self._join().newest = self._id
 
     def claim(self) -> None:
@@ -48,11 +47,11 @@ class Writer:
             raise InputError(cause, f"Use the newer {kind}, or give each run its own folder.", self._folder)
         # The user may have deleted the folder, and the lock with it.
         if hold.unlock is not None:
-            if (self._folder / _LOCK_FILE).exists():
+            if self._lock_file.exists():
                 return
             hold.unlock()
         make_folder(self._folder)
-        hold.unlock, lock = None, FileLock(self._folder / _LOCK_FILE, timeout=0, thread_local=False)
+        hold.unlock, lock = None, FileLock(self._lock_file, timeout=0, thread_local=False)
         try:
             lock.acquire()
         except Timeout:
@@ -64,7 +63,7 @@ class Writer:
         hold.unlock = finalize(hold, _unlock, lock, os.getpid())
 
     def _join(self) -> _Hold:
-        self._hold = _HOLDS.setdefault((os.getpid(), str(self._folder)), _Hold(self._id))
+        self._hold = _HOLDS.setdefault((os.getpid(), str(self._lock_file)), _Hold(self._id))
         return self._hold
 
     def __getstate__(self) -> dict[str, Any]:

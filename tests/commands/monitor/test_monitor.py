@@ -135,6 +135,11 @@ def test_a_resumed_run_continues_its_report_from_any_step(tmp_path):
         assert steps_of(watched("out", range(1)).report()) == [0]
 
 
+def test_a_monitor_and_a_recorder_can_share_a_folder(tmp_path):
+    follow(seeded(), 2, Monitor(tmp_path, **QUICK), Recorder(tmp_path))
+    assert_same_losses(ontogeny.load(tmp_path), profiled(tmp_path, network, **DATA, only="overfitting"))
+
+
 def test_a_second_monitor_takes_the_folder_over(tmp_path):
     follow(seeded(), 2, older := Monitor(tmp_path, **QUICK))
     first = ontogeny.load(tmp_path)

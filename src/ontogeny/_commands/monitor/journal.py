@@ -22,11 +22,9 @@ from ontogeny._runtime.atomic import write_bytes
 from ontogeny._runtime.cache import pack_text, unpack_text
 from ontogeny._runtime.encodings import as_npz
 from ontogeny._runtime.keys import key_of
-from ontogeny._runtime.out_folder import RESULT
 from ontogeny._runtime.writer import move_aside
 
 FORMAT = 2
-OBSERVATIONS = "observations"
 Problems = set[tuple[str, str]]
 """Codes of the diagnosis, each with its subject."""
 
@@ -96,11 +94,11 @@ class Journal:
                 if found.failure or found.measured.keys() >= self._needed:
                     yield found, set(map(tuple, about["warned"]))
 
-    def set_aside(self, steps: list[int]) -> Path:
+    def set_aside(self, steps: list[int], report: Path) -> Path:
         """Move them into a new folder, with a copy of the report that they are part of."""
         folder = move_aside(list(map(self._path, steps)), self.folder / "abandoned")
         with suppress(OSError):
-            shutil.copy(self.folder.parent / RESULT, folder)
+            shutil.copy(report, folder)
         return folder
 
     @cached_property

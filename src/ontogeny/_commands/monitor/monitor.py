@@ -13,12 +13,13 @@ import torch
 from torch import nn
 
 from ontogeny._commands.monitor.isolation import isolated
-from ontogeny._commands.monitor.journal import OBSERVATIONS, check_formats
+from ontogeny._commands.monitor.journal import check_formats
 from ontogeny._commands.monitor.session import Session
-from ontogeny._commands.output import Folder, open_out
+from ontogeny._commands.output import Folder, check_outside, open_out
 from ontogeny._commands.profile.command import profile
 from ontogeny._commands.profile.loading import function_if_given
 from ontogeny._commands.profile.options import RunOptions
+from ontogeny._commands.redaction.messages import without_data
 from ontogeny._commands.report import Report, as_file, load
 from ontogeny._errors import InputError, describe
 from ontogeny._models.clock import Clock, checked_step
@@ -27,7 +28,7 @@ from ontogeny._models.snapshot import snapshot
 from ontogeny._profiler.diagnosis import check_gate
 from ontogeny._profiler.live import Observation
 from ontogeny._questions.registry import QUESTIONS
-from ontogeny._runtime.out_folder import RESULT, write_result
+from ontogeny._runtime.out_folder import RESULT, observations_in, write_result
 from ontogeny._runtime.writer import Writer
 from ontogeny._schema.profile import Diagnosed
 from ontogeny._tasks.inputs import DataOptions
@@ -68,8 +69,11 @@ class Monitor:
         self._last_taken: int | None = None
         self._failures: dict[str, str] = {}
         self._news: list[str] = []
-        open_out(self._out)
-        check_formats(self._out / OBSERVATIONS)
+        self._redact = bool(keywords.get("redact"))
+        if self._redact:
+            check_outside(self._out, cache=keywords.get("cache"))
+        open_out(self._out, keywords.get("cache"))
+        check_formats(observations_in(self._out, redact=False))
         self._writer = Writer(self._out, "Monitor")
 
     def observe(self, model: nn.Module | Part, step: int, force: bool = False) -> dict[str, float] | None:
@@ -104,7 +108,7 @@ class Monitor:
             if self._failures or not (self._out / RESULT).exists():
                 cause = next(reversed(self._failures.values()), "Call observe(model, step) first.")
                 raise InputError("The monitor has measured nothing.", cause)
-            return load(self._out)
+            return load(self._out, redact=self._redact)
         self._writer.claim()
         with isolated(self._device, self._given):
             report = self._session.report(thorough=True)
@@ -161,6 +165,7 @@ class Monitor:
             yield
         except Exception as error:
             told = str(error) if isinstance(error, InputError) else f"{describe(error)}."
+            told = without_data(told) if self._redact else told
             if (cause := error.cause if isinstance(error, InputError) else told) not in self._failures:
                 self._failures[cause] = told
                 self._news.append(f"Ontogeny's monitor could not {action}, and training goes on. {told}")

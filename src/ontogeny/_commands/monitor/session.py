@@ -6,13 +6,14 @@ from typing import Any
 
 from torch import nn
 
-from ontogeny._commands.monitor.journal import OBSERVATIONS, Journal, Problems
-from ontogeny._commands.output import delivered
+from ontogeny._commands.monitor.journal import Journal, Problems
+from ontogeny._commands.output import cache_in, delivered
 from ontogeny._commands.profile.command import profile
 from ontogeny._commands.report import Report
 from ontogeny._profiler.live import LiveProfiler, LiveRun, Observation
 from ontogeny._questions.registry import QUESTIONS
-from ontogeny._runtime.notes import Input, as_input, assume, noted, taking_notes, warn
+from ontogeny._runtime.notes import DataFolder, Input, Name, note, noted, taking_notes, warn
+from ontogeny._runtime.out_folder import RESULT, observations_in
 from ontogeny._schema.base import Assumption, Notice
 from ontogeny._schema.options import Options
 from ontogeny._tasks.corpus import CorpusSplits
@@ -29,10 +30,10 @@ class Session:
     def __init__(
         self, out: Path, keywords: dict[str, Any], first: Observation, homes: tuple[Path, ...]
     ) -> None:
-        self._keywords = keywords
+        self._out, self._keywords, self._redact = out, keywords, bool(keywords.get("redact"))
         run = LiveRun(out.absolute().name, (first.checkpoint(),), homes, take_over=self._take_over)
-        profile(run, **{"cache": out / "cache", "progress": False} | keywords)  # type: ignore[arg-type]
-        self._journal = Journal(out / OBSERVATIONS, self._profiler)
+        profile(run, **{"cache": cache_in(out, None).folder, "progress": False} | keywords)  # type: ignore[arg-type]
+        self._journal = Journal(observations_in(out, redact=self._redact), self._profiler)
         self._read()
 
     def _take_over(self, profiler: LiveProfiler, answer: Callable[[], Report]) -> None:
@@ -43,7 +44,7 @@ class Session:
                     del profiler.plans[question]
                     profiler.skipped[question] = _LEFT_OUT
         _ = profiler.requests  # Planning takes notes too.
-        self._notes = noted(Notice), noted(Assumption), noted(Input)
+        self._notes = [each for kind in (Notice, Assumption, Input, DataFolder, Name) for each in noted(kind)]
 
     def _read(self) -> None:
         stored = list(self._journal.read())
@@ -60,7 +61,7 @@ class Session:
         outdated = [each for each in self._journal.steps() if each >= step]
         if not outdated or outdated == [step] == [self.last_step]:
             return None
-        folder = self._journal.set_aside(outdated)
+        folder = self._journal.set_aside(outdated, self._out / RESULT)
         self._read()
         return folder
 
@@ -86,7 +87,7 @@ class Session:
                 f"The monitor saves no weights. To use those of step {keep.step}, take them from your "
                 "trainer's checkpoints, or add a Recorder.",
             )
-        return delivered(report, None)
+        return delivered(report, None, redact=self._redact)
 
     def store(self) -> None:
         if self._profiler.observations:
@@ -98,13 +99,7 @@ class Session:
         write()
 
     def _recall(self) -> None:
-        notices, assumptions, inputs = self._notes
-        for notice in notices:
-            warn(notice.code, notice.message)
-        for each in assumptions:
-            assume(each.about, each.assumed, each.remedy)
-        for file in inputs:
-            as_input(file.path)
+        note(*self._notes)
         if self._left_out:
             warn(
                 "observations_left_out",
