@@ -101,6 +101,25 @@ def test_a_base_that_moved_is_given(live, folder, tmp_path):
     assert profiled(folder.parent, base=moved) == {0: loss_of(fresh(moved)), 5: loss_of(live)}
 
 
+def test_the_export_of_a_compiled_adapter_on_a_moved_base_loads_in_peft(tmp_path, folder):
+    tiny.language_model("gpt_neox").save_pretrained(tmp_path / "base")
+    config = peft.LoraConfig(task_type="CAUSAL_LM", r=2, modules_to_save=["lm_head", "embed_out"])
+    live, counting = peft.get_peft_model(fresh(tmp_path / "base"), config), torch.arange(12)
+    rows, optimiser = (ROWS[:, :1] + counting) % 16, torch.optim.Adam(live.parameters(), 0.02)
+    for _ in range(40):
+        optimiser.zero_grad()
+        live(input_ids=rows, labels=rows).loss.backward()
+        optimiser.step()
+    live.eval().save_pretrained(folder)
+    file, moved = folder / "adapter_model.safetensors", (tmp_path / "base").rename(tmp_path / "moved")
+    save_file({f"_orig_mod.{key}": each.clone() for key, each in load_file(file).items()}, file)
+    data = {"train": rows.numpy(), "test": ((ROWS[:, :1] + counting.roll(6)) % 16).numpy()}
+    ontogeny.profile(
+        folder, base=moved, steps=[5], export=tmp_path / "ship", only="trust", progress=False, **data
+    )
+    assert_same_logits(peft.AutoPeftModelForCausalLM.from_pretrained(tmp_path / "ship"), live)
+
+
 def test_a_base_that_is_at_hand_is_not_replaced_by_the_given_start(live, folder, tmp_path):
     (start := tiny.language_model("gpt_neox", seed=1)).save_pretrained(tmp_path / "start")
     assert profiled(folder.parent, base=tmp_path / "start") == {0: loss_of(start), 5: loss_of(live)}

@@ -34,11 +34,6 @@ _last_read: dict[str, nn.Module] = {}
 """The one base that this process keeps. Only copies of it are handed out."""
 
 
-def base_folder(folder: Path) -> Path | None:
-    """Where the base model of the adapter in `folder` lies. None if it holds no adapter."""
-    return base.folder if (base := base_model_of(folder)) else None
-
-
 def with_base_models(run: Run, given: Checkpoint | None) -> Run:
     """The run with each adapter's base model located. `given` is the user's --base."""
     fetched = _fetched_adapter(run)

@@ -1,6 +1,5 @@
 """Weights in the form that the run's own library loads."""
 
-import json
 import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -8,24 +7,24 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import save_file, save_model
+from safetensors.torch import save_model
 from torch import nn
 
+from ontogeny._models.adapters import write_adapter
 from ontogeny._models.averaging import Blend, averaged_lora, averaged_model
-from ontogeny._models.base_model import base_folder
 from ontogeny._models.batches import Batch
-from ontogeny._models.files import home_of, json_in, read_checkpoint, weight_files
+from ontogeny._models.files import ADAPTER_CONFIG, home_of, is_adapter, json_in, read_checkpoint, weight_files
 from ontogeny._models.forward import Predictor
 from ontogeny._models.loader import Loader
 from ontogeny._models.precision import usual_dtype
 from ontogeny._models.pretrained import is_pretrained, quietly
-from ontogeny._models.run import Checkpoint, Run, UnreadableError
-from ontogeny._models.state_dicts import tensors_in
+from ontogeny._models.renaming import unwrapped
+from ontogeny._models.run import BaseModel, Checkpoint, Run, UnreadableError
+from ontogeny._models.state_dicts import state_in, tensors_in
 from ontogeny._models.tokenizers import find_tokenizer
 
 STATE_DICT = "model.pt"
-_ADAPTER_CONFIG = "adapter_config.json"
-_CONFIGS = (_ADAPTER_CONFIG, "config.json", "generation_config.json")
+_CONFIGS = ("config.json", "generation_config.json")
 _FOR_INPUTS = ("preprocessor_config.json", "processor_config.json")
 _LEAVE_THE_BASE = (True, False, "gaussian", "eva", "orthogonal")
 """The starts of a LoRA that take nothing out of its base, so that another rank fits the same base."""
@@ -39,9 +38,9 @@ class Writer:
 
     def can_average(self, checkpoint: Checkpoint) -> bool:
         """Of adapters, only LoRA's updates can be added up exactly."""
-        if (folder := self._folder(checkpoint)) is None or base_folder(folder) is None:
+        if (folder := self._folder(checkpoint)) is None or not is_adapter(folder):
             return True
-        config = json_in(folder / _ADAPTER_CONFIG)
+        config = json_in(folder / ADAPTER_CONFIG)
         return (
             config.get("peft_type") == "LORA"
             and config.get("init_lora_weights", True) in _LEAVE_THE_BASE
@@ -59,10 +58,10 @@ class Writer:
                 torch.save(model.state_dict(), to / STATE_DICT)
         elif newest.base_of is not None:  # It may have been given the adapter's tokens.
             _save_pretrained(self._model(blend), to)
-        elif len(blend) == 1:
+        elif newest.applied_to is not None:
+            self._write_adapter(blend, folder, newest.applied_to, to)
+        elif len(blend) == 1 and self._has_plain_names(folder):
             _copy([*weight_files(folder), *_definition(folder), *folder.glob("*.index.json")], to)
-        elif base_folder(folder) is not None:
-            self._write_adapter(blend, folder, to)
         else:
             if is_pretrained(model := self._model(blend)):
                 _save_pretrained(model, to)
@@ -74,7 +73,10 @@ class Writer:
     def read(self, folder: Path, like: Checkpoint) -> Predictor:
         """What was written, as its user will load it. A state dict must fit key for key."""
         if not (file := folder / STATE_DICT).is_file():
-            return Predictor.of(Checkpoint(None, like.path, folder), replace(self.loader, build=None))
+            written = Checkpoint(
+                None, like.path, folder, applied_to=like.applied_to if is_adapter(folder) else None
+            )
+            return Predictor.of(written, replace(self.loader, build=None))
         predictor = Predictor.of(like, self.loader)
         predictor.model.load_state_dict(read_checkpoint(file, allow_pickle=self.loader.allow_pickle))
         return predictor
@@ -109,26 +111,32 @@ class Writer:
     def _saved(self, source: Path) -> Any:
         return read_checkpoint(source, allow_pickle=self.loader.allow_pickle)
 
-    def _write_adapter(self, blend: Blend, newest: Path, to: Path) -> None:
-        config = json_in(newest / _ADAPTER_CONFIG)
+    def _has_plain_names(self, folder: Path) -> bool:
+        """transformers does not find the weights of a compiled model under their saved names."""
+        state = state_in(self._saved(folder))
+        return unwrapped(state).keys() == state.keys()
+
+    def _write_adapter(self, blend: Blend, newest: Path, base: BaseModel, to: Path) -> None:
+        config = json_in(newest / ADAPTER_CONFIG)
 
         def saved(checkpoint: Checkpoint) -> Any:
-            if (folder := self._folder(checkpoint)) is None or base_folder(folder) is None:
+            if (folder := self._folder(checkpoint)) is None or not is_adapter(folder):
                 return None
-            own = json_in(folder / _ADAPTER_CONFIG)
+            own = json_in(folder / ADAPTER_CONFIG)
             if any(own.get(name) != config.get(name) for name in ("r", "lora_alpha", "rank_pattern")):
                 raise UnreadableError("its adapters differ in their settings")
-            return self._saved(folder)
+            return unwrapped(self._saved(folder))
 
-        tensors, grown = averaged_lora(((saved(each), share) for each, share in blend), config)
-        tensors = {name: each.contiguous().clone() for name, each in tensors.items()}
-        save_file(tensors, to / "adapter_model.safetensors", metadata={"format": "pt"})
-        (to / _ADAPTER_CONFIG).write_text(json.dumps(grown, indent=2) + "\n", encoding="utf-8")
+        if len(blend) == 1:
+            write_adapter(self._saved(newest), config, base, to)
+        else:
+            write_adapter(*averaged_lora(((saved(each), share) for each, share in blend), config), base, to)
 
 
 def _save_pretrained(model: Any, to: Path) -> None:
-    if getattr(model.config, "pad_token_id", None) == -1:  # It stood in for none while the model was scored.
-        model.config.pad_token_id = None
+    text = model.config.get_text_config()
+    if getattr(text, "pad_token_id", None) == -1:  # It stood in for none while the model was scored.
+        text.pad_token_id = None
     with quietly():
         model.save_pretrained(to)
 

@@ -123,7 +123,7 @@ def diff(
     runs = [_last(*each, options.allow_pickle) for each in ((old, "OLD"), (new, "NEW"))]
     # A model without a tokenizer of its own gets the other's.
     runs = [replace(run, homes=run.homes + other.homes) for run, other in (runs, runs[::-1])]
-    loader = loader_for(runs, options, device, model, forward)
+    loader = loader_for(runs, options, device, model, forward, tokenizer)
     with showing_progress(progress), minding_memory():
         pairing = pair_up(runs, loader, sources, data)
         open_cache(out, cache)
@@ -152,11 +152,14 @@ def diff(
 
 def _last(source: RunSource, role: str, allow_pickle: bool) -> Run:
     run = find_run(source, allow_pickle=allow_pickle)
+    last = run.final or run.checkpoints[-1]
     if len(run.checkpoints) > 1:
-        assumed = f"Of {run.name} the last checkpoint, {run.checkpoints[-1].path}, is {role}."
+        assumed = (
+            f"Of {run.name} the {'final model' if run.final else 'last checkpoint'}, {last.path}, is {role}."
+        )
         assume(role, assumed, "If not, name the checkpoint itself.")
     notices = tuple(each for each in run.notices if each.code == "step_unknown")
-    return replace(run, checkpoints=run.checkpoints[-1:], notices=notices, base=None)
+    return replace(run, checkpoints=(last,), notices=notices, base=None)
 
 
 def _answer(pairing: Pairing, history: History, watchlist: Watchlist) -> DiffAnswer:

@@ -167,7 +167,7 @@ def profile(
     own = [*listed(run), *more_runs]
     with showing_progress(progress):
         runs = find_runs(own, listed(against), base, options, builds=model is not None)
-    loader = loader_for(runs, options, device, model, forward)
+    loader = loader_for(runs, options, device, model, forward, tokenizer)
     exporter = export_to(export, runs, len(own), loader, tokenizer, out, cache)
     with showing_progress(progress), using(workers, cluster, device):
         kind = LiveProfiler if isinstance(run, LiveRun) else Profiler
