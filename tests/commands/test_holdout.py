@@ -135,7 +135,7 @@ def test_no_errors_at_all_still_get_an_honest_interval():
         ({}, "The columns are 'y', 'a'"),
         (
             {"truth_column": "y", "prediction_column": "patient", "metric": "log_loss"},
-            "'patient' holds 2, which is no probability",
+            "'patient' holds '2', which is no probability",
         ),
         ({"truth_column": "patient", "prediction_column": "a", "metric": "auc"}, "neither a yes nor a no"),
         ({"truth_column": "patient", "prediction_column": "y"}, "classes or counts"),

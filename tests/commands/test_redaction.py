@@ -19,6 +19,8 @@ from ontogeny._commands.redaction.fields import holds_text, listed_rule
 from ontogeny._commands.redaction.messages import without_data
 from ontogeny._commands.redaction.results import redacted_result
 from ontogeny._commands.skills.schema import SkillsResult
+from ontogeny._questions.weaknesses.findings import part_of
+from ontogeny._questions.weaknesses.schema import Shortcut
 from tests.classifiers import record
 from tests.cli.run import invoke
 
@@ -244,6 +246,20 @@ def test_a_refusal_hides_the_name_of_an_image(tmp_path):
 )
 def test_what_is_hidden_of_a_message(message, left):
     assert without_data(message, ["age"]) == left.replace("_", "[redacted]")
+
+
+@pytest.mark.parametrize(("kind", "stays"), [("word", False), ("column", True)])
+def test_the_word_of_a_shortcut_is_hidden_and_a_column_is_named(kind, stays):
+    effect = {"mean": 0.5, "interval": (0.4, 0.6)}
+    shortcut = Shortcut(label="a", kind=kind, where=MARKER, box=None, transplant=effect, removal=effect)
+
+    class Later(SkillsResult):
+        found: Shortcut
+        message: str
+
+    result = ontogeny.skills({"passed": [1, 0], "skills": ["a", "b"]})._result
+    later = redacted_result(Later(**dict(result), found=shortcut, message=part_of(shortcut)))
+    assert [MARKER in each for each in (later.found.where, later.message)] == [stays, stays]
 
 
 def test_a_field_that_nobody_classified_is_removed():
