@@ -40,3 +40,11 @@ def grouped(rng, groups, size=50, *, binary=False):
         )
     latent = 0.4 * rng.normal(size=groups)[members] + 0.3 * rng.normal(size=len(members))
     return np.exp(latent - 0.125), Structure(members), 1.0
+
+
+HEAVY_TAILS = {
+    "Log-normal (σ = 1.5)": (lambda rng, rows: rng.lognormal(0, 1.5, rows), np.exp(1.5**2 / 2)),
+    "Pareto (α = 2.5)": (lambda rng, rows: 1 + rng.pareto(2.5, rows), 2.5 / 1.5),
+    "Squared Student's t (3)": (lambda rng, rows: rng.standard_t(3, rows) ** 2, 3.0),
+}
+"""A function that draws so many independent losses, and their mean. The last has no finite variance."""

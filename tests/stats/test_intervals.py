@@ -9,7 +9,9 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from ontogeny._stats.auc import auc_values
+from ontogeny._stats.held_out import mean_loss
 from ontogeny._stats.intervals import Mean
+from ontogeny._stats.metrics import MSE
 from ontogeny._stats.series import autocorrelation_time, long_run, mixing_coefficients
 from ontogeny._stats.structure import Structure, looks_dependent
 from tests import series
@@ -129,3 +131,19 @@ def test_short_memory_is_not_taken_for_long(phi, rows):
     found = [long_run(each - each.mean()) for each in latent]
     assert np.mean([each.remembers for each in found]) <= 0.01
     assert np.mean([each.widened for each in found]) <= 0.1
+
+
+@pytest.mark.parametrize("law", series.HEAVY_TAILS)
+def test_on_heavy_tails_the_interval_covers_or_says_that_it_may_not(law):
+    (draw, truth), rng = series.HEAVY_TAILS[law], np.random.default_rng(0)
+    means = [mean_loss(draw(rng, 200), Structure()) for _ in range(600)]
+    assert np.mean([covers(each, truth) or bool(each.doubts) for each in means]) >= 0.93
+
+
+def test_a_column_of_losses_is_widened_as_squared_errors_are_and_light_tails_raise_no_doubt():
+    rng = np.random.default_rng(0)
+    heavy = rng.standard_t(5, 200) ** 2
+    ours = mean_loss(heavy, Structure())
+    assert ours.interval() == MSE.mean({"loss": heavy}, Structure()).interval()
+    assert ours.half_width() > Mean.of_losses(heavy).half_width()
+    assert not any(mean_loss(rng.exponential(size=1000), Structure()).doubts for _ in range(100))

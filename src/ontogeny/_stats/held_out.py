@@ -9,6 +9,7 @@ from ontogeny._schema.base import Estimate
 from ontogeny._schema.held_out import Bound
 from ontogeny._stats import bounds
 from ontogeny._stats.intervals import FEWEST_EFFECTIVE_ROWS, FEWEST_EVENTS, FEWEST_GROUPS, FEWEST_ROWS, Mean
+from ontogeny._stats.metrics import GIVEN_LOSS
 from ontogeny._stats.structure import Structure
 
 DOUBTS = {
@@ -38,6 +39,10 @@ DOUBTS = {
         "Hold out more rows of the rarest class.",
     ),
     "outliers": ("A few extreme rows carry most of the spread.", "Look at those rows, or hold out more."),
+    "skewed": (
+        "The losses are so skewed that this many rows may miss the rare large ones.",
+        "Hold out more rows.",
+    ),
     "constant": ("Every row has the same value, so there is no spread to measure.", "Check the column."),
     "dependent": (
         "Neighbouring rows resemble each other, so they are not independent.",
@@ -52,6 +57,11 @@ _ASSUMPTIONS = {
     ),
     "grouped": "Assumes that groups are independent of each other, and like the groups to come.",
 }
+
+
+def mean_loss(losses: Float[np.ndarray, " rows"], structure: Structure) -> Mean:
+    """The mean of the losses, with an interval that allows for a heavy tail."""
+    return GIVEN_LOSS.mean({"loss": losses}, structure)
 
 
 def is_blind(mean: Mean, structure: Structure) -> bool:
@@ -95,7 +105,7 @@ def without(
 ) -> Estimate | None:
     if not leaked.any() or (~leaked).sum() < FEWEST_ROWS:
         return None
-    return Mean.of_losses(losses[~leaked], structure[~leaked]).estimate()
+    return mean_loss(losses[~leaked], structure[~leaked]).estimate()
 
 
 def certificate(name: str, value: float | None, assumptions: str, scale: float = 1.0) -> Bound:

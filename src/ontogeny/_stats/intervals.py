@@ -20,6 +20,7 @@ Doubt = Literal[
     "long_memory",
     "few_errors",
     "outliers",
+    "skewed",
     "constant",
     "rare_class",
 ]

@@ -28,6 +28,7 @@ from ontogeny._stats.intervals import INDEPENDENT, Mean
 from ontogeny._stats.rare import (
     class_sizes,
     with_another_extreme,
+    with_doubt_of_skew,
     with_rare_classes,
     with_self_counting,
     with_unseen,
@@ -108,6 +109,8 @@ class Metric:
                 return mean
             # Classifiers that agree on every row may differ on the next.
             return with_unseen(_without(mean, "outliers", "constant"), 1 / mean.effective_rows)
+        if self is GIVEN_LOSS and not np.isin(scores["loss"], (0, 1)).all():
+            return with_doubt_of_skew(with_another_extreme(mean, values, structure), values, structure)
         if not self.by_class:
             is_skewed = self in (LOSS, LOG_LOSS, MAE, MSE, RMSE, R2)
             return with_another_extreme(mean, values, structure) if is_skewed else mean
@@ -191,7 +194,7 @@ def _ranked_by(values: Callable[..., np.ndarray]) -> Callable[[RowScores], np.nd
 _CLASSES, _RANKS = ("predicted", "class_counts"), ("margin", "probabilities")
 LOSS = Metric("loss", "loss", lambda rows: rows["loss"], is_share=False)
 GIVEN_LOSS = replace(LOSS, values=itemgetter("loss"))
-"""A user's own column. It may hold anything, so no allowance is made for its shape."""
+"""Losses of any kind, such as a user's own column. Their tail may be as heavy as can be."""
 LOG_LOSS = Metric("log_loss", "log loss", LOSS.values, is_share=False, judges="classes")
 ERROR = Metric("error", "error rate", lambda rows: 1.0 * rows["error"], is_share=False, judges="classes")
 ACCURACY = Metric("accuracy", "accuracy", lambda rows: 1.0 - rows["error"], judges="classes")

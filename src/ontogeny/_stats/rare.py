@@ -11,6 +11,7 @@ from ontogeny._stats.structure import Structure
 _UNSEEN_EVENTS = 2
 _AMPLE_EVENTS = 8
 _HARMLESS_SHARE = 0.05
+_ROWS_PER_SQUARED_SKEWNESS = 25
 
 
 def with_unseen(mean: Mean, step: float) -> Mean:
@@ -53,6 +54,18 @@ def with_another_extreme(mean: Mean, values: Float[np.ndarray, " rows"], structu
     squares = (residuals if structure.groups is None else np.bincount(structure.groups, residuals)) ** 2
     excess = max(squares.max() / squares.sum() - _HARMLESS_SHARE, 0) if squares.any() else 0
     return replace(mean, standard_error=float(mean.standard_error * (1 + 2 * excess) ** 0.5))
+
+
+def with_doubt_of_skew(mean: Mean, values: Float[np.ndarray, " rows"], structure: Structure) -> Mean:
+    """Doubt a mean that fails Cochran's rule: it needs 25 rows for each unit of squared skewness.
+
+    No widening makes up for a tail so heavy that most samples miss the rows that decide the mean.
+    """
+    residuals = (values - mean.value) * (1 if structure.weights is None else structure.weights)
+    if {"outliers", "constant"} & set(mean.doubts) or not (size := np.linalg.norm(residuals)):
+        return mean
+    is_skewed = _ROWS_PER_SQUARED_SKEWNESS * np.sum((residuals / size) ** 3) ** 2 > 1
+    return replace(mean, doubts=(*mean.doubts, "skewed")) if is_skewed else mean
 
 
 def with_self_counting(mean: Mean, sizes: Float[np.ndarray, " classes"]) -> Mean:

@@ -10,8 +10,9 @@ from ontogeny._questions.trust.schema import ContextLoss, TrustAnswer
 from ontogeny._schema.held_out import Bound, Leak
 from ontogeny._stats import bounds
 from ontogeny._stats.copies import CONTEXT_LENGTHS
-from ontogeny._stats.held_out import certificate, described, held_out_bounds, without
+from ontogeny._stats.held_out import certificate, described, held_out_bounds, mean_loss, without
 from ontogeny._stats.intervals import Mean
+from ontogeny._stats.metrics import GIVEN_LOSS, LOSS
 from ontogeny._stats.structure import Structure, linearised
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ def answer(history: History, plan: "TrustPlan") -> Answered:
     kept, splits, overlap = history.measured[history.kept], plan.splits, plan.overlap
     structure = splits.structure
     losses, errors = kept[REAL]["loss"], kept[REAL]["error"].astype(float)
+    # A cross-entropy grows only as fast as the logits. A squared error may have any tail.
+    loss = LOSS if splits.task.classifies else GIVEN_LOSS
     found = held_out_bounds(errors, structure, compared=len(history)) if splits.task.classifies else []
     if overlap is not None and splits.task.classifies:
         parameters = int(kept[CHECK]["parameters"])
@@ -38,10 +41,10 @@ def answer(history: History, plan: "TrustPlan") -> Answered:
             found.append(_pac_bayes(kept.get("bound"), len(splits.used.classes)))
     return Answered(
         TrustAnswer(
-            **described(Mean.of_losses(losses, structure), losses, structure),
+            **described(loss.mean(kept[REAL], structure), losses, structure),
             step=history.steps[history.kept],
             metric="mse" if splits.task.name == "regression" else "loss",
-            error=Mean.of_losses(errors, structure).estimate(),
+            error=mean_loss(errors, structure).estimate(),
             bounds=found,
             leaks=() if overlap is None else _leaks(overlap, losses, structure),
             contexts=_contexts(kept["contexts"], structure) if "contexts" in kept else (),
