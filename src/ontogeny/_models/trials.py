@@ -1,12 +1,16 @@
 """Guesses about a model, each tested by what it implies."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map
 
+from ontogeny._errors import InputError
 from ontogeny._models.batches import Batch, Preprocessing
 from ontogeny._models.forward import NonFiniteError, Predictor
 from ontogeny._models.reading import Reader
@@ -15,6 +19,9 @@ from ontogeny._runtime.notes import assume
 
 _DRAWS = 6
 _COMPARED_LOGITS = 256
+_HALF = (torch.bfloat16, torch.float16)
+_ROUNDING = 1e-3
+"""Of a change in float32, as a part of the outputs' size."""
 
 
 @contextmanager
@@ -68,10 +75,27 @@ def mixes_rows(predictor: Predictor, batch: Batch) -> bool:
                 else batch[order]
             )
 
-    among_others, among_copies = outputs([1, 0, 1]), outputs([0, 0, 0])
-    if not isinstance(among_others, Tensor) or among_others.shape[:1] != (3,):
-        return False
-    return _differ(among_others[1], among_copies[1])
+    def change() -> float:
+        among_others, among_copies = outputs([1, 0, 1]), outputs([0, 0, 0])
+        if not isinstance(among_others, Tensor) or among_others.shape[:1] != (3,):
+            return 0
+        return _relative_change(among_others[1], among_copies[1])
+
+    return _beyond_rounding(predictor, change)
+
+
+def looks_ahead(predictor: Predictor, rows: np.ndarray, vocabulary: int) -> bool:
+    """Whether the predictions for the first half of the rows change with the tokens of the second half."""
+    half, changed = rows.shape[1] // 2, rows.copy()
+    changed[:, half:] = (changed[:, half:] + 1) % vocabulary
+
+    def probabilities(ids: np.ndarray) -> Tensor:
+        with private_randomness(0):
+            return predictor(ids)[:, :half].float().softmax(-1)
+
+    return _beyond_rounding(
+        predictor, lambda: float((probabilities(rows) - probabilities(changed)).abs().sum(-1).max())
+    )
 
 
 def is_random(predictor: Predictor, batch: Batch) -> bool:
@@ -81,11 +105,33 @@ def is_random(predictor: Predictor, batch: Batch) -> bool:
         with private_randomness(seed):
             return predictor.call(batch)[..., :_COMPARED_LOGITS].clone()
 
-    return _differ(output(0), output(1))
+    return _beyond_rounding(predictor, lambda: _relative_change(output(0), output(1)))
 
 
-def _differ(first: Tensor, second: Tensor) -> bool:
-    """By more than rounding."""
+def _relative_change(first: Tensor, second: Tensor) -> float:
     own, other = (each.float().nan_to_num(neginf=0) for each in (first, second))
-    tolerance = max(1e-3, 32 * torch.finfo(first.dtype).eps) if first.is_floating_point() else 0
-    return float((own - other).abs().max()) > tolerance * max(1, float(own.abs().max()))
+    return float((own - other).abs().max()) / max(1, float(own.abs().max()))
+
+
+def _beyond_rounding(predictor: Predictor, change: Callable[[], float]) -> bool:
+    """Whether the outputs really change. In half precision, a small change is measured again in float32."""
+    if not (size := change()) > _ROUNDING:
+        return False
+    halves = {each.dtype for each in predictor.model.parameters()}.intersection(_HALF)
+    if size > max((32 * torch.finfo(each).eps for each in halves), default=0):
+        return True
+    with suppress(InputError), _InFloat32():  # A custom kernel may take only half precision.
+        return change() > _ROUNDING
+    return False
+
+
+class _InFloat32(TorchFunctionMode):
+    """Each operation gets float32 copies of its inputs, so that no copy of the whole model is needed."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def widened(value: Any) -> Any:
+            if isinstance(value, Tensor):
+                return value.float() if value.dtype in _HALF else value
+            return torch.float32 if isinstance(value, torch.dtype) and value in _HALF else value
+
+        return function(*tree_map(widened, args), **tree_map(widened, kwargs or {}))
