@@ -63,6 +63,8 @@ def test_long_texts_are_whole_unless_the_setup_or_the_user_cuts_them():
     assert [each.length for each in setups] == [None, 512, 256, 128]
     assert len({key_of(Classification.of(replace(inputs, setup=each))) for each in setups}) == 4
     assert Classification.setups(given) == [Setup()]
+    from_cut = Classification.setups(replace(inputs, setup=Setup(length=128)))
+    assert [each.length for each in from_cut] == [128, 1024, 512, 256]
 
 
 def test_a_saved_truncation_comes_first_and_only_cuts_that_change_a_row_are_listed(tmp_path):

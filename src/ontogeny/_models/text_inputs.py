@@ -1,6 +1,7 @@
 """How a classifier's or regressor's texts become tokens, and where they are cut."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,12 +35,12 @@ def plausible_cuts(examples: Examples, predictor: Predictor, hints: Hints) -> li
 
     Each gives other rows than the rest. A tokenizer that was saved after use remembers its last truncation.
     """
-    own, stored = _length(predictor, hints), _stored_cut(hints)
-    limit = min(context_of(predictor.model) or own, LONGEST_ROW)
+    own, default = _length(predictor, hints), _length(predictor, replace(hints, cut=None))
+    limit = min(context_of(predictor.model) or default, LONGEST_ROW)
     rows = Tokenising(hints.tokenizer().backend, limit)(longest_texts(examples, 8))["input_ids"]
     longest = max(map(len, rows))
     cuts: dict[int, int | None] = {}
-    for cut in filter(None, (stored, own, *_USUAL_CUTS, limit)):
+    for cut in filter(None, (_stored_cut(hints), own, default, *_USUAL_CUTS, limit)):
         cuts.setdefault(min(cut, longest), cut if min(cut, longest) != min(own, longest) else hints.cut)
     return list(cuts.values())
 
