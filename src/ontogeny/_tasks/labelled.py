@@ -72,6 +72,11 @@ class LabelledTask(Task):
     classes: Classes | None = None
 
     @classmethod
+    def reading(cls, inputs: Inputs) -> Inputs:
+        """The inputs with their labels read as this task takes them, which is how `of` needs them."""
+        return inputs
+
+    @classmethod
     def of(cls, inputs: Inputs) -> Self:
         preprocessing, outputs = inputs.first_outputs
         return cls(outputs=outputs.shape[1], preprocessing=preprocessing)
@@ -79,6 +84,7 @@ class LabelledTask(Task):
     @classmethod
     def setups(cls, inputs: Inputs) -> list[Setup]:
         """Each rival changes some row: another cut of the texts, or another decoding of the image files."""
+        inputs = cls.reading(inputs)
         train, hints, own = inputs.sources.labelled[0], inputs.hints, inputs.setup
         if train.kind == "text" and not (hints.transform or hints.length):
             return [replace(own, length=cut) for cut in plausible_cuts(train, inputs.first, hints)]
@@ -123,6 +129,7 @@ class LabelledTask(Task):
 
     @classmethod
     def prepare(cls, inputs: Inputs) -> LabelledSplits:
+        inputs = cls.reading(inputs)
         (train, test), options = inputs.sources.labelled, inputs.options
         task = cls.of(inputs)
         for examples in filter(None, (train, test)):
@@ -164,6 +171,7 @@ class LabelledTask(Task):
         )
 
     def check_run(self, inputs: Inputs) -> None:
+        inputs = self.reading(inputs)
         own, other = self.preprocessing, inputs.first_outputs[0]
         if key_of(other) != key_of(own) and not _same_tokens(own, other, inputs.sources.labelled):
             remedy = "Profile the runs one by one, or give all of them one --tokenizer or --transform."

@@ -29,8 +29,7 @@ from ontogeny._tasks.classification import (
     is_cross_encoder,
 )
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.labelled import LabelledSplits, LabelledTask, Outputs
-from ontogeny._tasks.setup import Setup
+from ontogeny._tasks.labelled import LabelledTask, Outputs
 
 Labels = Float[np.ndarray, "rows labels"]
 
@@ -64,15 +63,13 @@ class MultiLabel(LabelledTask):
         return listed or is_multi_hot(inputs.sources.labelled[0].y)
 
     @classmethod
-    def prepare(cls, inputs: Inputs) -> LabelledSplits:
-        return super().prepare(_with_sets(inputs))
-
-    @classmethod
-    def setups(cls, inputs: Inputs) -> list[Setup]:
-        return super().setups(_with_sets(inputs))
-
-    def check_run(self, inputs: Inputs) -> None:
-        super().check_run(_with_sets(inputs))
+    def reading(cls, inputs: Inputs) -> Inputs:
+        """A cell lists its labels. A cross-encoder's lone label is a number."""
+        is_lone = getattr(getattr(inputs.first.model, "config", None), "num_labels", None) == 1
+        if inputs.sources.columns.label_sets or (is_lone and is_cross_encoder(inputs)):
+            return inputs
+        columns = replace(inputs.sources.columns, label_sets=True)
+        return replace(inputs, sources=replace(inputs.sources, columns=columns))
 
     @classmethod
     def of(cls, inputs: Inputs) -> Self:
@@ -172,15 +169,6 @@ def _names(inputs: Inputs) -> list[str] | None:
 def _are_soft(labels: np.ndarray) -> bool:
     """Whether they are probabilities, not all of them 0 or 1."""
     return labels.dtype.kind == "f" and labels.min() >= 0 and labels.max() <= 1 and (labels % 1 > 0).any()
-
-
-def _with_sets(inputs: Inputs) -> Inputs:
-    if getattr(getattr(inputs.first.model, "config", None), "num_labels", None) == 1 and is_cross_encoder(
-        inputs
-    ):
-        return inputs  # Its lone label is a number, not a list.
-    columns = replace(inputs.sources.columns, label_sets=True)
-    return replace(inputs, sources=replace(inputs.sources, columns=columns))
 
 
 def _is_matrix(examples: Examples, outputs: int) -> bool:
