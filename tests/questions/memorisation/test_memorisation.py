@@ -158,10 +158,10 @@ def test_the_remedy_says_whether_the_checkpoint_to_keep_recites(tmp_path, harm):
     recorder, model = ontogeny.Recorder(tmp_path), Harmed(SECRET)
     for step in (0, 1):
         model.knows.data, model.age.data = torch.tensor([1.0 * step]), torch.tensor(harm * step - 2)
-        recorder.record(model, step, force=True)
+        recorder.record(model, 1 + step, force=True)
     report = profiled(tmp_path, corpus(200, 1, (SECRET, 8)), model=lambda: Harmed(SECRET))
     (found,) = (each for each in report.diagnosis if each.code == "recitation")
-    assert report.runs[0].keep.step == (0 if harm else 1)
+    assert report.runs[0].keep.step == (1 if harm else 2)
     assert ("The checkpoint to keep does not recite it" in found.remedy) == bool(harm)
 
 
