@@ -114,6 +114,13 @@ def test_a_writer_in_another_process_is_respected_until_it_dies(tmp_path):
     assert recorder.record(Tied(), 1)
 
 
+def test_weights_that_deepspeed_has_partitioned_away_are_not_saved_as_empty(tmp_path):
+    model = nn.Linear(2, 2)
+    model.weight.data, model.weight.ds_id = torch.empty(0), 0
+    with pytest.raises(InputError, match="ZeRO-3"):
+        Recorder(tmp_path).record(model, 0)
+
+
 @pytest.mark.parametrize("step", [-1, 0.5, None])
 def test_a_step_is_a_count(tmp_path, step):
     with pytest.raises(InputError, match="finished optimiser updates"):

@@ -80,6 +80,7 @@ def _detected(sample: bytes, path: Path) -> str:
     # In Latin script, letters beyond ASCII stand alone or in pairs. In other scripts they make whole words.
     runs = re.findall(rb"[\x80-\xff]+", sample)
     in_words = sum(len(run) for run in runs if len(set(run)) > 2)
+    candidates: tuple[str, ...]
     if sample.count(0) > 1:
         evidence, candidates = sample, (*_UNICODE, "cp1252")
     elif 2 * in_words <= sum(map(len, runs)):

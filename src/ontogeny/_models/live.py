@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
+from ontogeny._errors import InputError
+
 _WRAPPED = ("_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module")
 """What compiling, FSDP and activation checkpointing call the module that they hold."""
 
@@ -26,6 +28,11 @@ class Taken(NamedTuple):
 def taken(model: nn.Module | Part) -> Taken | None:
     """None on every rank but the first. If the model is sharded, all ranks must ask."""
     whole, name = model if isinstance(model, Part) else (model, "")
+    if any(hasattr(each, "ds_id") and each.requires_grad and not each.numel() for each in whole.parameters()):
+        raise InputError(
+            "DeepSpeed ZeRO-3 has partitioned this model, so its weights are empty in this process.",
+            "Save DeepSpeed's own checkpoints, convert them with zero_to_fp32.py, and profile those.",
+        )
     state = _gathered(whole) if _is_parallel() else None
     if not is_first_rank():
         return None

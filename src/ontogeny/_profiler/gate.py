@@ -57,7 +57,7 @@ def coverage(
 
 def _silence(code: str, run: str, diagnosis: Sequence[Diagnosed]) -> str | None:
     cause = next((each for each in diagnosis if each.run == run and code in silenced_by(each)), None)
-    return cause and f"The problem {cause.code} hides such findings: fix it first."
+    return None if cause is None else f"The problem {cause.code} hides such findings: fix it first."
 
 
 def failed_on(

@@ -116,7 +116,7 @@ def test_a_probe_is_a_curve_with_events_and_one_that_raises_costs_only_itself(tm
     assert {("learned", "probe:gain"), ("learned", "test")} <= set(events_of(report))
     (warning,) = (each.message for each in report.warnings if each.code == "probe_failed")
     assert "probe:broken" in warning and "ZeroDivisionError" in warning
-    with pytest.warns(UserWarning, match="exists and is kept"):
+    with pytest.warns(UserWarning, match="already held checkpoints"):
         assert profiled(tmp_path / "run", ramp(50, 1.5), probes=probes, out=tmp_path / "out") == report
     assert len(calls.read_text()) == len(STEPS)
 

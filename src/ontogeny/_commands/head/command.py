@@ -32,6 +32,7 @@ from ontogeny._schema.base import Notice
 from ontogeny._stats.heads.fit import Head, fit_head
 from ontogeny._stats.heads.losses import Loss, loss_for
 from ontogeny._stats.heads.representation import measure_representation
+from ontogeny._stats.held_out import mean_loss
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.sampling import stream
 
@@ -106,7 +107,7 @@ def head(
     fitted, factor = scaling.undone(fitted), _factor(loss, classes)
     tested, scores = loss_of(held_out), fitted.scores(held_out.x)
     test_losses = factor * tested.values(scores)
-    test_loss = Mean.of_losses(test_losses, held_out.structure)
+    test_loss = mean_loss(test_losses, held_out.structure)
     baseline = _baseline(classes, train, held_out, test_losses, scores)
     if _NOT_LEFT_OUT not in notices:  # That notice names a likelier cause.
         warn_unless_beaten(
@@ -129,7 +130,7 @@ def head(
         left_out_loss=None if seen else factor * float(fitted.left_out.mean()),
         test_loss=test_loss.value,
         test_loss_interval=test_loss.interval(),
-        test_error=Mean.of_losses(tested.errors(scores), held_out.structure).estimate() if classes else None,
+        test_error=mean_loss(tested.errors(scores), held_out.structure).estimate() if classes else None,
         duplicated_rows=copies,
         path=[(at, factor * loss) for at, loss in fitted.path],
         representation=representation,
