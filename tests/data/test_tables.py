@@ -146,6 +146,11 @@ def test_commas_in_every_cell_do_not_pass_for_the_separator(tmp_path, separator)
     assert table.texts("a").to_list() == ["1,2,3", "4,5"]
 
 
+def test_a_long_quoted_cell_does_not_decide_the_separator(tmp_path):
+    text = "a; b\n" * 300
+    assert table_of(tmp_path, f'id,text\n1,"{text}"\n').texts("text").to_list() == [text]
+
+
 @pytest.mark.usefixtures("either_reader")
 @pytest.mark.parametrize(
     "content",

@@ -28,9 +28,6 @@ _BARE_DATES = {
 
 def time_ranks(cells: pl.Series, about: str) -> Ranks | int:
     """Each time's place in order, or else the first row that holds no time."""
-    iso = cells.str.replace(" ", "T", literal=True).str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", strict=False)
-    if not iso.has_nulls() and cells.str.contains(r"^\d{4}").all():
-        return ranks(iso.to_physical().to_numpy())
     # Days and minutes repeat, so dateutil sees few cells even of a long column.
     days = cells.str.replace(_CLOCK, " ").str.strip_chars()
     minute, second, half, zone = cells.str.extract_groups(_CLOCK).struct.unnest()

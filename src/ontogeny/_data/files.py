@@ -22,13 +22,21 @@ JSON = {*JSON_LINES, ".json"}
 COMPRESSED = re.compile(r"\.(gz|zst|bz2|xz)$", re.IGNORECASE)
 
 _BLOCK = 1 << 20
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-_LATIN = ("cp1252", "cp1250", "cp1254", "cp1257", "iso8859-2")
-_OTHER_SCRIPTS = ("cp1251", "koi8-r", "cp1253", "cp1255", "cp1256", "gb18030", "big5", "cp932", "cp949")
-_PRIOR = {"cp1252": 2.0, "cp1250": 1.2}
-"""A word or two fit several encodings about equally well. These are then the likelier."""
-_CONTROLS = bytes.maketrans(b"\a\b\f\x1a\x1b", b"     ")
-"""Text holds these now and then, and the detector takes them for signs of binary data."""
+_ENCODINGS = (
+    *(
+        "utf-8",
+        "utf-8-sig",
+        "utf-16",
+        "utf-16-le",
+        "utf-16-be",
+        "utf-32",
+        "gb18030",
+        "big5",
+        "cp932",
+        "cp949",
+    ),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "iso8859-2", "koi8-r"),
+)
 
 
 def kind_of(path: Path) -> str:
@@ -75,30 +83,18 @@ def encoding_of(path: Path) -> str:
 
 
 def _detected(sample: bytes, path: Path) -> str:
+    """The encoding that chardet finds, or Windows-1252 unless that fits less than half as well."""
     import chardet
 
-    # In Latin script, letters beyond ASCII stand alone or in pairs. In other scripts they make whole words.
-    runs = re.findall(rb"[\x80-\xff]+", sample)
-    in_words = sum(len(run) for run in runs if len(set(run)) > 2)
-    candidates: tuple[str, ...]
-    if sample.count(0) > 1:
-        evidence, candidates = sample, (*_UNICODE, "cp1252")
-    elif 2 * in_words <= sum(map(len, runs)):
-        # A sign that stands alone, such as £, says nothing about the language.
-        words = re.findall(rb"[A-Za-z\x80-\xff]{3,}", sample)
-        evidence, candidates = b" ".join(each for each in words if not each.isascii()), _LATIN
-    else:
-        evidence = b" ".join(re.findall(rb"[\x80-\xff][\x40-\xff ]*", sample))
-        candidates = (*_UNICODE, "cp1252", *_OTHER_SCRIPTS)
+    if not _is_binary(sample.decode("latin-1")) and not sample.startswith((b"\xff\xfe", b"\xfe\xff")):
+        # Only words show the language. Numbers, and signs such as £, would drown them out.
+        words = re.findall(rb"[\x40-\xff]{3,}", sample)
+        sample = b" ".join(word for word in words if not word.isascii() and len(set(word)) > 1)
     found = chardet.detect_all(
-        evidence.translate(_CONTROLS),
-        ignore_threshold=True,
-        max_bytes=len(sample),
-        include_encodings=candidates,
-        empty_input_encoding="cp1252",
+        sample, ignore_threshold=True, include_encodings=_ENCODINGS, empty_input_encoding="cp1252"
     )
     fits = {codecs.lookup(each["encoding"] or "utf-8").name: each["confidence"] for each in found}
-    encoding = max(fits, key=lambda name: fits[name] * (_PRIOR.get(name, 1) if candidates is _LATIN else 1))
+    encoding = max(fits, key=lambda name: fits[name] * (2 if name == "cp1252" else 1))
     if not encoding.startswith("utf"):
         assumed, remedy = f"{path} is read as {encoding} text.", "If that is wrong, save it as UTF-8."
         assume(f"the encoding of {path}", assumed, remedy)

@@ -4,11 +4,10 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from ontogeny._data.files import MAX_LINE_CHARACTERS, kind_of, lines_of, open_text
@@ -19,7 +18,6 @@ MOST_COLUMNS = 100_000
 
 _HEAD_LINES = 200
 NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?\s*")
-_CELLS_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -100,17 +98,16 @@ def _header_line(every: dict[int, list[str]], rows: dict[int, list[str]], width:
 
 
 def _separator(head: list[str], candidates: str) -> str:
-    """A tab for a table of one column."""
-    text = re.sub(r'(?<![^\t;,| \n])"(?:[^"]|"")*+"', "text", "".join(head))
+    """The candidate that occurs equally often on the most lines. A tab for a table of one column."""
+    text = re.sub(r'(?<![^\t;,| \n])"(?:[^"]|"")*+("|\Z)', "text", "".join(head))
     lines = [line for line in text.split("\n") if _is_content([line])]
     has_title = len(lines) > 2 and text.startswith(f"{lines[0]}\n\n")
-    body = [line for line in lines[has_title:] if any(each in line for each in candidates)]
-    found = sorted(
-        candidates, key=lambda each: (-sum(each in line for line in body), -"".join(body[:1]).count(each))
-    )
-    is_plain = len({line.count(found[0]) for line in body}) < 2
-    sniffed = "" if is_plain else _sniffed(body)
-    separator = sniffed if sniffed in found and sniffed in body[0] else found[0]
+
+    def regularity(candidate: str) -> tuple[int, int]:
+        counts = Counter(line.count(candidate) for line in lines[has_title:] if candidate in line)
+        return max(((often, count) for count, often in counts.items()), default=(0, 0))
+
+    separator = max(candidates, key=regularity)
     rows = [line.split(separator) for line in lines]
     cut = [cells for cells in rows if len(cells) > 1]
     # Under a header that it leaves whole, a separator may cut texts unevenly, or lists, or decimal commas.
@@ -118,16 +115,6 @@ def _separator(head: list[str], candidates: str) -> str:
     is_list = bool(cut) and cut[0][0].startswith("[") and cut[0][-1].endswith("]") and "]" not in cut[0][0]
     is_uneven = max(Counter(map(len, cut)).values(), default=0) < len(rows) / 2
     return "\t" if rows and len(rows[0]) == 1 and (is_decimal or is_list or is_uneven) else separator
-
-
-def _sniffed(lines: list[str]) -> str:
-    import duckdb
-
-    with TemporaryDirectory() as folder, duckdb.connect() as database, suppress(duckdb.InvalidInputException):
-        (sample := Path(folder, "sample.csv")).write_text("\n".join(lines), encoding="utf-8")
-        query = "SELECT Delimiter FROM sniff_csv(?, all_varchar = true, skip = 0, quote = '', comment = '')"
-        return str(database.execute(query, [str(sample)]).fetchall()[0][0])
-    return ""
 
 
 def _is_content(cells: list[str]) -> bool:

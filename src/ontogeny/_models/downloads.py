@@ -1,36 +1,29 @@
 """Files from the Hugging Face hub. A suite passes through a shelf that holds two revisions at a time."""
 
 import atexit
-import re
 import shutil
 import threading
-import time
 import uuid
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from multiprocessing.pool import AsyncResult, ThreadPool
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import huggingface_hub as hub
 from filelock import FileLock, Timeout
-from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
+from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils.tqdm import tqdm as hub_progress
 
 from ontogeny._errors import describe
 from ontogeny._models.run import UnreadableError
-
-Value = TypeVar("Value")
 
 SMALL_FILES = ["*.json", "*.txt", "*.model", "*.tiktoken", "*.py", "*.jinja", "README.md"]
 WEIGHTS = ("model*.safetensors", "pytorch_model*.bin", "adapter_model.safetensors", "adapter_model.bin")
 """In order of preference."""
 ON_DISK = 3
 """A suite's first revision, which every run of the command looks at, the one being scored, and the next."""
-
-_TRIES, _LONGEST_WAIT = 4, 600
 
 
 @dataclass(frozen=True)
@@ -107,30 +100,7 @@ class _NoBar(hub_progress):
 
 def snapshot(name: str, revision: str, patterns: list[str], **options: Any) -> Path:
     options |= {"allow_patterns": patterns, "ignore_patterns": ["*/*"], "tqdm_class": _NoBar}
-    return Path(patiently(partial(hub.snapshot_download, name, revision=revision, **options)))
-
-
-def patiently(call: Callable[[], Value]) -> Value:
-    """Waits as long as a busy hub asks, and takes up a download that broke off. A refusal is final."""
-    for attempt in range(1, _TRIES):
-        try:
-            return call()
-        except Exception as error:
-            if (seconds := _wait_after(error, attempt)) is None or seconds > _LONGEST_WAIT:
-                raise
-            time.sleep(seconds)
-    return call()
-
-
-def _wait_after(error: BaseException, attempt: int) -> float | None:
-    causes = _causes(error)
-    if (response := _response(error)) is None:
-        is_unreachable = any(isinstance(each, OfflineModeIsEnabled | FileNotFoundError) for each in causes)
-        return None if is_unreachable or "Connect" in type(error).__name__ else 0
-    if response.status_code != 429 and response.status_code < 500:
-        return None
-    asked = f"t={response.headers.get('Retry-After')} {response.headers.get('RateLimit')}"
-    return float(found[1]) if (found := re.search(r"\bt=(\d+)", asked)) else 2.0**attempt
+    return Path(hub.snapshot_download(name, revision=revision, **options))
 
 
 def why(error: BaseException) -> str:
@@ -141,10 +111,8 @@ def why(error: BaseException) -> str:
     return f"the hub {verb}, HTTP {response.status_code}"
 
 
-def _response(error: BaseException) -> Any:
-    """The client reports a refusal as a connection error; the answer that it got is among the causes."""
-    return next((each.response for each in _causes(error) if isinstance(each, HfHubHTTPError)), None)
-
-
-def _causes(error: BaseException | None) -> list[BaseException]:
-    return [] if error is None else [error, *_causes(error.__cause__)]
+def _response(error: BaseException | None) -> Any:
+    """The hub's HTTP response, if it gave one. The client may wrap a refusal in a connection error."""
+    if isinstance(error, HfHubHTTPError):
+        return error.response
+    return None if error is None else _response(error.__cause__)

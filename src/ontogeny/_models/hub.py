@@ -10,19 +10,11 @@ from pathlib import Path
 import huggingface_hub as hub
 from huggingface_hub.errors import EntryNotFoundError
 from huggingface_hub.file_download import repo_folder_name
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_backoff
 from rich.filesize import decimal
 
 from ontogeny._errors import InputError
-from ontogeny._models.downloads import (
-    ON_DISK,
-    SMALL_FILES,
-    WEIGHTS,
-    Revision,
-    download,
-    patiently,
-    snapshot,
-    why,
-)
+from ontogeny._models.downloads import ON_DISK, SMALL_FILES, WEIGHTS, Revision, download, snapshot, why
 from ontogeny._models.files import ADAPTER_CONFIG
 from ontogeny._models.run import Checkpoint, Run
 from ontogeny._models.suites import steps_of_revisions
@@ -95,25 +87,29 @@ def is_streamed(run: Run) -> bool:
 
 def _fetch_configuration(name: str, revision: str | None) -> None:
     """Raises the client's error unless the name is that of a model or of an adapter."""
-    fetch = partial(hub.hf_hub_download, name, revision=revision)
     try:
-        patiently(partial(fetch, "config.json"))
+        hub.hf_hub_download(name, "config.json", revision=revision)
     except EntryNotFoundError:
-        patiently(partial(fetch, ADAPTER_CONFIG))
+        hub.hf_hub_download(name, ADAPTER_CONFIG, revision=revision)
 
 
 def _commits(name: str) -> tuple[dict[str, str], str | None]:
     """Of branches and tags. Where the hub does not list them: those known from before, and the cause."""
     remembered = hub.cached_assets_path("ontogeny", name, "revisions") / "commits.json"
     try:
-        refs = patiently(partial(hub.list_repo_refs, name))
+        # `list_repo_refs` makes the same request, but does not wait out a rate limit.
+        url, headers = f"{hub.constants.ENDPOINT}/api/models/{name}/refs", build_hf_headers()
+        busy = (429, 500, 502, 503, 504)
+        reply = http_backoff("GET", url, headers=headers, retry_on_exceptions=(), retry_on_status_codes=busy)
+        hf_raise_for_status(reply)
+        refs = reply.json()
     except Exception as error:
         commits = {
             file.name: file.read_text() for file in (_in_cache(name) / "refs").glob("*") if file.is_file()
         }
         commits |= json.loads(remembered.read_text()) if remembered.exists() else {}
         return commits, f"its revisions could not be listed ({why(error)})"
-    commits = {each.name: each.target_commit for each in (*refs.tags, *refs.branches)}
+    commits = {each["name"]: each["targetCommit"] for each in (*refs["tags"], *refs["branches"])}
     write_text(remembered, json.dumps(commits))
     return commits, None
 
@@ -128,7 +124,7 @@ def _has_weights(name: str, commit: str) -> bool:
 
 def _state_size(name: str, commit: str, count: int) -> None:
     try:
-        files = patiently(lambda: list(hub.list_repo_tree(name, revision=commit)))
+        files = list(hub.list_repo_tree(name, revision=commit))
     except Exception as error:
         tell(f"{name}: {count} revisions may be downloaded. Their size is unknown: {why(error)}.")
         return
