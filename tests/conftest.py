@@ -10,7 +10,7 @@ import pytest
 from hypothesis import settings
 
 from ontogeny import Recorder
-from ontogeny._views.charts import encode
+from ontogeny._views.charts import WIDE, encode
 from tests.planted import Planted
 
 # At the usual threshold, a tenth of the time goes to searching the libraries' own objects for cycles.
@@ -30,6 +30,7 @@ def sketched(request, monkeypatch):
 
     if not request.node.get_closest_marker("drawn"):
         monkeypatch.setattr("ontogeny._views.page.encode", sketch)
+        monkeypatch.setattr("ontogeny._views.page._WIDTHS", {"full": WIDE})
 
 
 @pytest.fixture

@@ -71,21 +71,24 @@ def test_a_report_asks_for_nothing_runs_nothing_and_fits_the_window(page, tmp_pa
         )
 
 
+@pytest.mark.drawn
 def test_the_first_screen_answers_and_links_to_the_evidence(page, tmp_path):
     opened(page, long_run(), tmp_path)
     assert (tmp_path / "report.html").stat().st_size < 3e6
     assert page.inner_text("h1").startswith("Keep checkpoint 9,900")
     assert page.inner_text(".diagnosis summary") == "2 more cautions"
-    assert page.locator(".overview .lane .above b").all_inner_texts() == ["Held-out", *FORGOTTEN]
-    assert page.locator(".overview .pin.loss").count() == 2
-    assert (
-        page.locator("details .lane").count() == 49 - 3 and page.locator("details .lane:visible").count() == 0
-    )
+    texts = page.locator(".overview .full text").all_text_contents()
+    assert [text for text in texts if text.startswith("site=")] == list(FORGOTTEN)
+    assert texts.count("Forgotten after step 5,000") == 2
+    folded = page.locator("details .full text", has_text="site=")
+    assert folded.count() == 49 - 3 and not folded.first.is_visible()
     for width in (390, 1280):
         page.set_viewport_size({"width": width, "height": 800})
+        heights = [each.bounding_box()["height"] for each in page.locator(".overview text:visible").all()]
+        assert 10 <= min(heights) <= max(heights) <= 18
         for link in page.locator(".diagnosis > ol a").all():
             page.evaluate("scrollTo(0, 0)")
-            for part in ("h1", ".diagnosis", ".overview .plot"):
+            for part in ("h1", ".diagnosis", ".overview .drawn"):
                 box = page.locator(part).bounding_box()
                 assert box["y"] + box["height"] <= 800
             link.click()
@@ -96,8 +99,10 @@ def test_the_first_screen_answers_and_links_to_the_evidence(page, tmp_path):
 
 def test_hovering_gives_the_values_at_that_checkpoint(page, tmp_path):
     opened(page, report := long_run(checkpoints=11, curves=33), tmp_path)
-    strip, test = page.locator(".overview .tall .hover").nth(5), report.runs[0].curves[0]
+    strip, test = page.locator(".overview .hover:visible").nth(5), report.runs[0].curves[0]
     shown = "each => getComputedStyle(each, '::after').content"
     assert strip.evaluate(shown) == "none"
     strip.hover()
+    box, tick = strip.bounding_box(), page.locator(".overview text:visible", has_text="400").bounding_box()
+    assert abs(box["x"] - box["width"] / 2 - tick["x"] - tick["width"] / 2) < 2
     assert "step 500" in strip.evaluate(shown) and f"Held-out: {test.value[5]:.2f}" in strip.evaluate(shown)

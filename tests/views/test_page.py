@@ -50,7 +50,7 @@ def test_the_page_is_self_contained_and_keeps_text_as_text(tmp_path):
     report = ontogeny.Report(with_markup())
     report.save(tmp_path)
     page = Page((tmp_path / "report.html").read_text(encoding="utf-8"))
-    assert page.tags.count("svg") == 4
+    assert page.tags.count("svg") == 2 * 3  # Three figures, each at two widths.
     assert not {"script", "link", "img", "iframe"} & set(page.tags)
     assert page.text.count("<script>alert(1)</script>") >= 4
     ids = [value for name, value in page.attributes if name == "id"]

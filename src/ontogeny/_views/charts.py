@@ -14,32 +14,33 @@ else:
     # Matplotlib takes half a second to import, which a result that is not drawn need not wait for.
     Axes = Figure = Any
 
+WIDE, NARROW = 7.2, 4.0
+"""Widths in inches. The page holds a narrow copy of a drawing for phones."""
 INK = "#1c2430"
-GREY = "#6b7482"
+GREY = "#5f6875"
 ALARM = "#a33b00"
 # Okabe and Ito's colours, then Paul Tol's: both sets are safe for colour-blind readers.
 _COLOURS = ("#E69F00", "#0072B2", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#332288", "#999933", "#882255")
 
 _STYLE: dict[str, Any] = {
-    "font.size": 10,
+    "font.size": 9,
     "text.color": INK,
     "text.parse_math": False,
-    "axes.edgecolor": GREY,
-    "axes.labelcolor": INK,
+    "axes.edgecolor": "#b4bac4",
+    "axes.labelcolor": GREY,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.axisbelow": True,
     "axes.titlesize": 10.5,
     "grid.color": "#e9ebef",
-    "xtick.color": GREY,
-    "ytick.color": GREY,
-    "xtick.labelcolor": INK,
-    "ytick.labelcolor": INK,
+    **{f"{axis}tick.color": GREY for axis in "xy"},
+    **{f"{axis}tick.labelsize": 8.5 for axis in "xy"},
+    **{f"{axis}tick.major.size": 0 for axis in "xy"},
     "legend.frameon": False,
-    "legend.fontsize": 9,
-    "lines.linewidth": 1.9,
-    "lines.markersize": 3.2,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 2.6,
+    "svg.fonttype": "none",
     "svg.hashsalt": "ontogeny",
 }
 
@@ -65,7 +66,7 @@ def new_figure(width: float, height: float) -> Figure:
 
 
 def new_chart(height: float = 3.7) -> tuple[Figure, Axes]:
-    figure = new_figure(7.2, height)
+    figure = new_figure(WIDE, height)
     return figure, figure.add_subplot()
 
 

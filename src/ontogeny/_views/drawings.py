@@ -1,4 +1,4 @@
-"""The usual pictures as data. The page lays them out in HTML, and Matplotlib draws their files."""
+"""The usual pictures as data, which `plots` draws."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -3,19 +3,23 @@
 import html
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import count
 
 import jinja2
 from markupsafe import Markup
 
 from ontogeny._schema.base import Result
 from ontogeny._views import words
-from ontogeny._views.charts import colour, encode, house_style
+from ontogeny._views.charts import NARROW, WIDE, Figure, colour, encode, house_style
 from ontogeny._views.diagnosis import evidence_for, items_of, shown, the_rest
-from ontogeny._views.layout import lay_out_intervals, lay_out_plot
-from ontogeny._views.sections import Folded, Part, Picture, Section, View, brief_of, overview_of
+from ontogeny._views.drawings import Drawing
+from ontogeny._views.hovers import Hover, hovers_of
+from ontogeny._views.plots import draw
+from ontogeny._views.sections import Picture, Section, View, brief_of, overview_of
 
+_WIDTHS = {"full": WIDE, "narrow": NARROW}
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.ChoiceLoader(
         [jinja2.PackageLoader("ontogeny._views"), jinja2.PackageLoader("ontogeny", ".")]
@@ -25,38 +29,40 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(
-    words=words, colour=colour, lay_out_plot=lay_out_plot, lay_out_intervals=lay_out_intervals
-)
+_TEMPLATES.globals.update(words=words, colour=colour)
 _TEMPLATES.filters["number"] = words.number
 
 
 def render_page(result: Result, view: View, *, with_files: bool = False) -> tuple[str, dict[str, bytes]]:
     """The page, and if they are wanted, each of its figures as SVG and PNG, by file name."""
-    files, inline = dict[str, bytes](), dict[str, Markup]()
-    overview, sections = _overview(result, view)
+    files, numbers = dict[str, bytes](), count()
+
+    def render(
+        content: Drawing | Callable[[], Figure], name: str = ""
+    ) -> Iterator[tuple[str, Markup, list[Hover]]]:
+        """The CSS class, SVG and hover values of a figure at each width. A named one is also saved."""
+        for size, width in ({"any": WIDE} if callable(content) else _WIDTHS).items():
+            svg = encode(figure := content() if callable(content) else draw(content, width), "svg")
+            if with_files and name and width == WIDE:
+                figure.set_layout_engine("none")  # The margins are fitted by now.
+                files.update({f"{name}.svg": svg, f"{name}.png": encode(figure, "png")})
+            hovers = [] if callable(content) else list(hovers_of(content, figure))
+            yield size, _inline(svg.decode(), f"figure{next(numbers)}"), hovers
+
+    (overview, sections), items = _overview(result, view), items_of(result)
     with house_style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        for picture in _pictures([overview, *(part for section in sections for part in section.parts)]):
-            if with_files or callable(picture.content):
-                svg = encode(figure := picture.draw(), "svg")
-                if callable(picture.content):
-                    inline[picture.name] = _inline(svg.decode(), picture.name)
-                if with_files:
-                    figure.set_layout_engine(None)  # The margins are fitted by now.
-                    files |= {f"{picture.name}.svg": svg, f"{picture.name}.png": encode(figure, "png")}
-    items = items_of(result)
-    page = _TEMPLATES.get_template("base.html").render(
-        result=result,
-        sentences=brief_of(result, view),
-        figures=inline,
-        facts=view.facts(result),
-        overview=overview,
-        sections=sections,
-        diagnosis=[(item, evidence_for(item, sections)) for item in items],
-        SHOWN=shown(items),
-        the_rest=the_rest(items),
-    )
+        page = _TEMPLATES.get_template("base.html").render(
+            result=result,
+            sentences=brief_of(result, view),
+            render=render,
+            facts=view.facts(result),
+            overview=overview,
+            sections=sections,
+            diagnosis=[(item, evidence_for(item, sections)) for item in items],
+            SHOWN=shown(items),
+            the_rest=the_rest(items),
+        )
     return words.visible(page), files
 
 
@@ -76,14 +82,7 @@ def _overview(result: Result, view: View) -> tuple[Picture | None, list[Section]
     return first, [each for each in rest if any(each.parts)]
 
 
-def _pictures(parts: Sequence[Part | None]) -> Iterator[Picture]:
-    for part in parts:
-        if isinstance(part, Folded):
-            yield from _pictures(part.parts)
-        elif isinstance(part, Picture):
-            yield part
-
-
 def _inline(svg: str, name: str) -> Markup:
-    """Ids are made unique within the page. Matplotlib has escaped all text in the figure."""
-    return Markup(re.sub(r'( id="|href="#|url\(#)', rf"\1{name}-", svg[svg.index("<svg") :]))
+    """The SVG with ids that are unique in the page, and shorter paths. Matplotlib has escaped its text."""
+    svg = re.sub(r'( id="|href="#|url\(#)(?=[^<>]*>)', rf"\1{name}-", svg[svg.index("<svg") :])
+    return Markup(re.sub(r"(?m)^([ML] -?\d+\.\d\d)\d*( -?\d+\.\d\d)\d* $", r"\1\2", svg))

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Protocol
 
 from ontogeny._schema.base import Example, Result
 from ontogeny._schema.chart import Chart
 from ontogeny._views.charts import Figure
 from ontogeny._views.drawings import Drawing, Lanes, Pin, Plot
-from ontogeny._views.plots import draw
 from ontogeny._views.tables import Grid, Records
 
 
@@ -19,15 +17,11 @@ class Picture:
     title: str
     caption: str
     content: Drawing | Callable[[], Figure]
-    """A function draws what is no usual kind, and the page then holds Matplotlib's SVG."""
+    """A function draws any other kind of figure. That has no hover values and no narrow copy."""
 
     @classmethod
     def of(cls, chart: Chart, pins: Sequence[Pin] = (), *, percent: bool = False) -> "Picture":
-        plot = Plot(chart, pins, percent)
-        return cls(chart.name, chart.title, chart.caption, partial(draw, plot) if chart.heat else plot)
-
-    def draw(self) -> Figure:
-        return self.content() if callable(self.content) else draw(self.content)
+        return cls(chart.name, chart.title, chart.caption, Plot(chart, pins, percent))
 
 
 @dataclass(frozen=True)
