@@ -66,7 +66,7 @@ def _write_heading(figure: Figure, plot: Plot, top: float, *, titled: bool) -> f
     from matplotlib.textpath import text_to_path
     from matplotlib.transforms import ScaledTranslation
 
-    from_top_left = figure.dpi_scale_trans + ScaledTranslation(0.005, 1, figure.transFigure)
+    from_top_left = figure.dpi_scale_trans + ScaledTranslation(0.005, 1, figure.transFigure)  # type: ignore[arg-type]
     left, width = 0.0, 0.99 * figure.get_figwidth()
     for phrase, look, key in _heading(plot, titled=titled):
         for piece in textwrap.wrap(phrase, int(12 * width)):
@@ -77,8 +77,8 @@ def _write_heading(figure: Figure, plot: Plot, top: float, *, titled: bool) -> f
                 left, top = 0, top + _ROW
             text.set_position((left + _KEY * bool(key), -top - 0.15))
             if key:
-                ends, style = np.linspace(left, left + _KEY - 0.07, 3), _look(key) | {"markevery": [1]}
-                figure.add_artist(Line2D(ends, [-top - 0.105] * 3, transform=from_top_left, **style))
+                ends = np.linspace(left, left + _KEY - 0.07, 3), [-top - 0.105] * 3
+                figure.add_artist(Line2D(*ends, transform=from_top_left, markevery=[1], **_look(key)))
             left += length + _GAP
     return top + _ROW
 
