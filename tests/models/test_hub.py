@@ -109,6 +109,6 @@ def test_a_suite_streams_through_the_disk_and_survives_a_kill_and_the_network(hu
     one, _ = finished(started(hub, tmp_path, f"{NAME}@{names[5]}", "one"))
     assert one["runs"][0]["checkpoints"] == [checkpoints[5]]
 
-    anew, told = finished(started(hub, tmp_path, out="anew", HF_HUB_OFFLINE="1"))
+    anew, told = finished(started(hub, tmp_path, out="elsewhere/anew", HF_HUB_OFFLINE="1"))
     assert [e["step"] for e in anew["runs"][0]["checkpoints"] if e["status"] == "ok"] == [STEPS[0], STEPS[5]]
     assert f"{names[7]} is left out" in told and "not in the hub's cache" in told
