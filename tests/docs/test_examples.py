@@ -63,7 +63,10 @@ def run_line(line, monkeypatch):
     else:
         assert program == "ontogeny", line
         result = CliRunner().invoke(app, arguments, catch_exceptions=False)
-        assert result.exit_code == 0, f"{line}\n{result.stderr}"
+        # The stand-ins are untrained, so there is nothing to export.
+        assert result.exit_code == 3 * ("Failed on: not_exported." in result.stderr), (
+            f"{line}\n{result.stderr}"
+        )
 
 
 @pytest.mark.filterwarnings("ignore")

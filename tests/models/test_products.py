@@ -53,7 +53,7 @@ def test_in_a_training_loop_the_count_of_threads_is_never_set(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     monkeypatch.setattr(torch, "set_num_threads", (counts := []).append)
     work = partial(tiles.reduce_logits, torch.randn(4, 2000), None, torch.arange(4))
-    with isolated(torch.device("cpu")):
+    with isolated(torch.device("cpu"), []):
         work()
     assert not counts
     work()
