@@ -1,6 +1,7 @@
 """Adapters as trainers and users leave them, each against the model that was saved."""
 
 import shutil
+from argparse import Namespace
 
 import peft
 import pytest
@@ -153,6 +154,10 @@ def test_qlora_without_bitsandbytes_is_warned_of(live, folder, monkeypatch):
     assert not codes and "without quantisation" in assumed
     (folder / "README.md").write_text("- load_in_8bit: False\n- load_in_4bit: True\n")
     assert with_notes(find_run, folder)[1] == ["unquantised_base"]
+    (folder / "README.md").unlink()
+    for bits in ({"load_in_4bit": True}, Namespace(_load_in_4bit=True)):
+        torch.save(Namespace(model_init_kwargs={"quantization_config": bits}), folder / "training_args.bin")
+        assert with_notes(find_run, folder)[1] == ["unquantised_base"]
 
 
 @pytest.mark.parametrize("told", ["recorded", "given"])

@@ -60,7 +60,7 @@ def test_a_logged_loss_that_disagrees_is_a_warning(tmp_path):
     options = {"train": TOKENS, "test": TOKENS[:100], "only": "trust", "progress": False}
     assert ontogeny.profile(tmp_path, **options).warnings == ()
     state = tmp_path / "checkpoint-7/trainer_state.json"
-    state.write_text(json.dumps({"global_step": 7, "log_history": [{"step": 7, "eval_loss": 1.5}]}))
+    state.write_text(json.dumps({"global_step": 7, "log_history": [{"step": 7, "eval_loss": 6.5}]}))
     assert [each.code for each in ontogeny.profile(tmp_path, **options).warnings] == ["logged_loss_differs"]
 
 

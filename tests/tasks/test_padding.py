@@ -1,5 +1,7 @@
 """Padding is never scored, however the rows come."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -10,6 +12,7 @@ from torch.utils.data import DataLoader
 from ontogeny import InputError
 from ontogeny._tasks.masked import Masked
 from ontogeny._tasks.queries import Row
+from ontogeny._tasks.setup import Setup
 from tests.tasks.cases import assumed, bert, codes, losses, own_loss, padded, profile, ragged, write_lines
 from tests.tiny import END, language_model
 
@@ -111,13 +114,18 @@ def test_cut_rows_are_counted_and_empty_ones_named(tmp_path):
     assert "1 of 27 rows" in messages["rows_cut"] and "26, 27" in messages["rows_without_targets"]
 
 
+NO_SETUP = SimpleNamespace(setup=Setup(), tokenizer_for_ids=lambda: None)
+
+
 def test_a_masked_model_gets_no_padding_and_no_mask_on_it():
     model = bert("MaskedLM")
     forms = [ROWS, padded(ROWS, 0), padded(ROWS, 0, left=True), with_masks(ROWS)]
     found = [losses(profile(model, test=data, mask_id=MASK))[0] for data in forms]
     assert found == pytest.approx([found[0]] * 4, abs=1e-6)
     for row, asked in zip(
-        ROWS, Masked(mask_id=MASK, seed=0).asked([Row(*np.array([row, row])) for row in ROWS]), strict=True
+        ROWS,
+        Masked(mask_id=MASK, seed=0).asked([Row(*np.array([row, row])) for row in ROWS], NO_SETUP),
+        strict=True,
     ):
         assert np.array_equal(asked.ids == MASK, asked.labels >= 0)
         assert np.where(asked.labels >= 0, asked.labels, asked.ids).tolist() == row

@@ -50,6 +50,12 @@ def passages_of(documents: Iterable[str]) -> Iterator[Passage]:
         yield from _cut(text[at : at + PASSAGE_CHARACTERS] for at in range(0, len(text), PASSAGE_CHARACTERS))
 
 
+def lines_of(passages: Iterable[Passage]) -> list[Passage]:
+    """Each line that is not blank, as a document of its own."""
+    text = "".join("\n" * each.starts_document + each.text for each in passages)
+    return list(passages_of(line for line in text.split("\n") if line.strip()))
+
+
 def sample_passages(
     passages: Iterable[Passage], characters: int, rng: np.random.Generator
 ) -> tuple[list[Passage], bool]:

@@ -11,7 +11,7 @@ from jaxtyping import Int
 from ontogeny._data.lexicon import Lexicon, plain_ids
 from ontogeny._data.text import Passage
 from ontogeny._errors import InputError
-from ontogeny._runtime.cache import NO_CACHE, Cache
+from ontogeny._runtime.cache import NO_CACHE, Arrays, Cache
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.notes import warn
 
@@ -39,7 +39,7 @@ class Tokenizer:
         """What the tokenizer puts before every text."""
         self.suffix: tuple[int, ...] = tuple(marked["input_ids"][first_own + added.count(0) :])
         self.mask_id: int | None = backend.mask_token_id
-        self._last: tuple[str, np.ndarray] | None = None
+        self._last: tuple[str, Arrays] | None = None
         """The digest and the ids of the last long text. Without --train, the held-out text is read twice."""
 
     def __getstate__(self) -> dict[str, Any]:
@@ -83,16 +83,25 @@ class Tokenizer:
 
     def encode(self, passages: Sequence[Passage], cache: Cache = NO_CACHE) -> Int[np.ndarray, " tokens"]:
         """One stream of ids, with the end token between documents where the tokenizer has one."""
+        return self.encode_documents(passages, cache)[0]
+
+    def encode_documents(
+        self, passages: Sequence[Passage], cache: Cache = NO_CACHE
+    ) -> tuple[Int[np.ndarray, " tokens"], Int[np.ndarray, " documents"]]:
+        """That stream, and the place in it where each document starts."""
         if sum(len(passage.text) for passage in passages) <= _LONG_TEXT:
-            return self._encoded(passages)
-        text = key_of([(each.text.encode(errors="surrogatepass"), each.starts_document) for each in passages])
-        if self._last is None or self._last[0] != text:
-            behaviour = None if cache.folder is None else self._behaviour(passages)
-            stored = (NO_CACHE if behaviour is None else cache).fetch(
-                "tokens", key_of(behaviour, text), lambda: {"ids": self._encoded(passages).astype(np.int32)}
-            )
-            self._last = text, stored["ids"]
-        return self._last[1].astype(np.int64)
+            found = self._encoded(passages)
+        else:
+            text = key_of([(each.text.encode(errors="surrogatepass"), each[1]) for each in passages])
+            if self._last is None or self._last[0] != text:
+                behaviour = None if cache.folder is None else self._behaviour(passages)
+                store = NO_CACHE if behaviour is None else cache
+                self._last = (
+                    text,
+                    store.fetch("tokens", key_of(behaviour, text), lambda: self._encoded(passages)),
+                )
+            found = self._last[1]
+        return found["ids"].astype(np.int64), found["starts"]
 
     def _behaviour(self, passages: Sequence[Passage]) -> str | None:
         """The start of the text stands in for what a tokenizer's class does beyond its file."""
@@ -106,9 +115,9 @@ class Tokenizer:
             return key_of(self.to_json().encode())
         return None
 
-    def _encoded(self, passages: Sequence[Passage]) -> Int[np.ndarray, " tokens"]:
+    def _encoded(self, passages: Sequence[Passage]) -> Arrays:
         end = self.backend.eos_token_id
-        pieces = [np.zeros(0, dtype=np.int64)]
+        pieces, firsts = [np.zeros(0, dtype=np.int32)], []
         ends = np.cumsum([len(passage.text) for passage in passages])
         starts = (each.text[:_TRIED_CHARACTERS] for each in passages[:: 1 + len(passages) // 16])
         lexicon = Lexicon.suiting(self.backend, starts) if ends[-1:].sum() > _CHARACTERS_AT_ONCE else None
@@ -118,10 +127,11 @@ class Tokenizer:
             texts = [passages[index].text for index in indices]
             encoded = lexicon.ids(texts) if lexicon else plain_ids(self.backend, texts)
             for index, ids in zip(indices, encoded, strict=True):
-                if index > 0 and passages[index].starts_document and end is not None:
-                    pieces.append(np.array([end]))
-                pieces.append(np.asarray(ids, dtype=np.int64))
-        return np.concatenate(pieces)
+                if index == 0 or passages[index].starts_document:
+                    pieces += [np.array([end], np.int32)] if index > 0 and end is not None else []
+                    firsts.append(len(pieces) - 1)
+                pieces.append(np.asarray(ids, dtype=np.int32))
+        return {"ids": np.concatenate(pieces), "starts": np.cumsum(list(map(len, pieces)))[firsts]}
 
     def doubt_unknown(self, ids: np.ndarray, name: str) -> None:
         if self.unknown is None:

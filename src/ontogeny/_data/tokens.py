@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -38,6 +38,20 @@ class Tokens:
     letters: str | None = None
     """For an alignment, the letter that each id stands for."""
     unknown_share: float = 0.0
+    text: Sequence[Passage] = field(default=(), repr=False)
+    """What the ids were made from."""
+    starts: Int[np.ndarray, " documents"] = field(default_factory=lambda: np.zeros(1, int))
+    """Where each document of that text starts in `ids`."""
+
+    @classmethod
+    def of_text(
+        cls, name: str, text: Sequence[Passage], tokenizer: Tokenizer, cache: Cache, *, sampled: bool = False
+    ) -> "Tokens":
+        ids, starts = tokenizer.encode_documents(text, cache)
+        return cls(name, ids, from_text=True, sampled=sampled, text=text, starts=starts)
+
+    def count_lines(self) -> int:
+        return sum(passage.text.count("\n") for passage in self.text)
 
 
 def read_tokens(
@@ -67,7 +81,7 @@ def read_tokens(
     kept, sampled = sample_passages(passages, max(wanted * _CHARACTERS_PER_TOKEN, _FEWEST_CHARACTERS), rng)
     if not any(passage.text.strip() for passage in kept):
         raise InputError("it is empty.", "Give a file with some text.", name)
-    return Tokens(name, tokenizer(kept).encode(kept, cache), from_text=True, sampled=sampled)
+    return Tokens.of_text(name, kept, tokenizer(kept), cache, sampled=sampled)
 
 
 def all_passages(data: Any, role: str, column: str | None, name: str) -> Iterable[Passage] | None:

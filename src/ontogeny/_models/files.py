@@ -147,14 +147,6 @@ def read_settings(files: list[Path], *, allow_pickle: bool) -> Any:
     return _read_file(files[0], allow_pickle, lazily=True) if is_whole else {}
 
 
-def logged_loss(path: Path) -> float | None:
-    """The evaluation loss that the Trainer logged at this checkpoint's step."""
-    state = json_in(path / "trainer_state.json")
-    entries = [entry for entry in state.get("log_history") or () if isinstance(entry, dict)]
-    losses = [entry.get("eval_loss") for entry in entries if entry.get("step") == state.get("global_step")]
-    return next((loss for loss in losses if isinstance(loss, float)), None)
-
-
 def json_in(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())

@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from ontogeny._models.files import json_in
+from ontogeny._models.training_files import saved_arguments
 from ontogeny._runtime.notes import assume
 
 _IN_MODEL_CARD = re.compile(r"^- (load_in_[48]bit|bnb_4bit_\w+): (\S+)$", re.MULTILINE)
@@ -66,11 +68,19 @@ def dequantised(model: Any) -> Any:
 
 
 def _settings_in(home: Path) -> list[Mapping[str, Any]]:
-    """From a config.json that was saved with the adapter, and from PEFT's model card."""
+    """From TRL's arguments, a config.json that was saved with the adapter, and PEFT's model card."""
     card = home / "README.md"
     listed = _IN_MODEL_CARD.findall(card.read_text("utf-8", "replace")) if card.is_file() else []
     found = [
+        _given_to_trl(home / "training_args.bin"),
         json_in(home / "config.json").get("quantization_config"),
         {name: _WORDS.get(value, value) for name, value in listed},
     ]
     return [each for each in found if isinstance(each, Mapping)]
+
+
+def _given_to_trl(path: Path) -> dict[str, Any] | None:
+    with suppress(Exception):  # Most runs have no such setting. A damaged file is reported with the set-up.
+        given = saved_arguments(path)["model_init_kwargs"]["quantization_config"]
+        return {name.lstrip("_"): value for name, value in getattr(given, "state", given).items()}
+    return None

@@ -1,11 +1,13 @@
 """The Recorder inside the Hugging Face Trainer."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 from transformers import TrainerCallback
 
 from ontogeny._models.recorder import Recorder
+from ontogeny._models.trainer_settings import arguments_of, caller, save_training
 
 
 class TrainerSteps(TrainerCallback):
@@ -31,7 +33,7 @@ class TrainerSteps(TrainerCallback):
 
 
 class TrainerRecorder(TrainerSteps):
-    """Saves log-spaced checkpoints from step 0, with the Trainer's tokenizer or image processor.
+    """Saves log-spaced checkpoints from step 0, with the Trainer's tokenizer, settings and log.
 
         Trainer(model, arguments, callbacks=[TrainerRecorder("runs/gpt")]).train()
 
@@ -47,11 +49,32 @@ class TrainerRecorder(TrainerSteps):
     ) -> None:
         self._recorder = Recorder(folder, per_doubling=per_doubling, tokenizer=tokenizer)
         self._per_doubling, self._tokenizer = per_doubling, tokenizer
+        self._latest: Path | None = None
+        self._offered: tuple[int, bool] | None = None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         tokenizer = given.get("processing_class") if self._tokenizer is None else self._tokenizer
         self._recorder = Recorder(self._recorder.folder, per_doubling=self._per_doubling, tokenizer=tokenizer)
+        self._arguments, self._offered = arguments_of(caller("Trainer"), args), None
         super().on_train_begin(args, state, control, **given)
 
+    def on_evaluate(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        self._save_log(state)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        super().on_train_end(args, state, control, **given)
+        self._save_log(state)
+
     def _offer(self, args: Any, state: Any, control: Any, model: Any, *, force: bool = False) -> None:
-        self._recorder.record(model, state.global_step, force=force)
+        """The Trainer insists on its last step several times. It is saved once."""
+        if self._offered in ((state.global_step, True), (state.global_step, force)):
+            return
+        saved = self._recorder.record(model, state.global_step, force=force)
+        self._offered, self._latest = (state.global_step, force), saved or self._latest
+        if saved:
+            self._save_log(state)
+
+    def _save_log(self, state: Any) -> None:
+        """Into the latest checkpoint, since a step is logged only after its weights were offered."""
+        if self._latest is not None and self._latest.is_dir():
+            save_training(self._latest, "transformers", self._arguments, state.log_history)

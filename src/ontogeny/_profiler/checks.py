@@ -2,12 +2,10 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from ontogeny._errors import InputError
-from ontogeny._models.files import logged_loss
 from ontogeny._models.forward import NonFiniteError, Predictor
 from ontogeny._models.loader import Loader
 from ontogeny._models.run import Checkpoint, UnreadableError
@@ -16,8 +14,7 @@ from ontogeny._profiler.scored_run import ScoredRun
 from ontogeny._questions.history import CHECK, REAL, History
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.notes import assume, warn
-from ontogeny._stats.intervals import Mean
-from ontogeny._stats.structure import Structure, looks_dependent, ranks
+from ontogeny._stats.structure import looks_dependent, ranks
 from ontogeny._tasks.base import Splits
 
 _MOST_PARTS = 8
@@ -87,20 +84,3 @@ def warn_of_run(scored: ScoredRun, splits: Splits) -> None:
             "depend on the batches. If the model takes (length, rows), transpose its input with --forward. "
             "If it uses batch statistics, pass the --batch-size of training.",
         )
-    if splits.has_test:
-        _compare_with_log(splits, history)
-
-
-def _compare_with_log(splits: Splits, history: History) -> None:
-    """With the last evaluation loss that the Trainer logged."""
-    for checkpoint, losses in reversed(list(zip(history.checkpoints, history[REAL, "loss"], strict=True))):
-        if isinstance(checkpoint.source, Path) and (logged := logged_loss(checkpoint.source)) is not None:
-            measured = Mean.of(losses, Structure(weights=splits.structure.weights))
-            if abs(measured.value - logged) > 0.1 * logged + 2 * measured.half_width():
-                warn(
-                    "logged_loss_differs",
-                    f"{checkpoint.path}: the Trainer logged an evaluation loss of {logged:.3f}, and "
-                    f"--test gives {measured.value:.3f}. The data, its preprocessing or --length probably "
-                    "differ.",
-                )
-            return

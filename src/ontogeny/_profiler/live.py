@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from torch import nn
 
@@ -13,12 +13,16 @@ from ontogeny._models.run import Checkpoint, Run
 from ontogeny._profiler.profiler import Outcome, Profiler
 from ontogeny._profiler.scored_run import ScoredRun
 from ontogeny._profiler.scoring import Failure, Measured, Scorer
+from ontogeny._profiler.setup.decide import Decision, decide
+from ontogeny._profiler.setup.trials import Trials
 from ontogeny._questions.history import Answered, History
 from ontogeny._questions.plan import Plan, Request
 from ontogeny._questions.registry import Question
 from ontogeny._runtime.cache import NO_CACHE
 from ontogeny._runtime.keys import key_of
-from ontogeny._tasks.base import Splits
+from ontogeny._tasks.base import Splits, Task
+from ontogeny._tasks.inputs import Inputs
+from ontogeny._tasks.setup import Setup
 
 _NO_WEIGHTS = {
     "reason": "It needs the weights of an earlier step, and the monitor keeps none.",
@@ -36,6 +40,8 @@ class LiveRun(Run):
 
     take_over: Callable[[Any, Callable[[], Any]], Any] = field(compare=False)
     """Takes the profiler, and the function that makes the report from what the profiler has."""
+    setup: Callable[[type[Task], Inputs], Setup] | None = field(default=None, compare=False)
+    """Gives the set-up that a resumed run began with."""
 
 
 @dataclass
@@ -113,6 +119,10 @@ class LiveProfiler(Profiler):
     observations: list[Observation]
     is_thorough = False
     """Whether to make the questions' further rounds. Those that are named in `only` always get theirs."""
+
+    def _decide(self, trials: Trials) -> Decision:
+        run = cast(LiveRun, trials.inputs.run)
+        return decide(trials, run.setup(trials.kind, trials.inputs) if run.setup else None, is_trained=False)
 
     @cached_property
     def requests(self) -> list[tuple[str, Request]]:

@@ -1,7 +1,7 @@
 """From runs and their data to answers: plan, measure, answer, recommend."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ontogeny._errors import InputError
@@ -17,15 +17,18 @@ from ontogeny._profiler.curves import follow
 from ontogeny._profiler.events import find_events
 from ontogeny._profiler.export import Export
 from ontogeny._profiler.keep import Choice, recommend
+from ontogeny._profiler.log_findings import log_findings
 from ontogeny._profiler.probes import follow_probe
 from ontogeny._profiler.scaling import ScalingTrial
 from ontogeny._profiler.schema import AnsweredRun
 from ontogeny._profiler.scored_run import ScoredRun
 from ontogeny._profiler.scoring import Scorer
+from ontogeny._profiler.setup.decide import Decision, decide
+from ontogeny._profiler.setup.trials import Trials
 from ontogeny._profiler.stability import improvement_findings, instability_findings, non_finite_findings
-from ontogeny._profiler.watchlist import Watchlist
+from ontogeny._profiler.watchlist import ANSWERS, Watchlist
 from ontogeny._profiler.worsening import worsening_findings
-from ontogeny._questions.history import CHECK, REAL, SEEN, Answered, Quantity
+from ontogeny._questions.history import CHECK, REAL, SEEN, Answered, History, Quantity
 from ontogeny._questions.measurement import Check, Measurement
 from ontogeny._questions.plan import NotApplicableError, Plan, Request
 from ontogeny._questions.registry import QUESTIONS, Question
@@ -34,9 +37,10 @@ from ontogeny._runtime.keys import key_of
 from ontogeny._schema.options import Options
 from ontogeny._schema.profile import Diagnosed, Keep, RunResult
 from ontogeny._stats.metrics import Metric
-from ontogeny._tasks.base import Splits
+from ontogeny._tasks.base import Splits, Task
 from ontogeny._tasks.inputs import DataOptions, Inputs, Sources
 from ontogeny._tasks.registry import choose_task
+from ontogeny._tasks.setup import Setup
 from ontogeny._views.diagnosis import MISREAD
 from ontogeny._views.words import counting
 
@@ -81,7 +85,9 @@ class Profiler:
         probes: dict[str, Measurement],
         metric: Metric | None = None,
         export: Export | None = None,
+        setup: Setup | None = None,
     ) -> None:
+        """All runs are scored under one set-up: the one that is given, or else that of the first run."""
         self.probes, self.metric, self.export = probes, metric, export
         self.exported: Keep | None = None
         self.loader, self.cache, self.codes = loader, sources.cache, dict[Run, str]()
@@ -90,30 +96,43 @@ class Profiler:
         self.scored: list[ScoredRun] = []
         self.skipped: dict[Question, tuple[str, ...]] = dict.fromkeys(options, _NOT_ASKED)
         self.is_narrowed, self.seed = only is not None, data.seed
+        self.setup, self.decisions = setup, dict[str, Decision]()
         for run in runs:
-            inputs = Inputs(sources, data, run, first := first_predictor(run, loader))
-            try:
-                with private_randomness(0):
-                    if self.codes:
-                        self.splits.task.check_run(inputs)
-                    else:
-                        self._plan(inputs, options, only)
-                    self.splits.task.check(first, self.splits.real)
-                    check_steady(first, self.splits)
-                    self.codes[run] = code_of(first, loader, self.splits.task.first_batch(self.splits.real))
-            except NonFiniteError:
-                raise InputError(
-                    "its output is not finite.",
-                    "Check the weights, and the scale of the inputs.",
-                    first.where,
-                ) from None
-            del first, inputs
+            with private_randomness(0):
+                self._add(run, sources, data, options, only)
             if run.base in run.checkpoints:
                 check_base(run.checkpoints[0], loader, self.splits)
 
-    def _plan(self, inputs: Inputs, options: Asking, only: list[str] | None) -> None:
-        self.splits: Splits = judged_by(choose_task(self.loader.task, inputs).prepare(inputs), self.metric)
+    def _add(
+        self, run: Run, sources: Sources, data: DataOptions, options: Asking, only: list[str] | None
+    ) -> None:
+        inputs = Inputs(sources, data, run, first_predictor(run, self.loader))
+        earliest = next(each for each in run.checkpoints if each.path == inputs.first.where)
+        try:
+            kind = type(self.splits.task) if self.codes else choose_task(self.loader.task, inputs)
+            trials = Trials(kind, inputs, self.loader)
+            del inputs  # A trial loads another checkpoint in this one's place.
+            self.decisions[run.name] = decision = self._decide(trials)
+            self.setup, first = decision.setup, trials.load(earliest)
+            if self.codes:
+                self.splits.task.check_run(trials.inputs.under(self.setup))
+            else:
+                self._plan(kind, trials.inputs.under(self.setup), options, only)
+            self.splits.task.check(first, self.splits.real)
+            check_steady(first, self.splits)
+            self.codes[run] = code_of(first, self.loader, self.splits.task.first_batch(self.splits.real))
+        except NonFiniteError:
+            remedy = "Check the weights, and the scale of the inputs."
+            raise InputError("its output is not finite.", remedy, earliest.path) from None
+
+    def _decide(self, trials: Trials) -> Decision:
+        return decide(trials, self.setup)
+
+    def _plan(self, kind: type[Task], inputs: Inputs, options: Asking, only: list[str] | None) -> None:
+        self.splits: Splits = judged_by(kind.prepare(inputs), self.metric)
         self.resolved, self.watchlist = dict(self.splits.resolved), Watchlist(self.splits, inputs)
+        if self.watchlist.answers:
+            self.splits = replace(self.splits, settings=self.splits.settings | {"keep_by": "answers"})
         self.scaling = ScalingTrial(self.splits, may_fail=self.loader.device.type == "cpu")
         for question, own in options.items():
             self.resolved |= question.plan.resolved(self.splits, own)
@@ -176,6 +195,12 @@ class Profiler:
             "checkpoints": checkpoints,
             "clock": scored.run.clock,
         }
+        decision = self.decisions[scored.run.name]
+        log = decision.verdict.training.log
+        fields |= {
+            "setup": decision.reported(splits),
+            "logged": log.reported() if log.last_step >= 0 else None,
+        }
         weights = key_of(list(scored.weights().values()))
         findings = list(non_finite_findings(scored.run.name, checkpoints))
         export = self.export if self.export and self.export.run is scored.run else None
@@ -199,14 +224,23 @@ class Profiler:
         }
         answered = self._answer(scored, [each for each in self.plans if each.judges], None)
         judged = AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()})
-        keep = recommend(history, splits, judged, self.seed)
-        if misread := self.scaling.findings(history) or class_order_findings(history, splits):
+        keep, choice = self._recommend(scored.history(), judged)
+        misread = self.scaling.findings(history) or class_order_findings(history, splits)
+        verdict = decision.verdict.settled(
+            history, splits, beaten=fields["baseline"].beaten, has_cause=bool(misread)
+        )
+        if misread:
             reason = f"No checkpoint can be judged: {MISREAD[misread[0].code]}."
             keep = keep.model_copy(update={"usable": False, "reason": reason})
-            findings += misread
-        if export:
-            choice = Choice(scored.history(), splits, judged, self.seed)
+        if verdict.status == "contradicted":
+            keep = verdict.keep(history, keep)
+            fields["baseline"] = fields["baseline"].model_copy(update={"beaten": None})
+            fields["setup"] = replace(decision, verdict=verdict).reported(splits)
+            if export:
+                export.decline("the measured loss contradicts the trainer's log")
+        elif export:
             self.exported = keep = self.exported or export(choice, keep)
+        findings += [*misread, *verdict.findings(history, splits)]
         kept = history.checkpoints[history.steps.index(keep.step)]
         answered |= self._answer(scored, [each for each in self.plans if not each.judges], kept)
         findings += baseline_findings(history, splits, fields["baseline"], misread)
@@ -217,6 +251,7 @@ class Profiler:
         result = AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()}, keep=keep)
         if not any((each.code, each.severity) == ("instability", "problem") for each in findings):
             findings += worsening_findings(history, splits, events, followed, result)
+        findings += log_findings(history, splits, log) if scored.run.clock == "step" else ()
         outcome = Outcome(result, weights, findings=findings)
         side = "train" if splits.used.real_rows_from == "train" else "test"
         for kind in ("loss", "error"):
@@ -229,6 +264,17 @@ class Profiler:
             if files := getattr(question.part("answer"), "files", None):
                 outcome.files |= files(scored.history(question.name, kept), plan)
         return outcome
+
+    def _recommend(self, history: History, judged: AnsweredRun) -> tuple[Keep, Choice]:
+        """Where training covered the prompts too, the loss on the answers decides."""
+        splits, answers = self.splits, self.watchlist.answers
+        if answers is not None and all(ANSWERS in each for each in history.measured):
+            history = replace(history, measured=[each | {REAL: each[ANSWERS]} for each in history.measured])
+            splits = answers
+        keep = recommend(history, splits, judged, self.seed)
+        if splits is answers and keep.usable and keep.decided_by:
+            keep = keep.model_copy(update={"reason": f"{keep.reason} The loss on the answers alone decided."})
+        return keep, Choice(history, splits, judged, self.seed)
 
     def _answer(
         self, scored: ScoredRun, questions: list[Question], kept: Checkpoint | None

@@ -54,26 +54,30 @@ class TokenKinds:
         # Tokens of equal frequency stand on the same side.
         common = self.chances[order][np.searchsorted(self.chances[order].cumsum(), _RARE_MASS)]
         texts = [self.tokenizer.decode(token[None]).strip() if self.tokenizer else "" for token in present]
+        rows, sites = _in_whole_rows(examples, queries.sites)
         members = [
             self.chances[queries.targets] < common,
             np.array([text.isdigit() for text in texts])[which],
             np.array([bool(text) and all(category(each)[0] == "P" for each in text) for text in texts])[
                 which
             ],
-            queries.sites < _EARLY,
-            np.take_along_axis(
-                copyable(
-                    np.where(examples.mask, examples.y, examples.x)
-                    if examples.mask is not None
-                    else examples.x
-                ),
-                queries.sites,
-                axis=1,
-            ),
+            sites < _EARLY,
+            np.take_along_axis(copyable(rows), sites, axis=1),
         ]
         by_kind = np.stack([each.reshape(counted.shape) & counted for each in members], axis=2)
         found = LossByKind(Pass(self.task, examples), by_kind, counted.sum(axis=1))
         return found, found.summed(-np.log(self.chances[queries.targets]))
+
+
+def _in_whole_rows(examples: Examples, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that the model is given, with their targets unmasked, and the targets' places in them."""
+    own = examples.x if examples.mask is None else np.where(examples.mask, examples.y, examples.x)
+    if examples.contexts is None or examples.offsets is None or examples.lengths is None:
+        return own, sites
+    rows = np.zeros((len(own), examples.offsets.max() + own.shape[1]), own.dtype)
+    for row, context, offset, passage in zip(rows, examples.contexts, examples.offsets, own, strict=True):
+        row[:offset], row[offset : offset + len(passage)] = context[:offset], passage
+    return rows, sites + examples.offsets[:, None]
 
 
 def copyable(rows: Int[np.ndarray, "rows length"]) -> Bool[np.ndarray, "rows length"]:

@@ -13,6 +13,7 @@ from ontogeny._data.columns import plain_name
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled_tables import MOST_CATEGORIES
 from ontogeny._errors import InputError
+from ontogeny._profiler.answers import OnAnswers
 from ontogeny._profiler.scored import PREFERENCE, of_kind, preferred
 from ontogeny._profiler.token_kinds import KINDS, TokenKinds
 from ontogeny._profiler.watched import Selection, Watched
@@ -40,6 +41,7 @@ from ontogeny._tasks.rows import RowSplits
 
 MOST_NAMED_VALUES = 500
 MOST_CLASSES = 100
+ANSWERS = "answers"
 _PROMPT_ROWS = 32
 _ALL = slice(None)
 
@@ -58,15 +60,20 @@ class Watchlist:
             self._add_documents(splits, inputs)
         elif isinstance(splits, LabelledSplits | RowSplits):
             self._add_groups(splits, inputs)
+        self.rows: dict[str, Arrays] = {}
+        self.measurements: dict[str, Measurement] = {}
+        """Beside the scores of the sets."""
+        self.answers: Splits | None = None
+        """The held-out rows with only their answers as targets, if training's targets were wider."""
+        if isinstance(splits, RowSplits) and inputs.options.loss_on is None and inputs.setup.loss_on == "all":
+            self._add_answers(splits)
         self._add_roles(splits.real)
         if self.absent:
             remedy = f"Give --by one of: {', '.join(self.columns) or 'none'}."
             raise InputError(f"there is no column {min(self.absent)!r} to follow.", remedy, splits.real.name)
         for name in self.sets.keys() - {SEEN, *self.baselines}:
             self.baselines[name] = guess_for(splits, self.sets[name]).scores
-        self.rows = {name: _how_they_hang_together(each) for name, each in self.sets.items()}
-        self.measurements: dict[str, Measurement] = {}
-        """Beside the scores of the sets."""
+        self.rows |= {name: _how_they_hang_together(each) for name, each in self.sets.items()}
         if isinstance(splits, CorpusSplits | RowSplits) and splits.task.reads_corpus:
             self._add_kinds(splits, inputs)
 
@@ -201,13 +208,35 @@ class Watchlist:
                 )
         return followed
 
+    def _add_answers(self, splits: RowSplits) -> None:
+        """Their scores are a part of those on all tokens, so they cost no pass."""
+        parts = [OnAnswers.of(splits.task, self.sets[name]) for name in (REAL, SEEN) if name in self.sets]
+        found = {name: part for name, part in zip((ANSWERS, f"seen {ANSWERS}"), parts, strict=False) if part}
+        if ANSWERS not in found:
+            return
+        for name, (measurement, examples) in found.items():
+            self.measurements[name], self.rows[name] = measurement, _how_they_hang_together(examples)
+            self.baselines[name] = guess_for(splits, examples).scores
+        held_out, *trained = ([(name, _ALL)] for name in found)
+        self.curves.append(Watched("role=completion", list(held_out), [*chain(*trained)], "role"))
+        measurement, real = found[ANSWERS]
+        self.answers = replace(
+            splits,
+            real=real,
+            structure=real.structure,
+            chooses=splits.chooses[measurement.rows],
+            baseline=guess_for(splits, real),
+        )
+
     def _add_roles(self, real: Examples) -> None:
         """Where prompts are no targets, a sample of them is scored as well."""
         if real.prompt is None or real.mask is None:
             return
         prompt = real.prompt & (np.arange(real.prompt.shape[1]) > 0)
         completion = real.mask & ~prompt
-        for name, mask in (("role=prompt", prompt), ("role=completion", completion)):
+        for name, mask in (("role=prompt", prompt), ("role=completion", completion))[
+            : 1 if self.answers else 2
+        ]:
             if np.array_equal(mask, real.mask):
                 self.curves.append(replace(self.curves[0], name=name, family="role"))
                 continue

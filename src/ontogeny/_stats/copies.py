@@ -52,19 +52,24 @@ def occurring(
 
 def span_beyond_chance(rows: Int[np.ndarray, "rows length"]) -> int:
     """How many tokens two stretches must share, so that chance does not explain it."""
-    shares = np.unique(rows, return_counts=True)[1] / rows.size
+    shares = np.unique(rows[rows >= 0], return_counts=True)[1] / (rows >= 0).sum()
     return int(np.ceil(_BITS_BEYOND_CHANCE / max(-float(shares @ np.log2(shares)), 1)))
 
 
 def copied_rows(
     rows: Int[np.ndarray, "rows length"], source: np.ndarray
 ) -> tuple[Bool[np.ndarray, " rows"], Bool[np.ndarray, " rows"]]:
-    """Which rows stand whole in `source`, and which for the most part, in stretches too long for chance."""
+    """Which rows stand whole in `source`, and which for the most part, in stretches too long for chance.
+
+    An id below 0 is no part of its row.
+    """
     length = rows.shape[1]
     span = min(length, span_beyond_chance(rows))
     starts = np.pad(occurring(rows, source, span), ((0, 0), (span, span - 1))).cumsum(axis=1)
     covered = starts[:, span:] > starts[:, :-span]
-    return occurring(rows, source, length)[:, 0], covered.mean(axis=1) >= _MOSTLY
+    own = (rows >= 0).sum(axis=1)
+    shares = covered.sum(axis=1) / own.clip(min=1)
+    return np.where(own < length, shares == 1, occurring(rows, source, length)[:, 0]), shares >= _MOSTLY
 
 
 def seen_contexts(rows: Int[np.ndarray, "rows length"], source: np.ndarray) -> Int[np.ndarray, "rows length"]:

@@ -1,6 +1,7 @@
 """What every task provides: its examples, and the scores of a model on them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -11,6 +12,7 @@ from jaxtyping import Bool, Int
 from ontogeny._data.examples import Examples
 from ontogeny._models.batches import Batch
 from ontogeny._models.forward import Predictor
+from ontogeny._models.training_files import Training
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.progress import Advance
@@ -82,6 +84,8 @@ class Splits:
     resolved: dict[str, Any]
     """The values that the defaults came to."""
     hashes: dict[str, str]
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The parts of the set-up that applied to this data, as the report lists them."""
 
     @property
     def has_test(self) -> bool:
@@ -113,6 +117,9 @@ class Task(ABC):
     picks_one_class: ClassVar[bool] = False
     """For each row. Its passes then also give each row's `rival` class and `rival_loss`."""
 
+    draws_targets: ClassVar[bool] = False
+    """Whether its targets are chosen at random, so that no two evaluations score the same ones."""
+
     kept_scores: ClassVar[tuple[str, ...]] = ("loss", "error")
     """The arrays of a pass that the usual metrics need."""
 
@@ -142,7 +149,12 @@ class Task(ABC):
         """Read the data as this model takes it."""
 
     @classmethod
-    def setups(cls, inputs: Inputs) -> list[Setup]:
+    def stated(cls, training: Training, inputs: Inputs) -> tuple[Setup, bool]:
+        """The set-up as far as the trainer's settings state it, and whether they state all of it."""
+        return Setup(length=training.arguments.row_length if training.arguments else None), False
+
+    @classmethod
+    def setups(cls, inputs: Inputs) -> Iterable[Setup]:
         """The plausible ways in which training prepared this data, the most usual first."""
         return [inputs.setup]
 

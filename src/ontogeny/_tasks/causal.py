@@ -1,24 +1,27 @@
 """Predict each token from those before it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise, starmap
 from typing import Any, Self
 
 import numpy as np
-import torch
 
-from ontogeny._data.chats import exchange_fields, read_exchanges
-from ontogeny._data.encoded import IGNORED
+from ontogeny._data.chats import exchange_fields
+from ontogeny._data.encoded import IGNORED, attended, whole_numbers
 from ontogeny._data.examples import Examples
 from ontogeny._data.records import Records
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._errors import InputError
 from ontogeny._models.forward import Predictor
-from ontogeny._runtime.device import private_randomness
-from ontogeny._runtime.notes import assume
+from ontogeny._models.training_files import Training
+from ontogeny._models.trials import looks_ahead
+from ontogeny._tasks.exchanges import Exchanges
 from ontogeny._tasks.inputs import DataOptions, Inputs
 from ontogeny._tasks.language import TokenTask
 from ontogeny._tasks.queries import Queries, Row, Rows
+from ontogeny._tasks.setup import Setup
+from ontogeny._tasks.trainers import sft_setup
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,29 +52,52 @@ class Causal(TokenTask):
         is_corpus = used and not options.text_column and cls.has_plain_text(fields, options, ",".join(used))
         return () if is_corpus else used
 
+    @classmethod
+    def stated(cls, training: Training, inputs: Inputs) -> tuple[Setup, bool]:
+        if training.arguments and training.arguments.kind == "SFTConfig":
+            return sft_setup(training.arguments, inputs)
+        return super().stated(training, inputs)
+
     def rows_with_prompts(
         self, records: Records, inputs: Inputs
     ) -> tuple[list[Row], list[np.ndarray] | None]:
+        on_all = (inputs.options.loss_on or inputs.setup.loss_on) == "all"
         if "input_ids" in records.used:
-            return super().rows_with_prompts(records, inputs)
-        exchanges, on_all = read_exchanges(records, inputs.tokenizer), inputs.options.loss_on == "all"
+            rows = self.rows_in(records, inputs)
+            if not on_all or all((row.labels >= 0).all() for row in rows):
+                return rows, None
+            return [Row(row.ids, row.ids) for row in rows], [row.labels < 0 for row in rows]
+        exchanges = Exchanges(records, inputs.tokenizer, inputs.setup).read()
         inputs.tokenizer.doubt_unknown(np.concatenate([each.ids for each in exchanges]), records.name)
-        if inputs.options.loss_on is None:
-            remedy = "If training counted the prompts too, pass --loss-on all."
-            assume("the targets", "Only the answers are scored.", remedy)
-        rows = [Row(ids, np.where(answers | on_all, ids, IGNORED)) for ids, answers in exchanges]
+        rows = [
+            Row(ids, np.where(allowed if on_all else answers, ids, IGNORED))
+            for ids, answers, allowed in exchanges
+        ]
         return rows, [~each.answers for each in exchanges]
+
+    def rivals(self, records: Records, inputs: Inputs) -> Iterator[Setup]:
+        setup = inputs.setup
+        yield replace(setup, loss_on="completion" if setup.loss_on == "all" else "all")
+        if "input_ids" not in records.used:
+            yield from Exchanges(records, inputs.tokenizer, setup).rivals()
+            yield replace(setup, packed=not setup.packed)
+
+    def parts(self, records: Records, index: int, length: int) -> list[slice]:
+        """Packed ids show where a document starts by `seq_lengths`, `position_ids` or a mask that counts."""
+        item = records.items[index] if "input_ids" in records.used else {}
+        if item.get("seq_lengths") is not None:
+            starts = whole_numbers(records, index, "seq_lengths").cumsum()
+        elif item.get("position_ids") is not None:
+            starts = 1 + np.flatnonzero(np.diff(attended(records, index, "position_ids")) <= 0)
+        elif item.get("attention_mask") is not None:
+            starts = 1 + np.flatnonzero(np.diff(attended(records, index, "attention_mask")))
+        else:
+            return [slice(None)]
+        return list(starmap(slice, pairwise([0, *starts[starts < length].tolist(), length])))
 
     def check(self, predictor: Predictor, examples: Examples) -> bool:
         mixes = super().check(predictor, examples)
-        rows = np.asarray(self.trial_batch(predictor, examples))
-        half, changed, laws = rows.shape[1] // 2, rows.copy(), []
-        changed[:, half:] = (changed[:, half:] + 1) % self.vocabulary
-        for each in (rows, changed):
-            with private_randomness(0):
-                logits = predictor(each)
-            laws.append(logits[:, :half].float().softmax(-1))
-        if float((laws[0] - laws[1]).abs().sum(-1).max()) > max(1e-3, 32 * torch.finfo(logits.dtype).eps):
+        if looks_ahead(predictor, np.asarray(self.trial_batch(predictor, examples)), self.vocabulary):
             raise InputError(
                 "the model is not causal: its predictions change with later tokens.",
                 "Its logits at position j must predict token j + 1. For a masked model, pass --task masked.",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ontogeny._data.budget import DEFAULT_LENGTH, fit_budget, most_fit_tokens, row_length
-from ontogeny._data.corpus import Corpus, build_corpus
+from ontogeny._data.corpus import FEWEST_HELD_OUT_ROWS, Corpus, build_corpus
 from ontogeny._data.examples import Examples
 from ontogeny._data.splits import halves
 from ontogeny._data.tokens import Tokens
@@ -14,12 +14,13 @@ from ontogeny._data.writers import Spelling
 from ontogeny._errors import InputError
 from ontogeny._models.pretrained import context_of
 from ontogeny._runtime.keys import key_of
-from ontogeny._runtime.notes import assume, warn
-from ontogeny._schema.profile import DataUsed
+from ontogeny._runtime.notes import warn
+from ontogeny._schema.profile import DataUsed, ScoredExample
 from ontogeny._stats.metrics import LOSS
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.base import Splits
 from ontogeny._tasks.inputs import Inputs
+from ontogeny._tasks.passages import Cutting
 from ontogeny._tasks.residues import Residues
 
 if TYPE_CHECKING:
@@ -35,6 +36,12 @@ class CorpusSplits(Splits):
     source: Tokens
     """What the corpus was taken from."""
     test: Tokens | None = None
+    of_clones: "CorpusSplits | None" = None
+    """The same data in the short rows that clones have, if the rows of training differ from those."""
+
+    @property
+    def short(self) -> "CorpusSplits":
+        return self.of_clones or self
 
 
 def prepare_corpus(kind: "type[TokenTask]", inputs: Inputs, sources: list[tuple[Any, str]]) -> CorpusSplits:
@@ -42,27 +49,88 @@ def prepare_corpus(kind: "type[TokenTask]", inputs: Inputs, sources: list[tuple[
     if options.transfer is None and (options.group_column or options.time_column):
         remedy = "Leave it out: a corpus is taken in the order of its file, which allows for documents."
         raise InputError("A language model's rows have no groups or times.", remedy)
-    length = options.length or DEFAULT_LENGTH
-    wanted = (options.sequences or 0) * length + kind.sparsity * inputs.scored_tokens
-    fit_tokens = most_fit_tokens(options, inputs.first.device.type)
-    given = [inputs.tokens(data, role, wanted + fit_tokens * (role != "--test")) for data, role in sources]
-    splits = split_corpus(kind, inputs, given)
-    if splits.corpus.layout == "stream":
-        assumed = f"The data is a corpus, and is cut into rows of {splits.used.length} tokens."
-        assume("the rows", assumed, "If training had rows of another length, pass --length.")
-    return splits
+    given = [read_corpus(kind, inputs, data, role) for data, role in sources]
+    short = split_corpus(kind, inputs, given)
+    if short.corpus.layout == "alignment":
+        return short
+    cuttings = [Cutting(short.task, inputs, tokens) for tokens in given]
+    cutting, setup = cuttings[-1], inputs.setup
+    settings: dict[str, Any] = {"length": cutting.length}
+    if short.corpus.layout == "stream":
+        settings |= {"packed": cutting.packed, "lines": setup.lines, "start_token": setup.start_token}
+        settings |= {"end_token": setup.end_token} if cutting.has_records else {}
+    settings |= {"mask_rate": setup.mask_rate} if setup.mask_rate else {}
+    if all(each.is_plain for each in cuttings) and cutting.length == short.used.length:
+        return replace(short, settings=settings)
+    return replace(_as_trained(short, inputs, cuttings), settings=settings)
+
+
+def read_corpus(kind: "type[TokenTask]", inputs: Inputs, data: Any, role: str) -> Tokens:
+    options = inputs.options
+    wanted = (options.sequences or 0) * (
+        options.length or DEFAULT_LENGTH
+    ) + kind.sparsity * inputs.scored_tokens
+    return inputs.tokens(
+        data, role, wanted + most_fit_tokens(options, inputs.first.device.type) * (role != "--test")
+    )
+
+
+def _as_trained(short: CorpusSplits, inputs: Inputs, cuttings: list[Cutting]) -> CorpusSplits:
+    """The same budget of tokens, in the rows of training."""
+    options, task, length = inputs.options, short.task, cuttings[-1].length
+    per_row = 1 if short.corpus.layout == "rows" else max(round((options.length or 0) / DEFAULT_LENGTH), 1)
+    count = (
+        options.sequences * per_row
+        if options.sequences
+        else task.sparsity * inputs.scored_tokens // DEFAULT_LENGTH
+    )
+    count = len(short.real) if short.corpus.layout == "rows" else count
+    real, share = cuttings[-1].examples(count, "--test", exactly=bool(options.sequences))
+    if len(real) < FEWEST_HELD_OUT_ROWS:
+        raise InputError(f"it makes fewer than {FEWEST_HELD_OUT_ROWS} rows.", "Give more text.", real.name)
+    size = len(real) if short.corpus.layout == "rows" or options.sequences else min(count, len(real))
+    seen = short.seen and cuttings[0].examples(size, "--train", exactly=bool(options.sequences))[0]
+    used = {
+        "length": length,
+        "real_rows": len(real),
+        "real_sampled": share < 1 or cuttings[-1].tokens.sampled or not short.has_test,
+        "seen_rows": len(seen or ()),
+        "samples": tuple(task.show(real, index).text for index in range(_SAMPLES_SHOWN)),
+        "examples": tuple(
+            ScoredExample(id=real.id_of(at), parts=task.as_scored(real, at)) for at in range(2)
+        ),
+    }
+    return replace(
+        short,
+        real=real,
+        structure=real.structure,
+        chooses=halves(len(real), real.structure, options.seed),
+        seen=seen,
+        baseline=task.baseline(Examples.of_tokens("", short.corpus.fit), real),
+        used=short.used.model_copy(update=used),
+        resolved=short.resolved | {"sequences": len(real), "length": length},
+        hashes=short.hashes | {"real_rows": real.key()},
+        of_clones=short,
+    )
+
+
+def task_for_corpus(kind: "type[TokenTask]", inputs: Inputs, given: list[Tokens]) -> tuple["TokenTask", int]:
+    """With the length of the clones' rows. The model is tried on that, since some take only one length."""
+    options, tokenizer = inputs.options, inputs.tokenizer_for_ids()
+    task = kind.of(options, tokenizer, framed=all(each.from_text or each.letters for each in given))
+    length = row_length(options.length, given, task.special_tokens, _longest(inputs, given))
+    vocabulary = inputs.readings.get(
+        "vocabulary", lambda: inputs.first(np.zeros((2, length), np.int64)).shape[2]
+    )
+    spell = Spelling(tokenizer=tokenizer).show
+    return replace(task, vocabulary=vocabulary, batch_size=options.batch_size, spell=spell), length
 
 
 def split_corpus(kind: "type[TokenTask]", inputs: Inputs, given: list[Tokens]) -> CorpusSplits:
     """`given` is the source, and then the held-out tokens if there are any."""
     options, first, device = inputs.options, inputs.first, inputs.first.device.type
-    tokenizer = inputs.tokenizer if any(each.from_text for each in given) else inputs.tokenizer_for_ids()
-    task = kind.of(options, tokenizer, framed=all(each.from_text or each.letters for each in given))
-    length = row_length(options.length, given, task.special_tokens, context_of(first.model))
-    vocabulary = first(np.zeros((2, length), dtype=np.int64)).shape[2]
-    task = replace(
-        task, vocabulary=vocabulary, batch_size=options.batch_size, spell=Spelling(tokenizer=tokenizer).show
-    )
+    (task, length), tokenizer = task_for_corpus(kind, inputs, given), inputs.tokenizer_for_ids()
+    vocabulary = task.vocabulary
     if any(each.letters for each in given):
         model_type = getattr(getattr(first.model, "config", None), "model_type", None)
         residues = Residues.of(
@@ -126,6 +194,14 @@ def split_corpus(kind: "type[TokenTask]", inputs: Inputs, given: list[Tokens]) -
         source=given[0],
         test=given[1] if inputs.sources.test is not None else None,
     )
+
+
+def _longest(inputs: Inputs, given: list[Tokens]) -> int | None:
+    """The longest row that the model takes or, unless the user asks for more, was trained on."""
+    trained = (
+        None if inputs.options.length or any(each.ids.ndim == 2 for each in given) else inputs.setup.length
+    )
+    return min(filter(None, (context_of(inputs.first.model), trained)), default=None)
 
 
 def _doubt_test(source: Tokens, test: Tokens) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ontogeny._data.budget import DEFAULT_LENGTH
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled import read_like
 from ontogeny._data.labelled_tables import Columns
@@ -13,6 +14,7 @@ from ontogeny._data.records import fields_of, first_record, read_records
 from ontogeny._data.text import passages_of
 from ontogeny._data.tokens import Tokens
 from ontogeny._errors import InputError
+from ontogeny._runtime.cache import NO_CACHE
 from ontogeny._stats.sampling import pick, stream
 from ontogeny._tasks.base import Guess, Splits
 from ontogeny._tasks.classification import Classification
@@ -20,12 +22,14 @@ from ontogeny._tasks.corpus import CorpusSplits
 from ontogeny._tasks.inputs import Inputs
 from ontogeny._tasks.labelled import STRATA, LabelledSplits
 from ontogeny._tasks.multi_label import MultiLabel
-from ontogeny._tasks.rows import RowSplits, affordable, corpus_rows, examples_in, records_for, token_rows
+from ontogeny._tasks.passages import LONGEST_DEFAULT, Cutting
+from ontogeny._tasks.rows import RowSplits, affordable, corpus_rows, examples_in, records_for
+from ontogeny._tasks.setup import Setup
 
 ENOUGH_ROWS = 64
 """For the curve of a group."""
 CLASS = "\0class"
-_ENOUGH_CUT_ROWS = 32
+_ENOUGH_CUT_ROWS, _ENOUGH_PASSAGES = 32, 200
 _MOST_RECORDS = 2000
 _CHARACTERS_PER_TOKEN = 8
 
@@ -67,15 +71,31 @@ def read_eval(splits: Splits, inputs: Inputs, data: Any, role: str) -> Examples:
         found = examples[pick(len(examples), splits.budget, stream(options.seed, "eval"))]
     else:
         assert isinstance(splits, CorpusSplits | RowSplits)
-        data = inputs.as_records(data, role)
+        data, inputs = inputs.as_records(data, role), _for_other_data(inputs)
         if records := records_for(splits.task, inputs, data, role):
             found = examples_in(splits.task, inputs, records[: options.sequences or _MOST_RECORDS])
+            found = found[: options.sequences or affordable(found, inputs)]
         else:
-            found = corpus_rows(splits.task, inputs, data, role, options.sequences or _MOST_RECORDS)
-        found = found[: options.sequences or affordable(found, inputs)]
+            passages = options.sequences or max(_ENOUGH_PASSAGES, inputs.scored_tokens // DEFAULT_LENGTH)
+            found = corpus_rows(splits.task, _for_text(splits, inputs), data, role, passages)
     if len(found) < 2:
         raise InputError("it makes fewer than two rows.", f"Give {role} more data.", found.name)
     return found
+
+
+def _for_other_data(inputs: Inputs) -> Inputs:
+    """Without what the set-up says of the run's own files alone."""
+    column = None if inputs.options.text_column == inputs.setup.text_column else inputs.options.text_column
+    options = inputs.options.model_copy(update={"text_column": column})
+    return replace(inputs, options=options, setup=replace(inputs.setup, lines=False, text_column=None))
+
+
+def _for_text(splits: Splits, inputs: Inputs) -> Inputs:
+    """Plain text beside a fine-tune's records is scored whole, in rows as long as the longest record."""
+    if not isinstance(splits, RowSplits) or splits.train.lengths is None:
+        return inputs
+    length = min(max(int(splits.train.lengths.max()), DEFAULT_LENGTH), LONGEST_DEFAULT)
+    return replace(inputs, setup=Setup(length=length, mask_rate=inputs.setup.mask_rate))
 
 
 def more_rows(
@@ -115,11 +135,11 @@ def cut_documents(
     splits: CorpusSplits, inputs: Inputs, texts: Sequence[str], share: float
 ) -> Examples | None:
     """Rows from these documents alone, so that none mixes two groups, for their `share` of the budget."""
-    length, most = splits.used.length or 0, max(_ENOUGH_CUT_ROWS, round(share * len(splits.real)))
+    length, most = splits.short.used.length or 0, max(_ENOUGH_CUT_ROWS, round(share * len(splits.real)))
     enough = 1 + np.searchsorted(np.cumsum(list(map(len, texts))), 4 * most * length * _CHARACTERS_PER_TOKEN)
-    ids = inputs.tokenizer.encode(list(passages_of(texts[: int(enough)])))
-    return (
-        token_rows(splits.task, inputs, Tokens("a group", ids, from_text=True), most)
-        if len(ids) >= 2 * length
-        else None
-    )
+    text = list(passages_of(texts[: max(int(enough), _ENOUGH_CUT_ROWS)]))
+    tokens = Tokens.of_text("a group", text, inputs.tokenizer, NO_CACHE)
+    if len(tokens.ids) < 2 * length:
+        return None
+    found = Cutting(splits.task, inputs, tokens).examples(most, "a group")[0]
+    return found if len(found) > 1 else None

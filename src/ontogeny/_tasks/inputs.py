@@ -1,9 +1,8 @@
 """What the user gave as data, and said about it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 from jaxtyping import Float
@@ -13,22 +12,27 @@ from ontogeny._data.encoded import as_records
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled import read_split
 from ontogeny._data.labelled_tables import Columns
+from ontogeny._data.text import lines_of
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._data.tokens import Tokens, alignment_notices, read_tokens
 from ontogeny._errors import InputError
 from ontogeny._models.batches import Preprocessing
 from ontogeny._models.forward import Predictor
-from ontogeny._models.preprocessing import Hints, find_preprocessing
+from ontogeny._models.preprocessing import find_preprocessing
 from ontogeny._models.pretrained import pads_of
 from ontogeny._models.reading import Reader
 from ontogeny._models.run import Run
 from ontogeny._models.tokenizers import find_tokenizer
+from ontogeny._models.ways import Hints
 from ontogeny._runtime.cache import NO_CACHE, Cache
-from ontogeny._runtime.notes import warn
+from ontogeny._runtime.keys import key_of
+from ontogeny._runtime.notes import note, noted, unheard, warn
 from ontogeny._schema.options import CorpusOptions, listed
 from ontogeny._schema.profile import RealRows
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.setup import Setup
+
+Value = TypeVar("Value")
 
 _FEWEST_ROWS = 4
 _LARGE_MODEL = 50_000_000
@@ -68,6 +72,22 @@ class DataOptions(CorpusOptions):
         )
 
 
+class Readings:
+    """What has been read or found out already, so that trying several set-ups reads each file once."""
+
+    def __init__(self) -> None:
+        self._found: dict[object, tuple[Any, tuple[Any, ...]]] = {}
+
+    def get(self, key: object, read: Callable[[], Value]) -> Value:
+        """The reading's warnings are repeated each time, since those of a trial are not heard."""
+        if key not in self._found:
+            with unheard():
+                self._found[key] = read(), noted(object)
+        value, notes = self._found[key]
+        note(*notes)
+        return value
+
+
 @dataclass(frozen=True)
 class Sources:
     train: Any
@@ -79,6 +99,7 @@ class Sources:
     transform: Callable[[Any], Any] | None = None
     cache: Cache = NO_CACHE
     evals: Mapping[str, Any] = field(default_factory=dict)
+    _readings: Readings = field(default_factory=Readings, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if (self.train is None) == (self.reference is None):
@@ -96,9 +117,12 @@ class Sources:
     def given(self) -> list[tuple[Any, str]]:
         return [self.source, *([] if self.test is None else [(self.test, "--test")])]
 
-    @cached_property
+    @property
     def labelled(self) -> tuple[Examples, Examples | None]:
         """The source and the held-out rows, as labelled examples."""
+        return self._readings.get("labelled", self._read_labelled)
+
+    def _read_labelled(self) -> tuple[Examples, Examples | None]:
         data, role = self.source
         both = read_split(data, self.test, role, self.columns)
         for examples in filter(None, both):
@@ -119,11 +143,21 @@ class Inputs:
     run: Run
     first: Predictor
     setup: Setup = field(default_factory=Setup)
+    readings: Readings = field(default_factory=Readings, repr=False)
 
-    @cached_property
+    def under(self, setup: Setup) -> "Inputs":
+        """With this set-up, wherever the user's options leave the choice open."""
+        own = self.options
+        setup = replace(setup, length=own.length or setup.length, loss_on=own.loss_on or setup.loss_on)
+        options = own.model_copy(update={"text_column": own.text_column or setup.text_column})
+        return replace(self, setup=setup, options=options)
+
+    @property
     def tokenizer(self) -> Tokenizer:
-        found = find_tokenizer(
-            self.sources.tokenizer, self.run.homes, trust_remote_code=self.options.trust_remote_code
+        trusts = self.options.trust_remote_code
+        found = self.readings.get(
+            "tokenizer",
+            lambda: find_tokenizer(self.sources.tokenizer, self.run.homes, trust_remote_code=trusts),
         )
         if found is None:
             remedy = "Name it with --tokenizer, or give the data as token ids in a .npy file."
@@ -146,21 +180,44 @@ class Inputs:
             data, role, lambda: pads_of(self.first.model, getattr(self.tokenizer_for_ids(), "backend", None))
         )
 
+    @property
+    def given(self) -> list[tuple[Any, str]]:
+        """The source and the held-out data, each with its option. Padded rows of ids become records."""
+        return self.readings.get(
+            "given", lambda: [(self.as_records(data, role), role) for data, role in self.sources.given]
+        )
+
     def tokens(self, data: Any, role: str, wanted: int) -> Tokens:
         """A corpus, or a sample of about so many of its tokens."""
         rng, column = stream(self.options.seed, "read", role == "--test"), self.options.text_column
-        found = read_tokens(
-            data,
-            role,
-            tokenizer=lambda _: self.tokenizer,
-            wanted=wanted,
-            column=column,
-            rng=rng,
-            cache=self.sources.cache,
+
+        def read() -> Tokens:
+            cache = self.sources.cache
+            found = read_tokens(
+                data,
+                role,
+                tokenizer=lambda _: self.tokenizer,
+                wanted=wanted,
+                column=column,
+                rng=rng,
+                cache=cache,
+            )
+            for notice in alignment_notices([found]):
+                warn(notice.code, notice.message)
+            return found
+
+        return self.readings.get(("tokens", role, wanted, column), read)
+
+    def by_line(self, tokens: Tokens) -> Tokens:
+        """The same text, with each line as a document."""
+        if not tokens.from_text:
+            return tokens
+        return self.readings.get(
+            ("lines", tokens.name, key_of(tokens.ids)),
+            lambda: Tokens.of_text(
+                tokens.name, lines_of(tokens.text), self.tokenizer, self.sources.cache, sampled=tokens.sampled
+            ),
         )
-        for notice in alignment_notices([found]):
-            warn(notice.code, notice.message)
-        return found
 
     @property
     def scored_tokens(self) -> int:
@@ -191,8 +248,13 @@ class Inputs:
     def preprocessing(self, examples: Examples, reader: Reader) -> Preprocessing:
         return find_preprocessing(examples, self.first, self.hints, reader)
 
-    @cached_property
+    @property
     def first_outputs(self) -> tuple[Preprocessing, Float[np.ndarray, "rows outputs"]]:
         """How the model takes labelled examples, and what it gives for the first ones."""
-        preprocessing = self.preprocessing(train := self.sources.labelled[0], Reader())
-        return preprocessing, Reader().read(self.first, preprocessing, train.x[:4])["outputs"]
+        train = self.sources.labelled[0]
+
+        def read() -> tuple[Preprocessing, np.ndarray]:
+            preprocessing = self.preprocessing(train, Reader())
+            return preprocessing, Reader().read(self.first, preprocessing, train.x[:4])["outputs"]
+
+        return self.readings.get(("outputs", self.setup, self.first.where, train.kind, train.x.shape), read)

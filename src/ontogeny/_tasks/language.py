@@ -1,7 +1,7 @@
 """What the tasks with a prediction for each token share."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import ClassVar, Self
@@ -10,9 +10,10 @@ import numpy as np
 import torch
 from jaxtyping import Float, Int
 
+from ontogeny._data.chats import SETTINGS
 from ontogeny._data.encoded import IGNORED, attended
 from ontogeny._data.examples import Examples
-from ontogeny._data.records import ENCODED, TARGET_MASKS, Records, fields_of
+from ontogeny._data.records import ENCODED, TARGET_MASKS, Records, fields_of, named_among
 from ontogeny._data.tokenizer import Tokenizer, shared_start
 from ontogeny._data.writers import Spelling
 from ontogeny._errors import InputError
@@ -26,10 +27,12 @@ from ontogeny._runtime.progress import Advance
 from ontogeny._schema.base import Example
 from ontogeny._schema.profile import Part
 from ontogeny._tasks.base import Guess, Pass, Splits, Task
-from ontogeny._tasks.corpus import prepare_corpus
+from ontogeny._tasks.corpus import prepare_corpus, read_corpus, task_for_corpus
 from ontogeny._tasks.inputs import DataOptions, Inputs
-from ontogeny._tasks.queries import Queries, Row, Rows
-from ontogeny._tasks.rows import prepare_rows
+from ontogeny._tasks.passages import Cutting
+from ontogeny._tasks.queries import Passages, Queries, Row, Rows
+from ontogeny._tasks.rows import prepare_rows, records_for
+from ontogeny._tasks.setup import Setup
 from ontogeny._tasks.token_scores import TokenScorer
 
 _TRIAL_TOKENS = 32
@@ -65,13 +68,48 @@ class TokenTask(Task):
 
     @classmethod
     def prepare(cls, inputs: Inputs) -> Splits:
-        given = [(inputs.as_records(data, role), role) for data, role in inputs.sources.given]
-        in_rows = any(cls.takes(fields_of(*each), inputs.options) for each in given)
-        return (
-            prepare_rows(cls, inputs, given)
-            if in_rows or not cls.reads_corpus
-            else prepare_corpus(cls, inputs, given)
+        return (prepare_rows if cls.reads_rows(inputs) else prepare_corpus)(cls, inputs, inputs.given)
+
+    @classmethod
+    def reads_rows(cls, inputs: Inputs) -> bool:
+        """Whether the data is records with targets of their own, and not plain text or a stream of ids."""
+        return not cls.reads_corpus or any(
+            cls.takes(fields_of(*each), inputs.options) for each in inputs.given
         )
+
+    @classmethod
+    def fitted_to(cls, inputs: Inputs) -> Self:
+        """The task for rows that carry their own special tokens."""
+        tokenizer = inputs.tokenizer_for_ids()
+        task, spell = cls.of(inputs.options, tokenizer, framed=False), Spelling(tokenizer=tokenizer).show
+        task = replace(task, batch_size=inputs.options.batch_size, spell=spell)
+        return inputs.readings.get(("sized", task), lambda: task.sized(inputs))
+
+    @classmethod
+    def setups(cls, inputs: Inputs) -> Iterator[Setup]:
+        (data, role), setup = inputs.given[0], inputs.setup
+        yield setup
+        fields = fields_of(data, role)
+        if cls.reads_corpus and inputs.options.text_column is None and named_among(fields, ["text"]):
+            others = cls.takes([name for name in fields if name.lower() != "text"], inputs.options)
+            if (
+                names := ["input_ids"]
+                if "input_ids" in others
+                else [each for each in others if each not in SETTINGS]
+            ):
+                yield replace(setup, text_column=",".join(names))
+        if records := records_for(cls, inputs, data, role):
+            yield from cls.fitted_to(inputs).rivals(records, inputs)
+        elif cls.reads_corpus and (tokens := read_corpus(cls, inputs, data, role)).ids.ndim == 1:
+            yield from Cutting(task_for_corpus(cls, inputs, [tokens])[0], inputs, tokens).rivals()
+
+    def rivals(self, records: Records, inputs: Inputs) -> Iterator[Setup]:
+        """The other set-ups that would change some of these records' rows."""
+        return iter(())
+
+    def parts(self, records: Records, index: int, length: int) -> list[slice]:
+        """The stretches of a record's tokens that training kept apart, as if each were a row."""
+        return [slice(None)]
 
     @classmethod
     def takes(cls, fields: Sequence[str], options: DataOptions) -> tuple[str, ...]:
@@ -88,8 +126,8 @@ class TokenTask(Task):
         if options.text_column is not None:
             return options.text_column != rather
         if has_text := "text" in (name.strip().lower() for name in fields):
-            assumed = f"The records have both text and {rather}. The text is read, as a corpus."
-            assume("the fields", assumed, f"To score each record as one row, pass --text-column {rather}.")
+            assumed = f"The records have both text and {rather}. The text is read."
+            assume("the fields", assumed, f"To read the other, pass --text-column {rather}.")
         return has_text
 
     def rows_in(self, records: Records, inputs: Inputs) -> list[Row]:
@@ -132,7 +170,7 @@ class TokenTask(Task):
         places, closing = np.arange(len(ids)), len(self.suffix) * self.is_closed(ids)
         return places[(places < length - closing) | (places >= len(ids) - closing)]
 
-    def asked(self, rows: list[Row]) -> list[Row]:
+    def asked(self, rows: list[Row], inputs: Inputs) -> list[Row]:
         """As the model is asked about them."""
         return [
             row._replace(labels=np.where(np.arange(len(row.labels)) < self.shift, IGNORED, row.labels))
@@ -197,12 +235,15 @@ class TokenTask(Task):
         )
 
     def run(self, predictor: Predictor, forward: Pass, saved: Arrays, advance: Advance) -> Arrays:
+        examples, queries = forward.examples, self.queries_of(forward.examples)
+        passages = None if examples.contexts is None else Passages.of(examples, queries, self.shift)
         scorer = TokenScorer(
             predictor,
-            self.queries_of(forward.examples),
+            passages.rows if passages else queries,
             self.vocabulary,
             self.batch_size,
             pads=self.shift > 0,
+            passages=passages,
         )
         return scorer.run(forward, saved, advance)
 

@@ -1,5 +1,6 @@
 """Predict hidden tokens from those on both sides."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,19 +11,23 @@ from ontogeny._data.encoded import IGNORED
 from ontogeny._data.tokenizer import Tokenizer
 from ontogeny._errors import InputError
 from ontogeny._models.batches import by_length
+from ontogeny._models.training_files import Training
 from ontogeny._stats.sampling import stream
-from ontogeny._tasks.inputs import DataOptions
+from ontogeny._tasks.inputs import DataOptions, Inputs
 from ontogeny._tasks.language import TokenTask
 from ontogeny._tasks.queries import Queries, Row, Rows
+from ontogeny._tasks.setup import Setup
 
 TOKENS_PER_MASK = 8
 CLOSEST_MASKS = 4
+_USUAL_RATE = 0.15
 
 
 @dataclass(frozen=True, kw_only=True)
 class Masked(TokenTask):
     name = "masked"
     sparsity = 2
+    draws_targets = True
     mask_id: int
     seed: int
 
@@ -44,12 +49,29 @@ class Masked(TokenTask):
         prefix, suffix = (tokenizer.prefix, tokenizer.suffix) if tokenizer and framed else ((), ())
         return cls(prefix=prefix, suffix=suffix, mask_id=mask_id, seed=options.seed)
 
-    def asked(self, rows: list[Row]) -> list[Row]:
+    @classmethod
+    def stated(cls, training: Training, inputs: Inputs) -> tuple[Setup, bool]:
+        """The Trainer's collator masks as BERT was masked."""
+        rate = training.arguments.mlm_probability if training.arguments else None
+        setup = super().stated(training, inputs)[0]
+        return replace(setup, mask_rate=rate or (_USUAL_RATE if training.by_trainer else None)), False
+
+    @classmethod
+    def setups(cls, inputs: Inputs) -> Iterator[Setup]:
+        yield from super().setups(inputs)
+        yield from (replace(inputs.setup, mask_rate=rate) for rate in (_USUAL_RATE, 2 * _USUAL_RATE, None))
+
+    def asked(self, rows: list[Row], inputs: Inputs) -> list[Row]:
         """Data that comes with masks, and labels for them, is scored as it is."""
         if any(
             ((row.ids == self.mask_id) & (row.labels != row.ids) & (row.labels >= 0)).any() for row in rows
         ):
             return rows
+        tokenizer = inputs.tokenizer_for_ids()
+        special = tokenizer.backend.all_special_ids if tokenizer else [self.mask_id]
+        if rate := inputs.setup.mask_rate:
+            rng, vocabulary = stream(self.seed, "masks"), self.vocabulary
+            return [_masked_as_in_bert(row, rate, self.mask_id, special, vocabulary, rng) for row in rows]
         bare = replace(self, prefix=(), suffix=())
         rows = [
             Row(row.ids, np.where((row.ids == self.mask_id) | (len(row.ids) < 2), IGNORED, row.labels))
@@ -60,7 +82,9 @@ class Masked(TokenTask):
             for index, row in zip(
                 plain[batch], bare.framed(np.array([rows[index].ids for index in plain[batch]])), strict=True
             ):
-                rows[index] = Row(row.ids, np.where(rows[index].labels < 0, IGNORED, row.labels))
+                own, is_scored = rows[index].ids, rows[index].labels >= 0
+                ids = np.where(np.isin(own, special) & ~is_scored, own, row.ids)
+                rows[index] = Row(ids, np.where(is_scored, row.labels, IGNORED))
         return rows
 
     def queries(self, rows: Rows) -> Queries:
@@ -84,6 +108,16 @@ class Masked(TokenTask):
             targets,
             weights,
         )
+
+
+def _masked_as_in_bert(
+    row: Row, rate: float, mask_id: int, special: list[int], vocabulary: int, rng: np.random.Generator
+) -> Row:
+    """As DataCollatorForLanguageModeling: of the targets, 80% are masked, 10% random and 10% unchanged."""
+    is_target = (rng.random(len(row.ids)) < rate) & (row.labels >= 0) & ~np.isin(row.ids, special)
+    draws, random = rng.random(len(row.ids)), rng.integers(vocabulary, size=len(row.ids))
+    hidden = np.where(draws < 0.8, mask_id, np.where(draws < 0.9, random, row.ids))
+    return Row(np.where(is_target, hidden, row.ids), np.where(is_target, row.labels, IGNORED))
 
 
 def spaced_sites(rows: int, length: int, rng: np.random.Generator) -> Int[np.ndarray, "rows asked"]:

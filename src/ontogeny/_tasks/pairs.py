@@ -46,16 +46,15 @@ def read_pairs(splits: Splits, inputs: Inputs, data: Any, role: str) -> Examples
         items: list[Any] = [
             {"prompt": each, names[-1]: text} for each, text in zip(prompts, texts, strict=True)
         ]
-        answering = replace(
-            inputs, options=inputs.options.model_copy(update={"loss_on": "completion", "text_column": None})
-        )
+        options = inputs.options.model_copy(update={"loss_on": "completion", "text_column": None})
+        answering = replace(inputs, options=options)
         rows, _ = task.rows_with_prompts(replace(doubled, items=items, used=names), answering)
     else:
         encoded = inputs.tokenizer.backend(list(map(str, texts)), add_special_tokens=False)["input_ids"]
         rows = [
             Row(ids, ids) for ids in (np.array([*inputs.tokenizer.prefix, *each], int) for each in encoded)
         ]
-    rows = task.asked([task.cut(row, context_of(inputs.first.model) or LONGEST_ROW) for row in rows])
+    rows = task.asked([task.cut(row, context_of(inputs.first.model) or LONGEST_ROW) for row in rows], inputs)
     for index, row in enumerate(rows):
         task.check_ids(row, inputs, doubled.place(index))
         if not (row.labels >= 0).any():

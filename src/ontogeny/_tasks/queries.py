@@ -45,3 +45,41 @@ class Queries:
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Queries":
         return Queries(*(array[rows] for array in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Passages:
+    """Where the targets of some passages stand among those of the rows that hold them."""
+
+    rows: Queries
+    """About each distinct row once."""
+    own: Queries
+    """About the passages."""
+    at: tuple[np.ndarray, np.ndarray]
+    """For each target of `own` in turn, its place in `rows`."""
+
+    @classmethod
+    def of(cls, examples: Examples, own: Queries, shift: int) -> "Passages":
+        assert examples.contexts is not None and examples.offsets is not None
+        numbers = dict[bytes, int]()
+        owners = np.array([numbers.setdefault(each.tobytes(), len(numbers)) for each in examples.contexts])
+        distinct = examples.contexts[np.unique(owners, return_index=True)[1]]
+        passage, slot = np.nonzero(own.weights)
+        row, site = owners[passage], examples.offsets[passage] + own.sites[passage, slot]
+        labels = np.full((len(distinct), max(map(len, distinct))), -1, np.int32)
+        labels[row, site] = own.targets[passage, slot]
+        whole = Examples.of_rows(examples.name, list(distinct), list(labels), rows=np.arange(len(labels)))
+        return cls(
+            Queries.at(labels >= 0, whole, shift), own, (row, (labels >= 0).cumsum(axis=1)[row, site] - 1)
+        )
+
+    def by_passage(self, values: np.ndarray) -> np.ndarray:
+        """A value for each target of `rows`, arranged as the targets of `own`."""
+        found = np.zeros(self.own.weights.shape, values.dtype)
+        found[self.own.weights > 0] = values[self.at]
+        return found
+
+    def targets_of(self, chosen: Bool[np.ndarray, " passages"]) -> Bool[np.ndarray, "rows asked"]:
+        found, is_chosen = np.zeros(self.rows.weights.shape, bool), chosen[np.nonzero(self.own.weights)[0]]
+        found[self.at[0][is_chosen], self.at[1][is_chosen]] = True
+        return found

@@ -2,27 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
-from typing import TYPE_CHECKING, Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ontogeny._data.budget import DEFAULT_LENGTH, row_length
-from ontogeny._data.corpus import FEWEST_HELD_OUT_ROWS, rows_of, take
+from ontogeny._data.budget import DEFAULT_LENGTH
+from ontogeny._data.corpus import FEWEST_HELD_OUT_ROWS
 from ontogeny._data.examples import Examples
 from ontogeny._data.files import name_of
+from ontogeny._data.labelled_tables import MOST_CATEGORIES
 from ontogeny._data.records import Records, fields_of, read_records
 from ontogeny._data.splits import halves, split_off
-from ontogeny._data.tokens import Tokens
-from ontogeny._data.writers import Spelling
 from ontogeny._errors import InputError
 from ontogeny._models.pretrained import context_of
-from ontogeny._runtime.notes import warn
+from ontogeny._runtime.notes import assume, warn
 from ontogeny._schema.options import LONGEST_ROW
 from ontogeny._schema.profile import DataUsed, ScoredExample
-from ontogeny._stats.sampling import pick, stream
+from ontogeny._stats.sampling import stream
 from ontogeny._tasks.base import Splits
+from ontogeny._tasks.exchanges import EXTRA_FIELDS, Exchanges
 from ontogeny._tasks.inputs import Inputs
+from ontogeny._tasks.passages import Cutting, Span, of_spans
+from ontogeny._tasks.queries import Row
 
 if TYPE_CHECKING:
     from ontogeny._tasks.language import TokenTask
@@ -44,10 +46,7 @@ class RowSplits(Splits):
 
 
 def prepare_rows(kind: "type[TokenTask]", inputs: Inputs, given: list[tuple[Any, str]]) -> RowSplits:
-    options, tokenizer = inputs.options, inputs.tokenizer_for_ids()
-    task = kind.of(options, tokenizer, framed=False)
-    spell = Spelling(tokenizer=tokenizer).show
-    task = replace(task, batch_size=options.batch_size, spell=spell).sized(inputs)
+    options, task = inputs.options, kind.fitted_to(inputs)
     records = [records_for(task, inputs, data, role) for data, role in given]
     most = max(options.sequences or 0, _ROWS_ENCODED)
     train, *test = (
@@ -63,6 +62,8 @@ def prepare_rows(kind: "type[TokenTask]", inputs: Inputs, given: list[tuple[Any,
         raise InputError(
             f"it has fewer than {FEWEST_HELD_OUT_ROWS} rows with a target.", "Give more.", real.name
         )
+    for own in filter(None, records[-1:]):
+        _name_unused(own, inputs)
     return RowSplits(
         task=task,
         real=real,
@@ -85,6 +86,7 @@ def prepare_rows(kind: "type[TokenTask]", inputs: Inputs, given: list[tuple[Any,
         ),
         resolved={"sequences": len(real)},
         hashes={"fit_rows": train.key(), "real_rows": real.key()},
+        settings=_settings(task, inputs, records[0] or records[-1], real),
         train=train,
         records=records,
     )
@@ -96,38 +98,117 @@ def affordable(examples: Examples, inputs: Inputs) -> int:
     return max(_FEWEST_ROWS, round(np.clip(_ENOUGH_ROWS, rows, _MOST_OVERSPENT * rows)))
 
 
-def records_for(task: "TokenTask", inputs: Inputs, data: Any, role: str) -> Records | None:
-    used = task.takes(fields_of(data, role), inputs.options)
-    return read_records(data, role, used, stream(inputs.options.seed, "records", role)) if used else None
+def _settings(task: "TokenTask", inputs: Inputs, records: Records | None, real: Examples) -> dict[str, Any]:
+    setup, used = inputs.setup, records.used if records else ()
+    found: dict[str, Any] = {"fields": list(used), "length": longest_row(inputs)}
+    found |= {"packed": bool(setup.packed and task.shift), "overflow": setup.overflow or "keep_start"}
+    if records and task.shift and "input_ids" not in used:
+        found["joined"] = Exchanges(records, inputs.tokenizer, setup).joined
+        found |= {name: getattr(setup, name) for name in ("start_token", "end_token", "extra_fields")}
+        found["turns_as_written"] = setup.turns_as_written
+    return found | ({} if real.prompt is None else {"loss_on": inputs.options.loss_on or setup.loss_on})
+
+
+def _name_unused(records: Records, inputs: Inputs) -> None:
+    """A field that training may have read, such as a passage to answer from, must not vanish unnoticed."""
+    options, columns = inputs.options, records.carried(inputs.options.columns)["other"]
+    known = {"id", options.id_column, options.group_column, options.time_column, *(options.by or ())}
+    known |= {*records.used, "seq_lengths", "position_ids", *EXTRA_FIELDS * inputs.setup.extra_fields}
+    if options.by is None:
+        known |= {name for name, cells in columns.items() if 1 < len(set(cells)) <= MOST_CATEGORIES}
+    if unused := [name for name in dict.fromkeys(chain(*records.items)) if name not in known]:
+        assume(
+            "the other fields",
+            f"These fields are neither scored nor grouped by: {', '.join(map(str, unused[:20]))}.",
+            "If training used one, name it in --text-column, or give training's own input_ids and labels.",
+        )
+
+
+def records_for(task: "TokenTask | type[TokenTask]", inputs: Inputs, data: Any, role: str) -> Records | None:
+    if not (used := task.takes(fields_of(data, role), inputs.options)):
+        return None
+    rng = stream(inputs.options.seed, "records", role)
+    return inputs.readings.get(("records", role, used), lambda: read_records(data, role, used, rng))
+
+
+def longest_row(inputs: Inputs) -> int:
+    asked = inputs.options.length or inputs.setup.length
+    return min(filter(None, (asked, context_of(inputs.first.model), LONGEST_ROW)))
+
+
+class _Piece(NamedTuple):
+    """Some of a record's tokens, and where they stand in a row."""
+
+    record: int
+    part: slice
+    span: Span
 
 
 def examples_in(task: "TokenTask", inputs: Inputs, records: Records) -> Examples:
-    longest = min(filter(None, (inputs.options.length, context_of(inputs.first.model), LONGEST_ROW)))
+    """One for each record, unless the set-up puts a record into several rows."""
     whole, prompts = task.rows_with_prompts(records, inputs)
-    cut = [task.cut(row, longest) for row in whole]
-    if count := sum(
-        sum(map(len, before)) > sum(map(len, after)) for before, after in zip(whole, cut, strict=True)
-    ):
-        warn(
-            "rows_cut",
-            f"{records.name}: {count:,} of {len(whole):,} rows are cut at {longest:,} tokens. If training "
-            "cut them elsewhere, pass --length.",
-        )
-    rows = task.asked(cut)
-    for index, row in enumerate(rows):
-        task.check_ids(row, inputs, records.place(index))
-    kept = np.array([len(row.ids) > 0 and (row.labels >= 0).any() for row in rows])
-    if not kept.any():
+    for index, row in enumerate(whole):
+        task.check_ids(task.cut(row, longest_row(inputs)), inputs, records.place(index))
+    pieces = (_wrapped if inputs.setup.packed and task.shift else _apart)(task, inputs, records, whole)
+    pieces = [each for each in pieces if each.span.has_target]
+    if not pieces:
         raise InputError("no row has a token to predict.", "Check the labels, and --length.", records.name)
-    if empty := sorted(records.numbers[~kept]):
+    owners = np.array([each.record for each in pieces])
+    if empty := sorted(np.delete(records.numbers, owners)):
         named = ", ".join(map(str, empty[:10])) + ", ..." * (len(empty) > 10)
         warn(
             "rows_without_targets",
             f"{records.name}: these {records.unit}s have no token to predict, and are left out: {named}.",
         )
-    ids, labels = zip(*compress(rows, kept), strict=True)
-    examples = Examples.of_rows(records.name, ids, labels, **records[kept].carried(inputs.options.columns))
-    return examples if prompts is None else _with_prompts(examples, list(compress(prompts, kept)))
+    carried = records[owners].carried(inputs.options.columns)
+    examples = of_spans(records.name, [each.span for each in pieces], task.shift, **carried)
+    if prompts is None:
+        return examples
+    # A piece in the middle of a packed row begins with the token before it.
+    own = [np.r_[[False] * (each.span.start > 0), prompts[each.record][each.part]] for each in pieces]
+    return _with_prompts(examples, own)
+
+
+def _apart(task: "TokenTask", inputs: Inputs, records: Records, whole: list[Row]) -> list[_Piece]:
+    """Each record is a row of its own, or several."""
+    longest, overflow = longest_row(inputs), inputs.setup.overflow if task.shift else None
+    places, rows, count = [], [], 0
+    for index, row in enumerate(whole):
+        for part in task.parts(records, index, len(row.ids)):
+            start, end, _ = part.indices(len(row.ids))
+            count += max(len(each[part]) for each in row) > longest and overflow != "split"
+            if overflow == "split":
+                own = [slice(at, min(at + longest, end)) for at in range(start, end, longest)]
+            else:
+                own = [slice(max(start, end - longest), end) if overflow == "keep_end" else part]
+            places += [(index, each) for each in own]
+            rows += [task.cut(Row(row.ids[each], row.labels[each]), longest) for each in own]
+    if count and (inputs.options.length or inputs.setup.length is None):
+        warn(
+            "rows_cut",
+            f"{records.name}: {count:,} of {len(whole):,} rows are cut at {longest:,} tokens. If training "
+            "cut them elsewhere, pass --length.",
+        )
+    return [_Piece(*place, Span(row)) for place, row in zip(places, task.asked(rows, inputs), strict=True)]
+
+
+def _wrapped(task: "TokenTask", inputs: Inputs, records: Records, whole: list[Row]) -> list[_Piece]:
+    """The records are joined in the order of their file and cut into rows, which are then shuffled."""
+    longest, order = longest_row(inputs), np.argsort(records.rows).tolist()
+    ids, labels = map(np.concatenate, zip(*(whole[index] for index in order), strict=True))
+    starts = range(0, len(ids), longest)
+    rows = task.asked([Row(ids[at : at + longest], labels[at : at + longest]) for at in starts], inputs)
+    by_row, first = [list[_Piece]() for _ in rows], 0
+    for index in order:
+        last = first + len(whole[index].ids)
+        for number in range(first // longest, -(-last // longest)):
+            start, end = max(first, starts[number]), min(last, starts[number] + longest)
+            span = Span(rows[number], start - starts[number], end - starts[number])
+            by_row[number].append(_Piece(index, slice(start - first, end - first), span))
+        first = last
+    return [
+        each for at in stream(inputs.options.seed, "packed").permutation(len(rows)) for each in by_row[at]
+    ]
 
 
 def _with_prompts(examples: Examples, prompts: list[np.ndarray]) -> Examples:
@@ -149,17 +230,4 @@ def corpus_rows(task: "TokenTask", inputs: Inputs, data: Any, role: str, most: i
         raise InputError(
             "an alignment cannot be scored beside other data.", "Profile it on its own.", tokens.name
         )
-    return token_rows(task, inputs, tokens, most)
-
-
-def token_rows(task: "TokenTask", inputs: Inputs, tokens: Tokens, most: int) -> Examples:
-    framing = task.of(inputs.options, inputs.tokenizer_for_ids(), framed=tokens.from_text)
-    length = row_length(
-        inputs.options.length, [tokens], framing.special_tokens, context_of(inputs.first.model)
-    )
-    rows = rows_of(tokens, length - framing.special_tokens, 1)
-    places = pick(len(rows), most, stream(inputs.options.seed, "rows"))
-    ids, labels = zip(*framing.framed(take(tokens, rows, places, task.vocabulary)), strict=True)
-    return Examples.of_rows(
-        tokens.name, ids, labels, rows=places, times=places if tokens.ids.ndim == 1 else None
-    )
+    return Cutting(task, inputs, tokens).examples(most, role, exactly=True)[0]

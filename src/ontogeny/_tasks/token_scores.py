@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
 from ontogeny._models.batches import by_length, padded_by_length
@@ -17,7 +17,7 @@ from ontogeny._runtime.memory import in_parts
 from ontogeny._runtime.progress import Advance
 from ontogeny._stats.temperature import best_scale
 from ontogeny._tasks.base import Pass
-from ontogeny._tasks.queries import Queries
+from ontogeny._tasks.queries import Passages, Queries
 
 _SCALES = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.85, 1.0, 1.25, 1.7])
 _NUDGE = 0.005
@@ -38,9 +38,12 @@ class TokenScorer:
         batch_size: int | None,
         *,
         pads: bool = False,
+        passages: Passages | None = None,
     ) -> None:
+        """With `passages`, the queries are about their rows, and the scores are given by passage."""
         self.predictor = predictor
         self.queries = queries
+        self.passages = passages
         self.vocabulary = vocabulary
         self.batch_size = batch_size
         self.pads = pads
@@ -65,7 +68,7 @@ class TokenScorer:
                 else np.float32
             )
             self.held = saved["states"] = np.empty((self.counted.sum(), width), exact)
-        scales = [] if forward.calibration is None else [self._scale(np.flatnonzero(forward.calibration))]
+        scales = [] if forward.calibration is None else [self._scale(self._targets_of(forward.calibration))]
         weights, tokens = self.queries.weights, forward.tokens
         hits, wrong, log_totals = np.zeros((3, *weights.shape))
         found = {} if tokens is None else {"probed": np.zeros(tokens.shape)}
@@ -75,23 +78,29 @@ class TokenScorer:
             log_totals[at] = reduced.log_totals.sum(axis=1)
             if count := len(reduced.probed):
                 found["probed"][at[0][:count], at[1][:count]] = reduced.probed.clip(LOWEST_LOG_PROBABILITY)
-            advance(len(rows))
+            advance(len(rows) * len(forward.examples) / len(weights))
+        if self.passages:
+            weights = self.passages.own.weights
+            hits, wrong, log_totals = map(self.passages.by_passage, (hits, wrong, log_totals))
         for scale in scales:
             found |= {
                 "scale": np.array(scale),
                 "tempered": ((log_totals - scale * hits) * weights).sum(axis=1),
             }
-        shares, found["right"] = -hits * weights, self.counted & (wrong == 0)
+        shares, found["right"] = -hits * weights, (weights > 0) & (wrong == 0)
         return found | {"loss": shares.sum(axis=1), "error": (wrong * weights).sum(axis=1), "shares": shares}
 
-    def _scale(self, allowed: np.ndarray) -> float:
+    def _targets_of(self, chosen: Bool[np.ndarray, " examples"]) -> Bool[np.ndarray, "rows asked"]:
+        return self.passages.targets_of(chosen) if self.passages else self.counted & chosen[:, None]
+
+    def _scale(self, allowed: Bool[np.ndarray, "rows asked"]) -> float:
         tokens, slopes = min(_TOKENS_FOR_SCALE, _LOGITS_FOR_SCALE // self.vocabulary), np.zeros(len(_SCALES))
-        count = 1 + np.searchsorted(self.counted[allowed].sum(axis=1).cumsum(), tokens, side="right")
-        for _, _, reduced in self._reduced(allowed[:count], [*(_SCALES - _NUDGE), *(_SCALES + _NUDGE)]):
+        rows = np.flatnonzero(allowed.any(axis=1))
+        count = 1 + np.searchsorted(allowed[rows].sum(axis=1).cumsum(), tokens, side="right")
+        for _, at, reduced in self._reduced(rows[:count], [*(_SCALES - _NUDGE), *(_SCALES + _NUDGE)]):
             below, above = np.split(reduced.log_totals, 2, axis=1)
-            slopes += (
-                (above - below) / (2 * _NUDGE) - _hits(reduced).clip(LOWEST_LOG_PROBABILITY)[:, None]
-            ).sum(axis=0)
+            by_target = (above - below) / (2 * _NUDGE) - _hits(reduced).clip(LOWEST_LOG_PROBABILITY)[:, None]
+            slopes += by_target[allowed[at]].sum(axis=0)
         return best_scale(_SCALES, slopes)
 
     def _reduced(

@@ -5,6 +5,10 @@ from typing import Any
 
 from ontogeny._profiler.live import LiveProfiler
 from ontogeny._runtime.keys import key_of
+from ontogeny._tasks.base import Task
+from ontogeny._tasks.inputs import Inputs
+from ontogeny._tasks.language import TokenTask
+from ontogeny._tasks.setup import Setup
 
 _OPTIONS = {
     "order": ("seed", "generator", "sampler", "sweeps", "orders"),
@@ -16,6 +20,13 @@ _OPTIONS = {
     "weaknesses": ("seed",),
     "trust": ("seed",),
 }
+
+
+def setup_of(kind: type[Task], inputs: Inputs) -> Setup:
+    """The set-up with which format 1 was always measured, since it stored none."""
+    if not issubclass(kind, TokenTask):
+        return Setup(length=512, exif=True, classes_by_name=True)
+    return Setup(extra_fields=False) if kind.reads_rows(inputs) else Setup(length=64, packed=True)
 
 
 def setting_of(profiler: LiveProfiler) -> str:

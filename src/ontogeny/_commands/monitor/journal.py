@@ -5,7 +5,7 @@ import itertools
 import json
 import shutil
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +23,9 @@ from ontogeny._runtime.cache import pack_text, unpack_text
 from ontogeny._runtime.encodings import as_npz
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.writer import move_aside
+from ontogeny._tasks.base import Task
+from ontogeny._tasks.inputs import Inputs
+from ontogeny._tasks.setup import Setup
 
 FORMAT = 2
 Problems = set[tuple[str, str]]
@@ -62,7 +65,7 @@ class Journal:
 
     def write(self, observation: Observation, warned: Problems) -> None:
         further = {key: key for key in observation.measured.keys() - self._keys.values()}
-        arrays, numbers, measurements = {}, map(str, itertools.count()), {}
+        arrays, numbers, measurements = dict[str, np.ndarray](), map(str, itertools.count()), {}
         for name, key in (self._keys | dict(sorted(further.items()))).items():
             if (measured := observation.measured.get(key)) is not None:
                 places = {each: next(numbers) for each in measured}
@@ -71,6 +74,7 @@ class Journal:
         about = {
             "format": FORMAT,
             "data": self._data,
+            "setup": (self._profiler.setup or Setup()).changes,
             "failure": observation.failure and observation.failure._asdict(),
             "warned": sorted(warned),
             "measurements": measurements,
@@ -114,6 +118,15 @@ def headers(folder: Path) -> Iterator[dict[str, Any]]:
     for path in _files(folder).values():
         with suppress(*_DAMAGE), np.load(path) as stored:
             yield _header(stored)
+
+
+def stored_setup(folder: Path, step: int) -> Callable[[type[Task], Inputs], Setup] | None:
+    """How to prepare the data for a run that is resumed at this step: as for its earlier observations."""
+    if not step or (about := next(headers(folder), None)) is None:
+        return None
+    if "setup" not in about:
+        return format_1.setup_of
+    return lambda kind, inputs: Setup(**about["setup"])
 
 
 def check_formats(folder: Path) -> None:

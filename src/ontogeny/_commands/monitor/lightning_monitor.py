@@ -1,8 +1,10 @@
 """The Monitor inside Lightning."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-from ontogeny._commands.monitor.logged import LoggedMonitor
+from ontogeny._commands.monitor.logged import Loaders, LoggedMonitor
 from ontogeny._commands.output import Folder
 from ontogeny._commands.report import Report
 from ontogeny._models.lightning_recorder import LightningSteps
@@ -10,10 +12,10 @@ from ontogeny._models.live import Part
 
 
 class LightningMonitor(LightningSteps):
-    """Profiles the model while it trains.
+    """Profiles the model while it trains, on the trainer's own loaders unless you give other data.
 
-        monitor = LightningMonitor("out", module="net", train=(x, y), test=(x_test, y_test))
-        lightning.Trainer(callbacks=[monitor]).fit(system, loader)
+        monitor = LightningMonitor("out", module="net")
+        lightning.Trainer(callbacks=[monitor]).fit(system, loader, validation_loader)
 
     The values go to each of the trainer's loggers, and the report is saved when training ends.
 
@@ -31,7 +33,7 @@ class LightningMonitor(LightningSteps):
         return self._monitor.report()
 
     def on_train_start(self, trainer: Any, system: Any) -> None:
-        self._monitor.start()
+        self._monitor.start(partial(_loaders, trainer))
         super().on_train_start(trainer, system)
 
     def on_train_end(self, trainer: Any, system: Any) -> None:
@@ -44,3 +46,10 @@ class LightningMonitor(LightningSteps):
                 logger.log_metrics(values, step=trainer.global_step)
 
         self._monitor.offer(model, trainer.global_step, force, log)
+
+
+def _loaders(trainer: Any) -> Loaders:
+    given = trainer.val_dataloaders
+    listed = given if isinstance(given, list | tuple) else [given] * (given is not None)
+    named = given if isinstance(given, Mapping) else {f"val_{at}": each for at, each in enumerate(listed)}
+    return trainer.train_dataloader, named

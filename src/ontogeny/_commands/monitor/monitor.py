@@ -59,8 +59,12 @@ class Monitor:
         **keywords: Those of `profile`, apart from the ones about stored checkpoints and workers.
     """
 
+    _gets_data_later = False
+
     def __init__(self, out: Folder, *, per_doubling: int = 2, **keywords: Any) -> None:
         self._clock, self._keywords = Clock(per_doubling), _checked(keywords)
+        if not (self._has_data or self._gets_data_later):
+            raise InputError("The monitor has no data.", "Give it train= and test=.")
         self._build = function_if_given(self._keywords.pop("model", None), "--model")
         self._out = Path(out).expanduser()
         self._homes: tuple[Path, ...] = ()
@@ -117,6 +121,10 @@ class Monitor:
             self._session.guarding_inputs(partial(report.save, self._out))
         self._tell()
         return report
+
+    @property
+    def _has_data(self) -> bool:
+        return bool(self._keywords.keys() & {"train", "reference", "test"})
 
     @property
     def _given(self) -> list[object]:
@@ -198,7 +206,5 @@ def _checked(keywords: dict[str, Any]) -> dict[str, Any]:
     DataOptions.among(arguments)
     for question in QUESTIONS:
         question.options.among(arguments)
-    if not keywords.keys() & {"train", "reference", "test"}:
-        raise InputError("The monitor has no data.", "Give it train= and test=.")
     # A tokenizer remembers how it last padded and truncated.
     return keywords | {name: copy.deepcopy(keywords[name]) for name in keywords.keys() & {"tokenizer"}}

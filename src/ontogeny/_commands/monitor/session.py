@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import nn
 
-from ontogeny._commands.monitor.journal import Journal, Problems
+from ontogeny._commands.monitor.journal import Journal, Problems, stored_setup
 from ontogeny._commands.output import cache_in, delivered
 from ontogeny._commands.profile.command import profile
 from ontogeny._commands.report import Report
@@ -31,9 +31,13 @@ class Session:
         self, out: Path, keywords: dict[str, Any], first: Observation, homes: tuple[Path, ...]
     ) -> None:
         self._out, self._keywords, self._redact = out, keywords, bool(keywords.get("redact"))
-        run = LiveRun(out.absolute().name, (first.checkpoint(),), homes, take_over=self._take_over)
+        folder = observations_in(out, redact=self._redact)
+        setup = stored_setup(folder, first.step)
+        run = LiveRun(
+            out.absolute().name, (first.checkpoint(),), homes, take_over=self._take_over, setup=setup
+        )
         profile(run, **{"cache": cache_in(out, None).folder, "progress": False} | keywords)  # type: ignore[arg-type]
-        self._journal = Journal(observations_in(out, redact=self._redact), self._profiler)
+        self._journal = Journal(folder, self._profiler)
         self._read()
 
     def _take_over(self, profiler: LiveProfiler, answer: Callable[[], Report]) -> None:
@@ -44,7 +48,9 @@ class Session:
                     del profiler.plans[question]
                     profiler.skipped[question] = _LEFT_OUT
         _ = profiler.requests  # Planning takes notes too.
-        self._notes = [each for kind in (Notice, Assumption, Input, DataFolder, Name) for each in noted(kind)]
+        self._notes: list[Any] = [
+            each for kind in (Notice, Assumption, Input, DataFolder, Name) for each in noted(kind)
+        ]
 
     def _read(self) -> None:
         stored = list(self._journal.read())

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ontogeny._commands.profile.log import all_steps, log_lanes
 from ontogeny._questions.order.figures import share_lines
 from ontogeny._schema.chart import Chart, Line
-from ontogeny._schema.profile import Curve, Event, Profile, RunResult
+from ontogeny._schema.profile import Curve, Event, Profile
 from ontogeny._views.checkpoints import curve, is_snapshot, steps_of
 from ontogeny._views.curves import badness, is_share, score_name
 from ontogeny._views.drawings import Lanes, Pin, Plot
@@ -70,12 +71,14 @@ class Timeline:
         )
 
     def overview(self) -> Picture | None:
+        logged = log_lanes(self.run)
         if is_snapshot(self.run):
-            return None
+            return Picture("timeline", "The trainer's log", "", Lanes(logged, leads=True)) if logged else None
         shown = [each for each in self.ranked if self.is_eventful(each) or each.name.startswith(_OWN)]
         lanes, orders = [self._score(), *map(self.lane, shown)], self._orders()
         place = 1 + min(2, sum(each.name in self.flagged for each in shown))
         lanes[place:place] = [orders] if orders else []
+        lanes = [*lanes[: _MOST_LANES - bool(logged)], *logged]
         title = f"The timeline of {self.run.name}" if len(self.result.runs) > 1 else "The timeline"
         caption = "A ring is a gain, a diamond the start of a loss, and the bar below each is its span."
         has_pins = any(each.pins for each in lanes)
@@ -103,7 +106,7 @@ class Timeline:
 
     def _score(self) -> Plot:
         run, rows = self.run, _ROWS[self.result.data.real_rows_from]
-        test = run.curves[0] if run.curves else _loss_of(run, self.result)
+        test = run.curves[0]
         lines = [
             curve(run, "Training", test.train_value, -1, "solid"),
             curve(run, "Ignoring the input", (test.baseline,) * len(run.checkpoints), -1, "dashed"),
@@ -117,7 +120,7 @@ class Timeline:
         label = f"{score_name(each)} {shown(values[0])} → {shown(values[-1])}"
         is_steep = not is_share(each) and 0 < 30 * min(values) < max(values)
         chart = self._chart("lane", title, told, label, lines).model_copy(update={"log_y": is_steep})
-        return Plot(chart, self.pins(each), is_share(each), steps_of(self.run), each.name.startswith(_OWN))
+        return Plot(chart, self.pins(each), is_share(each), all_steps(self.run), each.name.startswith(_OWN))
 
     def _told(self, event: Event) -> str:
         """Between step 0 and the next checkpoint, nothing says when."""
@@ -133,27 +136,9 @@ class Timeline:
             for each in lines
         ]
         chart = self._chart("orders", "Order of learning", (), "how much of each is held", named)
-        return Plot(chart, pins, True, steps_of(self.run)) if lines else None
+        return Plot(chart, pins, True, all_steps(self.run)) if lines else None
 
     def _chart(self, name: str, title: str, told: Sequence[str], label: str, lines: list[Line]) -> Chart:
         keep, caption = self.run.keep, capital(", ".join(told))
         marks = ((keep.step or 0, "keep"),) if keep and keep.decided_by and keep.usable else ()
         return Chart(name=name, title=title, caption=caption, y_label=label, lines=tuple(lines), marks=marks)
-
-
-def _loss_of(run: RunResult, result: Profile) -> Curve:
-    """For a result that was saved without curves."""
-    test, train = (
-        tuple(getattr(each, name) if each.status == "ok" else None for each in run.checkpoints)
-        for name in ("test_loss", "train_loss")
-    )
-    has_test = any(each is not None for each in test)
-    return Curve(
-        name="test",
-        unit=result.unit,
-        value=test if has_test else train,
-        interval=(),
-        train_value=train if has_test else (),
-        baseline=None,
-        documents=result.data.real_rows,
-    )

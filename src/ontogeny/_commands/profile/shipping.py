@@ -55,13 +55,17 @@ def section(result: Profile) -> Section | None:
         verdict.append(
             "The held-out rows leak, so they cannot say what to expect on new ones."
             if is_leaky
-            else f"On new rows like the held-out ones, expect its {metric.title} to be "
+            else f"On new rows like the held-out ones, expect its {metric.title}{_of_answers(run)} to be "
             f"{measured(keep.score.mean, keep.score.interval, metric.is_share)}."
         )
     rivals = [single * chosen, _ties(keep), _average(keep, metric)]
     parts = [" ".join(verdict), _grid(run, keep, metric), " ".join(filter(None, rivals)), _next(keep)]
     title = "What to ship" + f" ({run.name})" * (len(result.runs) > 1)
     return Section(title, list(filter(None, parts)), _METHOD, explains=("still_improving",))
+
+
+def _of_answers(run: RunResult) -> str:
+    return " on the answers" * bool(run.setup and run.setup.settings.get("keep_by") == "answers")
 
 
 def _ties(keep: Keep) -> str | None:

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from ontogeny._commands.profile import against, curves, shipping
+from ontogeny._commands.profile import against, curves, log, shipping
 from ontogeny._commands.profile.headline import headline
 from ontogeny._commands.profile.lanes import Timeline
 from ontogeny._profiler.schema import ProfileResult
 from ontogeny._questions.registry import QUESTIONS, Question
 from ontogeny._schema.profile import RunResult
-from ontogeny._views.diagnosis import MISREAD
-from ontogeny._views.sections import Fragment, Picture, Section
+from ontogeny._views.diagnosis import MISREAD, is_misread
+from ontogeny._views.sections import Fragment, Part, Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
 from ontogeny._views.words import ABSENT, clock, counted, figures, moment, number, sentence, spanned, step
 
@@ -42,7 +42,11 @@ def facts(result: ProfileResult) -> str:
     if data.vocabulary:
         model = f"A {result.task} language model with a vocabulary of {data.vocabulary:,}"
     rows = f"{'a sample of' if data.real_sampled else 'all'} {data.real_rows:,} {_ROWS[data.real_rows_from]}"
-    rows += f" of {data.length} tokens" * bool(data.length) + _CAVEATS.get(data.real_rows_from, "")
+    if data.length and data.examples:
+        rows = rows.removesuffix("rows") + f"passages, in rows of up to {data.length:,} tokens"
+    elif data.length:
+        rows += f" of {data.length} tokens"
+    rows += _CAVEATS.get(data.real_rows_from, "")
     fitted = f"Generators were fitted to {'a sample of ' * data.fit_sampled}{data.fit_rows:,} other rows."
     told = [
         f"{model}; {count}. Scored on {rows}.",
@@ -53,12 +57,17 @@ def facts(result: ProfileResult) -> str:
 
 
 def sentences(result: ProfileResult) -> list[str]:
-    """The first is the headline. A run that has not beaten its baseline gets no good news."""
+    """The first is the headline, and the last says whether the set-up was confirmed."""
+    return [*_answers(result), *log.setup_line(result)]
+
+
+def _answers(result: ProfileResult) -> list[str]:
+    """A run that has not beaten its baseline gets no good news."""
     run, told = result.runs[0], [*headline(result), *shipping.sentences(result), *against.sentences(result)]
     if all(checkpoint.status != "ok" for checkpoint in run.checkpoints):
         return QUESTIONS[0].part("view").sentences(result)
-    if any(each.code in MISREAD for each in result.diagnosis):
-        return told
+    if any(map(is_misread, result.diagnosis)):
+        return told + log.by_log(run)
     for question in _in_order(result):
         if question.name == "order" or (len(result.runs) == 1 and (not run.keep or run.keep.usable)):
             told += question.part("view").sentences(result)
@@ -156,15 +165,17 @@ def sections(result: ProfileResult) -> list[Section]:
     first = result.runs[0]
     found = [Section("The runs side by side", [replace(grid, title="")]) for grid in _verdicts(result)]
     found += [*filter(None, [shipping.section(result), against.section(result)]), *curves.sections(result)]
-    if result.data.examples:
-        lead = "Only the marked tokens count in the loss. They should be those that the model was trained on."
-        found.append(Section("What was scored", [lead, Fragment("_commands/profile/scored.html")]))
+    found += filter(None, [log.section(result)])
     for question in _in_order(result):
         # Only the order question draws all seeds. The others' verdicts on them are in the table.
         named = f" ({first.name})" * (len(result.runs) > 1 and question.name != "order")
         found += [replace(each, title=each.title + named) for each in question.part("view").sections(result)]
-    if any(each.code in MISREAD and each.run == first.name for each in result.diagnosis):
+    if any(is_misread(each) and each.run == first.name for each in result.diagnosis):
         found = [replace(each, parts=[_AS_GIVEN, *each.parts], is_appendix=True) for each in found]
+    if result.data.examples:
+        lead = "Only the marked tokens count in the loss. They should be those that the model was trained on."
+        parts: list[Part] = [lead, Fragment("_commands/profile/scored.html")]
+        found.append(Section("What was scored", parts, explains=("setup_mismatch",)))
     answers = {each.name: getattr(first, each.name) for each in QUESTIONS}
     lines = [
         f"{name.title()}: {each.reason} {each.remedy or ''}"
@@ -173,7 +184,7 @@ def sections(result: ProfileResult) -> list[Section]:
     ]
     found += [Section("Questions that were skipped", lines, is_appendix=True)] * bool(lines)
     scores = [*map(_checkpoints, (*result.runs, *result.against))]
-    explained = ("no_better_than_baseline", *MISREAD, "instability", "still_improving")
+    explained = ("no_better_than_baseline", *MISREAD, "broken_checkpoint", "instability", "still_improving")
     found.append(Section("Each checkpoint's scores", scores, is_appendix=True, explains=explained))
     return sorted(found, key=lambda section: section.is_appendix)
 

@@ -20,7 +20,9 @@ _LEAST_EVIDENCE = 0.01
 
 
 def answer(history: History, plan: "ContextPlan") -> Answered:
-    structure = plan.splits.structure[plan.rows]
+    structure = (plan.splits.structure if plan.held_out is plan.splits.real else plan.held_out.structure)[
+        plan.rows
+    ]
     orders = [
         effective_order(each, plan.epsilon, structure, len(history))
         for each in history["evidence", "evidence"]
@@ -74,5 +76,5 @@ def _passage(history: History, plan: "ContextPlan", row: int) -> ShadedPassage:
     ids, target = queries.inputs[0, places], queries.targets[0, queries.weights[0] > 0]
     *tokens, last = plan.spelled(np.r_[ids, target])
     return ShadedPassage(
-        id=plan.splits.real.id_of(plan.rows[row]), tokens=tokens, target=last, shadings=shadings
+        id=plan.held_out.id_of(plan.rows[row]), tokens=tokens, target=last, shadings=shadings
     )

@@ -43,7 +43,8 @@ class ContextPlan(Plan):
             raise NotApplicableError(
                 "On rows of their own lengths it is not measured by default.", "Name context in --only."
             )
-        self.task = splits.task
+        splits = splits.short if isinstance(splits, CorpusSplits) else splits
+        self.task, self.held_out = splits.task, splits.real
         self.rng = stream(options.seed, "context")
         self.frequencies = splits.task.frequencies(fitted_rows(splits))
         self.asked = self.task.queries_of(splits.real)

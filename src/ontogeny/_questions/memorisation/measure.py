@@ -83,7 +83,8 @@ class MemorisationPlan(Plan):
             raise NotApplicableError(*NO_TRAIN)
         if not splits.has_test:
             raise NotApplicableError(*NO_TEST)
-        self.task, self.cache = splits.task, inputs.sources.cache
+        splits = splits.short if isinstance(splits, CorpusSplits) else splits
+        self.task, self.cache, self.unseen = splits.task, inputs.sources.cache, splits.real
         self.real = self.task.queries_of(splits.real)
         self.held_out = Text.of(self.real.inputs, self.real.lengths)
         usual, train = self.real.lengths.mean(), fitted_rows(splits)
@@ -104,7 +105,7 @@ class MemorisationPlan(Plan):
         self.weights, self.held_out_weights = weights["searched"], weights["held_out"]
 
     def measurements(self, cache: Cache) -> dict[str, Measurement]:
-        return {HELD_OUT: self._right(self.splits.real)}
+        return {HELD_OUT: self._right(self.unseen)}
 
     def follow_up(self, history: History, loader: Loader) -> Iterator[Request]:
         """Only the last checkpoint is searched. The others are asked about what it recites."""
@@ -163,7 +164,13 @@ class MemorisationPlan(Plan):
         places = places[np.sort(np.unique(places // source.reach, return_index=True)[1])]
         search = Search(places, most, int(repeats["size"]), stream(self.options.seed, "memorisation"))
         # The sample's hashes stand for the tokenizer and the template, and rows are named after their files.
-        reading = self.splits.hashes, self.task, inputs.options.model_dump(), list(map(str, files))
+        reading = (
+            self.splits.hashes,
+            self.task,
+            inputs.setup,
+            inputs.options.model_dump(),
+            list(map(str, files)),
+        )
         stored = self._stored(partial(self._rows, search, inputs), reading, places, most)
         x, y, lengths, mask = (stored[name] for name in _ROWS)
         names = np.array(json.loads(unpack_text(stored["names"])), object)

@@ -61,7 +61,7 @@ class OrderPlan(Plan):
     clones: Clones
     gallery: Sequence[GalleryRow] = ()
     packed: CorpusSplits | None = None
-    """Rows of any length as one corpus, since clones have rows of one length."""
+    """The data in the clones' short rows of one length, where the scored rows are others."""
 
     def __init__(self, splits: Splits, options: OrderOptions, inputs: Inputs) -> None:
         super().__init__(splits, options, inputs)
@@ -69,6 +69,8 @@ class OrderPlan(Plan):
             refuse_obstacles(splits)
         elif isinstance(splits, RowSplits):
             self.packed = _packed(splits, inputs)
+        elif isinstance(splits, CorpusSplits):
+            self.packed = splits.of_clones
 
     @classmethod
     def resolved(cls, splits: Splits, options: OrderOptions) -> dict[str, Any]:

@@ -83,7 +83,7 @@ class TrustPlan(Plan):
 
 
 def _token_overlap(splits: CorpusSplits, cache: Cache) -> tuple[Overlap, Int[np.ndarray, "rows length"]]:
-    ids, rows = splits.source.ids, splits.real.x
+    ids, rows = splits.source.ids, _text_of(splits)
     source = ids[: MOST_SEARCHED_TOKENS // ids[:1].size]
 
     def compute() -> Arrays:
@@ -93,7 +93,9 @@ def _token_overlap(splits: CorpusSplits, cache: Cache) -> tuple[Overlap, Int[np.
             asked = rows[::2][near[::2]]
             stock = copied_rows(asked, rows[1::2])[1].mean() if len(asked) and len(rows) > 1 else 0.0
             contexts = seen_contexts(rows, source)
-            return {"exact": exact, "near": near, "stock": np.array(stock), "contexts": contexts}
+            natural = _natural_copies(source, rows.shape[1]) if near.mean() > 0.5 else 0.0
+            shares = {"stock": np.array(stock), "natural": np.array(natural)}
+            return {"exact": exact, "near": near, "contexts": contexts, **shares}
 
     found = cache.fetch("overlaps", key_of(rows, np.asarray(source)), compute)
     whole = not splits.source.sampled and ids.size <= MOST_SEARCHED_TOKENS
@@ -102,10 +104,31 @@ def _token_overlap(splits: CorpusSplits, cache: Cache) -> tuple[Overlap, Int[np.
         found["exact"],
         found["near"],
         whole,
+        natural=float(found["natural"]),
         stock=float(found["stock"]),
         by_chance=span_beyond_chance(rows) > 4 * rows.shape[1],
     )
     return overlap, found["contexts"]
+
+
+def _natural_copies(source: np.ndarray, length: int) -> float:
+    """The share of the last training rows that mostly stand in the training data before them."""
+    width = length if source.ndim == 1 else 1
+    count = min(len(source) // width // 10, 256)
+    if not count:
+        return 0.0
+    rows = np.asarray(source[-count * width :]).reshape(count, -1)
+    return float(copied_rows(rows, source[: -count * width])[1].mean())
+
+
+def _text_of(splits: CorpusSplits) -> Int[np.ndarray, "rows length"]:
+    """The held-out tokens, with -1 for padding and for the tokens that frame a row."""
+    real, task = splits.real, splits.task
+    if real.mask is None or real.lengths is None:
+        return real.x
+    rows = np.where(real.mask, real.y, real.x)
+    is_text = (np.arange(rows.shape[1]) < real.lengths[:, None]) & ~np.isin(rows, task.prefix + task.suffix)
+    return np.where(is_text, rows, -1)
 
 
 def _record_overlap(splits: RowSplits) -> Overlap | None:

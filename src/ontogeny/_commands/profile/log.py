@@ -1,0 +1,121 @@
+"""The set-up and the trainer's log, as the first screen and the page show them."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ontogeny._schema.chart import Chart, Line, line
+from ontogeny._schema.profile import Profile, RunResult
+from ontogeny._views.checkpoints import steps_of
+from ontogeny._views.drawings import Lanes, Plot
+from ontogeny._views.sections import Picture, Section
+from ontogeny._views.words import checkpoint, figures, percent, series
+
+_SOURCES = {
+    "given": "your options",
+    "recorded": "what the callback recorded",
+    "trainer": "the trainer's settings",
+    "inferred": "the data and the model",
+}
+_JOINED = {
+    "space": "fields joined by a space",
+    "newline": "fields joined by a line feed",
+    "alpaca": "Alpaca's prompt",
+    "chat": "the chat template",
+}
+_TOLD: dict[tuple[str, Any], str] = {
+    ("loss_on", "all"): "the loss on all tokens",
+    ("loss_on", "completion"): "the loss on the answers only",
+    ("start_token", "none"): "no start token",
+    ("start_token", "extra"): "an added start token",
+    ("end_token", "none"): "no end token",
+    ("end_token", "input"): "no loss on the end token",
+    ("overflow", "keep_end"): "the end of longer records",
+    ("exif", True): "photos rotated by their EXIF tags",
+    ("classes_by_name", True): "classes matched by name",
+    **{("joined", name): told for name, told in _JOINED.items()},
+}
+
+
+def setup_line(result: Profile) -> list[str]:
+    """Whether the first run's losses reproduce its trainer's log. A contradiction is a finding."""
+    if (setup := result.runs[0].setup) is None or setup.status == "contradicted":
+        return []
+    status = "Set-up confirmed." if setup.status == "confirmed" else "Set-up not confirmed."
+    parts = series(list(_described(setup.settings)))
+    return [
+        f"{status} {setup.reason}" + f" Scored with {parts}, going by {_SOURCES[setup.source]}." * bool(parts)
+    ]
+
+
+def by_log(run: RunResult) -> list[str]:
+    """The checkpoint to keep, if the log had to choose it."""
+    if not (run.setup and run.setup.status == "contradicted" and run.keep and run.keep.usable):
+        return []
+    return [f"Going by the trainer's log alone, keep {checkpoint(run.keep.step)}."]
+
+
+def _described(settings: Mapping[str, Any]) -> Iterator[str]:
+    if length := settings.get("length"):
+        unit = "line" if settings.get("lines") else "record"
+        if settings.get("packed"):
+            what = f"{unit}s" if settings.keys() & {"end_token", "fields"} else "the text"
+            yield f"{what} packed into rows of {length:,} tokens"
+        else:
+            yield f"{f'one {unit} a row of' if 'packed' in settings else 'rows of'} up to {length:,} tokens"
+    yield from (told for (name, value), told in _TOLD.items() if settings.get(name) == value)
+    if rate := settings.get("mask_rate"):
+        yield f"{percent(rate, 0)} of the tokens masked as in BERT"
+
+
+def all_steps(run: RunResult) -> list[int]:
+    """Those of the checkpoints and of the log, for an axis that both share."""
+    logged = run.logged.steps if run.logged and run.clock == "step" else ()
+    return [*steps_of(run), *logged]
+
+
+def log_lanes(run: RunResult) -> list[Plot]:
+    """The logged losses first."""
+    if (log := run.logged) is None or run.clock != "step":
+        return []
+
+    def drawn(name: str, label: str, colour: int, style: Any = "solid") -> list[Line]:
+        found = line(label, log.steps, values, colour, style) if (values := getattr(log, name)) else None
+        return [found] if found and len(found.x) > 1 else []
+
+    losses = drawn("train_loss", "Training", -1) + drawn("eval_loss", "Evaluation", 1, "joined")
+    lanes = {
+        "Trainer's log": losses,
+        "Learning rate": drawn("learning_rate", "Learning rate", 2),
+        "Gradient norm": drawn("gradient_norm", "Gradient norm", 3),
+    }
+    return [
+        Plot(_chart(title, lines, lines is losses), steps=all_steps(run))
+        for title, lines in lanes.items()
+        if lines
+    ]
+
+
+def _chart(title: str, lines: list[Line], is_loss: bool) -> Chart:
+    first, *_, last = values = lines[-1].y
+    label = (
+        f"{lines[-1].label.lower()} loss {figures(first)} → {figures(last)}"
+        if is_loss
+        else f"peak {max(values):.3g}"
+    )
+    is_steep = title != "Learning rate" and 0 < 30 * min(values) < max(values)
+    return Chart(
+        name="log" if is_loss else "lane",
+        title=title,
+        caption="",
+        y_label=label,
+        lines=tuple(lines),
+        log_y=is_steep,
+    )
+
+
+def section(result: Profile) -> Section | None:
+    if not (lanes := log_lanes(result.runs[0])):
+        return None
+    lead = "What the trainer logged, also between and before the checkpoints."
+    picture = Picture("trainer-log", "The trainer's log", "", Lanes(lanes, leads=True))
+    return Section("The trainer's log", [lead, picture])

@@ -1,0 +1,172 @@
+"""Whether the chosen set-up reproduces the trainer's log, and what the report says if it does not."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from ontogeny._models.training_files import Training
+from ontogeny._profiler.setup.logged_loss import TOLERANCE, Band, LoggedLoss
+from ontogeny._profiler.setup.search import Search
+from ontogeny._profiler.setup.trials import Trial
+from ontogeny._questions.history import SEEN, History
+from ontogeny._runtime.notes import warn
+from ontogeny._schema.profile import Diagnosed, Keep
+from ontogeny._tasks.base import Splits
+from ontogeny._tasks.setup import Setup
+from ontogeny._views.words import figures, moment, shortened
+
+NO_LOG = "The run has no trainer's log to check the losses against."
+_WIDEST_CONFIRMATION = 0.25
+"""A match within a wider range than this share of the loss shows nothing."""
+_WORTH_A_WARNING = 0.1
+_EASIEST_ROWS = 0.2
+_OF_TOKENS = (
+    "Training probably used another chat template, tokenizer or prompt format, or other data.",
+    "Give training's tokenizer as --tokenizer, or its own input_ids and labels as the data.",
+)
+_OF_LABELLED_ROWS = (
+    "Training probably preprocessed the inputs in another way, or numbered the classes differently.",
+    "Pass training's preprocessing as --transform, and the classes in its order as --labels.",
+)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    training: Training
+    status: Literal["confirmed", "unconfirmed", "contradicted"] = "unconfirmed"
+    reason: str = NO_LOG
+    differs: bool = False
+    """Whether the held-out loss is far from the logged one."""
+    mismatch: str | None = None
+    """The evidence that training rows score far above the log, if they do."""
+    is_our_loss: bool = False
+    """Whether the log is taken to hold the loss that Ontogeny measures."""
+    serving: str | None = None
+    """How the saved tokenizer differs from the one that training used."""
+
+    def settled(self, history: History, splits: Splits, *, beaten: bool | None, has_cause: bool) -> "Verdict":
+        """With what all checkpoints show. Another finding that closes the gap takes the mismatch's place."""
+        if self.mismatch is None or has_cause:
+            stands = False
+        elif self.is_our_loss:
+            stands = self.training.is_recorded or beaten is False or not self._follows_log(history, splits)
+        else:
+            stands = beaten is False
+        if self.differs and not stands:
+            warn(
+                "logged_loss_differs",
+                f"{history.name}: {self.reason} --test may hold other rows than the trainer evaluated, or "
+                "the trainer may have logged another loss.",
+            )
+        return replace(self, status="contradicted", reason=self.mismatch or "") if stands else self
+
+    def _follows_log(self, history: History, splits: Splits) -> bool:
+        """Whether the measured loss falls in step with the logged one, as under a script's own objective."""
+        log, losses = self.training.log, history[SEEN, "loss"]
+        steps, values = log.eval_loss if len(log.eval_loss.steps) > 1 else log.train_loss
+        inside = [at for at, step in enumerate(history.steps) if step and (steps <= step).any()]
+        if len(inside) < 2 or splits.seen is None:
+            return False
+        first, last = (splits.seen.structure.mean(losses[at]) for at in (inside[0], inside[-1]))
+        before, after = (np.interp(history.steps[at] or 0, steps, values) for at in (inside[0], inside[-1]))
+        return bool(0 < after < 0.95 * before and last / first < np.sqrt(after / before))
+
+    def findings(self, history: History, splits: Splits) -> Iterator[Diagnosed]:
+        if self.status == "contradicted":
+            has_tokens, row = splits.real.kind == "tokens", splits.task.show(splits.real, 0).text
+            cause, remedy = _OF_TOKENS if has_tokens else _OF_LABELLED_ROWS
+            shown = f" A row was scored as {shortened(row, 160)!r}." if row and has_tokens else ""
+            yield history.finding("setup_mismatch", "problem", None, f"{self.reason} {cause}{shown}", remedy)
+        elif self.serving:
+            remedy = "Change the saved tokenizer or its chat template to match training, or train again."
+            yield history.finding("setup_mismatch", "problem", None, self.serving, remedy, "serving")
+
+    def keep(self, history: History, measured: Keep) -> Keep:
+        """Where the measured scores cannot be trusted, the log chooses."""
+        losses = [self.training.log.eval_loss.at(step) for step in history.steps]
+        logged = [(loss, -at) for at, loss in enumerate(losses) if loss is not None]
+        at, by_log = -min(logged)[1] if logged else len(history) - 1, len(logged) > 1
+        reason = "It has the lowest evaluation loss in the trainer's log." if by_log else "It is the last."
+        return Keep(
+            step=history.steps[at],
+            path=history.checkpoints[at].path,
+            reason=f"{reason} The measured scores are not used, since they contradict the log.",
+            decided_by="metric" if by_log else None,
+            usable=by_log,
+            metric=measured.metric,
+        )
+
+
+def check(search: Search, setup: Setup) -> Verdict:
+    logged, trials = search.logged, search.trials
+    verdict = Verdict(
+        logged.training, is_our_loss=logged.objective == "ours", serving=_serving(search, setup)
+    )
+    if logged.training.log.last_step < 0:
+        return verdict
+    if logged.objective == "other":
+        return replace(verdict, reason="The trainer logged another objective, which cannot be compared.")
+    at = f"At {moment(logged.step)}"
+    verdict = replace(verdict, reason="The trainer's log has no loss that can be compared with these rows.")
+    excess = search.held_out_excess(setup)
+    held_out = search.trial(setup, "whole test") if excess is not None else None
+    if held_out and excess is not None:
+        band = min(logged.held_out, key=lambda each: abs(each.middle - held_out.mean.value))
+        told = f"{at} the held-out loss is {_both(held_out, band)}."
+        if excess <= TOLERANCE and band.high - band.low <= _WIDEST_CONFIRMATION * band.middle:
+            return replace(verdict, status="confirmed", reason=told)
+        verdict = replace(verdict, reason=told, differs=excess > _WORTH_A_WARNING)
+    if (
+        trials.inputs.sources.train is None
+        or logged.ceiling is None
+        or not (trained := search.trial(setup, "train"))
+    ):
+        return verdict
+    error = logged.error_of(trained)
+    if not held_out and (recent := logged.trained):
+        verdict = replace(verdict, reason=f"{at} the loss on training rows is {_both(trained, recent)}.")
+        is_narrow = recent.high - recent.low + error <= _WIDEST_CONFIRMATION * recent.middle
+        if is_narrow and (search.trained_excess(setup) or 0) <= TOLERANCE:
+            return replace(verdict, status="confirmed")
+    if not _contradicts(logged, trained, held_out, error):
+        return verdict
+    mismatch = (
+        f"{at} the loss on {len(trained.sample.examples):,} training rows is {figures(trained.mean.value)}, "
+        f"but the trainer's log shows at most {figures(logged.ceiling)}."
+    )
+    return replace(verdict, mismatch=mismatch)
+
+
+def _both(trial: Trial, band: Band) -> str:
+    logged = figures(band.middle, 4) if band.low == band.high else f"about {figures(band.middle)}"
+    return f"{figures(trial.mean.value, 4)}, and the trainer logged {logged}"
+
+
+def _contradicts(logged: LoggedLoss, trained: Trial, held_out: Trial | None, error: float) -> bool:
+    """The last batches of a sorted or changing mixture may be easier than the rest, so more is asked for."""
+    ceiling = logged.ceiling
+    if ceiling is None or not logged.is_far_above(trained.mean.value - error, ceiling):
+        return False
+    is_unlearned = trained.mean.value >= 0.99 * trained.guessed and logged.shows_learning
+    if logged.objective != "ours":
+        return is_unlearned
+    if held_out:
+        return logged.is_far_above(held_out.mean.value, max(each.high for each in logged.held_out))
+    easiest = float(np.quantile(trained.scores["loss"], _EASIEST_ROWS))
+    return logged.is_far_above(easiest, ceiling) if logged.scores_tokens else is_unlearned
+
+
+def _serving(search: Search, setup: Setup) -> str | None:
+    """Whether chats were trained with another start than the saved tokenizer gives them."""
+    usual = replace(setup, start_token="usual")
+    sample = search.trials.sample(setup, "compare") if setup.start_token in ("none", "extra") else None
+    if sample is None or sample.text or not search.is_far_better(setup, usual):
+        return None
+    how = "without the start token" if setup.start_token == "none" else "with one more start token than"
+    losses = (trial.mean.value for each in (setup, usual) if (trial := search.trial(each, "compare")))
+    return (
+        f"The model was trained {how}{' that' * (setup.start_token == 'none')} its saved tokenizer or chat "
+        "template gives, so it will be served wrongly. Its loss is {} as trained, and {} as saved."
+    ).format(*map(figures, losses))
