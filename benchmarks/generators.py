@@ -24,7 +24,7 @@ LADDER = (1_600_000, 1_850_000, 2_100_000, 2_400_000, 2_800_000)
 
 
 def write_ids(folder, run, train, test):
-    from ontogeny._data.text import read_passages
+    from ontogeny._data.text.passages import read_passages
     from ontogeny._models.find import find_run
     from ontogeny._models.tokenizers import find_tokenizer
 

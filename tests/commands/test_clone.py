@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ontogeny
-from ontogeny._data.alignments import read_alignment
+from ontogeny._data.text.alignments import read_alignment
 from tests import tiny
 from tests.cli.run import invoke, refusal
 from tests.families import family, write_fasta

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ontogeny import InputError
-from ontogeny._data.alignments import is_alignment, read_alignment
-from ontogeny._data.corpus import build_corpus
-from ontogeny._data.tokens import Tokens
+from ontogeny._data.text.alignments import is_alignment, read_alignment
+from ontogeny._data.text.corpus import build_corpus
+from ontogeny._data.text.tokens import Tokens
 from ontogeny._stats import identity
 from ontogeny._stats.moments import aligned_agreement
 from tests.families import family, write_fasta

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ontogeny._data.corpus import build_corpus
-from ontogeny._data.tokens import Tokens
+from ontogeny._data.text.corpus import build_corpus
+from ontogeny._data.text.tokens import Tokens
 
 
 @given(st.integers(2048, 9000), st.integers(2, 64), st.integers(8, 500), st.integers(2000, 20_000))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ontogeny import InputError
-from ontogeny._data.tables import read_table
+from ontogeny._data.tables.sources import read_table
 from tests.data.notes import with_notes
 
 FORMS = (

@@ -3,12 +3,12 @@ import pytest
 from PIL import Image
 
 from ontogeny import InputError
-from ontogeny._data.classes import Classes
-from ontogeny._data.labelled import read_whole
-from ontogeny._data.labelled_tables import Columns
-from ontogeny._data.prediction_metric import resolved
-from ontogeny._data.predictions import read_predictions
-from ontogeny._data.tables import read_table
+from ontogeny._data.labelled.classes import Classes
+from ontogeny._data.labelled.sources import read_whole
+from ontogeny._data.labelled.tables import Columns
+from ontogeny._data.predictions.metric import resolved
+from ontogeny._data.predictions.scores import read_predictions
+from ontogeny._data.tables.sources import read_table
 from tests.data.notes import with_notes
 
 X = np.random.default_rng(0).normal(size=(4, 2))

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
-from ontogeny._data import tokenizer as own
-from ontogeny._data.lexicon import Lexicon, plain_ids
-from ontogeny._data.text import passages_of
+from ontogeny._data.text import tokenizer as own
+from ontogeny._data.text.lexicon import Lexicon, plain_ids
+from ontogeny._data.text.passages import passages_of
 from tests.tiny import TEXT
 
 CUTS = {

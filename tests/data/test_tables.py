@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ontogeny import InputError
-from ontogeny._data.labelled_tables import Columns, examples_in
-from ontogeny._data.tables import read_table
+from ontogeny._data.labelled.tables import Columns, examples_in
+from ontogeny._data.tables.sources import read_table
 
 CLEAN = "name,loss\nné,0.5\nNA,1234.25\n007,-2\n"
 
@@ -23,7 +23,7 @@ def table_of(tmp_path, content, name="t.csv"):
 @pytest.fixture(params=["line by line", "scanned"])
 def either_reader(request, monkeypatch):
     if request.param == "scanned":
-        monkeypatch.setattr("ontogeny._data.delimited._LARGE_FILE", 0)
+        monkeypatch.setattr("ontogeny._data.tables.delimited._LARGE_FILE", 0)
 
 
 @pytest.mark.usefixtures("either_reader")
@@ -179,7 +179,7 @@ def test_joined_files_with_columns_in_another_order_are_refused(tmp_path):
 
 @pytest.mark.parametrize("last", ["x", ""])
 def test_a_large_compressed_table_stays_on_disk(tmp_path, monkeypatch, last):
-    monkeypatch.setattr("ontogeny._data.delimited._LARGE_FILE", 0)
+    monkeypatch.setattr("ontogeny._data.tables.delimited._LARGE_FILE", 0)
     table = table_of(tmp_path, gzip.compress(f"a,b\n1,{last}\n2,y\n".encode()), "t.csv.gz")
     assert "Csv SCAN" in table.frame.explain()
     assert table.texts("b").to_list() == [last, "y"] and table.place(1).endswith("t.csv.gz, line 3")

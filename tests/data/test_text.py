@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ontogeny import InputError
-from ontogeny._data import text as text_module
-from ontogeny._data.text import Passage, passages_of, read_passages, sample_passages
-from ontogeny._data.tokenizer import Tokenizer
-from ontogeny._data.writers import Spelling
+from ontogeny._data.text import passages as text_module
+from ontogeny._data.text.passages import Passage, passages_of, read_passages, sample_passages
+from ontogeny._data.text.tokenizer import Tokenizer
+from ontogeny._data.text.writers import Spelling
 from tests import tiny
 from tests.data.notes import with_notes
 
@@ -121,7 +121,7 @@ def test_what_is_written_compressed_reads_back_whatever_its_name(tmp_path, name)
 
 
 def test_a_file_that_unpacks_to_far_too_much_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("ontogeny._data.files.MAX_LINE_CHARACTERS", 1000)
+    monkeypatch.setattr("ontogeny._data.files.reading.MAX_LINE_CHARACTERS", 1000)
     (tmp_path / "a.txt.gz").write_bytes(gzip.compress(b"a" * 10**6))
     with pytest.raises(InputError, match="more than 200 times its size"):
         read(tmp_path / "a.txt.gz")
@@ -174,7 +174,7 @@ def test_a_folder_s_json_shards_are_read_and_the_rest_is_named(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-32"])
 def test_a_file_longer_than_the_sample_keeps_its_encoding(tmp_path, monkeypatch, encoding):
-    monkeypatch.setattr("ontogeny._data.files._BLOCK", 64)
+    monkeypatch.setattr("ontogeny._data.files.reading._BLOCK", 64)
     text = "a,1\n" * 15 + "abcé\n" * 20
     (tmp_path / "a.txt").write_text(text, encoding=encoding)
     assert read(tmp_path / "a.txt") == [text]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ontogeny import InputError
-from ontogeny._data.token_files import map_ids, stored_ids
+from ontogeny._data.text.token_files import map_ids, stored_ids
 from tests.data.notes import with_notes
 
 IDS = np.random.default_rng(0).integers(4, 40, 3000)
@@ -93,8 +93,8 @@ def test_shards_are_joined_or_sampled_but_not_across_a_split(tmp_path, monkeypat
     rng = np.random.default_rng(0)
     ids, sampled = stored_ids(tmp_path, 100, rng)
     assert ids.tolist() == list(range(1000)) and not sampled
-    monkeypatch.setattr("ontogeny._data.token_files._PIECE", 10)
-    monkeypatch.setattr("ontogeny._data.token_files._FEWEST_KEPT", 0)
+    monkeypatch.setattr("ontogeny._data.text.token_files._PIECE", 10)
+    monkeypatch.setattr("ontogeny._data.text.token_files._FEWEST_KEPT", 0)
     ids, sampled = stored_ids(tmp_path, 100, rng)
     assert sampled and len(ids) == 220 and ids[0] < 500 < ids[-1]
     write(tmp_path, {"val_0.npy": npy(IDS)})

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import tokenizers
 
-from ontogeny._data import tokenizer as tokenizer_module
-from ontogeny._data.text import Passage
-from ontogeny._data.tokenizer import Tokenizer
+from ontogeny._data.text import tokenizer as tokenizer_module
+from ontogeny._data.text.passages import Passage
+from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._runtime import keys
 from ontogeny._runtime.cache import Cache
 

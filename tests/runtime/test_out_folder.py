@@ -12,7 +12,7 @@ from PIL import Image
 import ontogeny
 from ontogeny import InputError
 from ontogeny._data.images import class_folders
-from ontogeny._data.text import read_passages
+from ontogeny._data.text.passages import read_passages
 from ontogeny._runtime.cache import Cache
 from ontogeny._runtime.out_folder import LIST_FILE, write_result
 from tests import tiny

@@ -11,7 +11,7 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 from ontogeny import InputError
-from ontogeny._data.chats import is_chat
+from ontogeny._data.text.chats import is_chat
 from ontogeny._tasks import rows as row_tasks
 from tests.tasks.cases import assumed, codes, losses, own_loss, profile, write_lines
 

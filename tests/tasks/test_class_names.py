@@ -12,10 +12,10 @@ from PIL import Image
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 import ontogeny
-from ontogeny._data.classes import Classes, read_names
 from ontogeny._data.examples import PAIR
-from ontogeny._data.labelled import read_split, read_whole
-from ontogeny._data.labelled_tables import Columns
+from ontogeny._data.labelled.classes import Classes, read_names
+from ontogeny._data.labelled.sources import read_split, read_whole
+from ontogeny._data.labelled.tables import Columns
 from ontogeny._tasks.classification import Classification
 from tests import tiny
 from tests.tasks.cases import losses, profile

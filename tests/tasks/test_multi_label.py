@@ -10,7 +10,7 @@ from torch import nn
 
 import ontogeny
 from ontogeny import InputError
-from ontogeny._data.label_sets import look_like_sets
+from ontogeny._data.labelled.label_sets import look_like_sets
 from ontogeny._stats.metrics import counted_macro_f1, macro_f1
 from tests.tasks import fine_tunes
 from tests.tasks.fine_tunes import bert, losses, profile, save_adapter, save_run, tokenizer, words

@@ -13,7 +13,7 @@ from ontogeny._clones.couplings import MOST_COUPLED
 from ontogeny._clones.generator import Generator
 from ontogeny._clones.order_check import measured_order
 from ontogeny._clones.sampling import Sampling, is_exact, sample
-from ontogeny._data.corpus import Corpus
+from ontogeny._data.text.corpus import Corpus
 from ontogeny._runtime.progress import Advance, ignore
 from ontogeny._schema.clones import Agreement, CloneChecks
 from ontogeny._stats.copies import copied_share

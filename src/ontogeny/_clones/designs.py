@@ -10,7 +10,7 @@ from ontogeny._clones.generator import Design, Generator
 from ontogeny._clones.independent import Independent
 from ontogeny._clones.masked_chain import MaskedChain
 from ontogeny._clones.ngram import Ngram
-from ontogeny._data.corpus import Layout
+from ontogeny._data.text.corpus import Layout
 from ontogeny._errors import InputError
 from ontogeny._schema.clones import GeneratorKind
 

@@ -9,7 +9,7 @@ from ontogeny._clones.clones import Effort
 from ontogeny._clones.couplings import COUPLED_BATCHES
 from ontogeny._clones.generator import Rows, Trainable, loss_of
 from ontogeny._clones.training import pace, train
-from ontogeny._data.corpus import Layout
+from ontogeny._data.text.corpus import Layout
 from ontogeny._runtime.progress import Advance, ignore
 from ontogeny._stats.temperature import best_scale
 

@@ -16,7 +16,7 @@ from ontogeny._clones.imitation import imitate, imitation_steps
 from ontogeny._clones.independent import independent, log_frequencies
 from ontogeny._clones.masked_chain import MaskedChain
 from ontogeny._clones.ngram import Ngram
-from ontogeny._data.corpus import Corpus
+from ontogeny._data.text.corpus import Corpus
 from ontogeny._runtime.cache import Arrays, Cache
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.jobs import is_remote, run_cached

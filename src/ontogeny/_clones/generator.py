@@ -10,7 +10,7 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
-from ontogeny._data.corpus import Layout
+from ontogeny._data.text.corpus import Layout
 from ontogeny._schema.clones import GeneratorKind
 
 Rows = Int[Tensor, "rows length"]

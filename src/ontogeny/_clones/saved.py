@@ -11,8 +11,8 @@ from safetensors.torch import save
 from ontogeny._clones.alphabet import Alphabet
 from ontogeny._clones.designs import build
 from ontogeny._clones.generator import Design, Generator
-from ontogeny._data.tokenizer import Tokenizer
-from ontogeny._data.writers import Spelling
+from ontogeny._data.text.tokenizer import Tokenizer
+from ontogeny._data.text.writers import Spelling
 from ontogeny._errors import InputError, describe
 from ontogeny._runtime.device import private_randomness
 from ontogeny._schema.clones import Budget

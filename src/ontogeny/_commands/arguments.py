@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ontogeny._data.tokens import Data
+from ontogeny._data.text.tokens import Data
 from ontogeny._errors import InputError
 
 

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from ontogeny._commands.kinds import RESULTS, view_of
 from ontogeny._commands.migration import migrated
 from ontogeny._commands.redaction.results import is_redacted, redacted_files, redacted_result
-from ontogeny._data.sheets import as_sheet
+from ontogeny._data.tables.sheets import as_sheet
 from ontogeny._errors import InputError, file_errors
 from ontogeny._runtime.atomic import encoded
 from ontogeny._runtime.encodings import as_parquet

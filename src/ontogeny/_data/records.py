@@ -15,17 +15,17 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
-from ontogeny._data.arrays import as_numpy, open_archive
-from ontogeny._data.cells import unpacked
-from ontogeny._data.columns import plain_name
-from ontogeny._data.data_sets import is_a, is_saved, items_at, opened
-from ontogeny._data.delimited import LINE
-from ontogeny._data.files import JSON, JSON_LINES, existing_path, json_records, kind_of, name_of
-from ontogeny._data.folders import files_in, is_about_data, name_skipped
-from ontogeny._data.labelled_tables import Columns
-from ontogeny._data.layout import layout_of
-from ontogeny._data.tables import TABLES, read_table
-from ontogeny._data.text import is_text_file
+from ontogeny._data.files.arrays import as_numpy, open_archive
+from ontogeny._data.files.data_sets import is_a, is_saved, items_at, opened
+from ontogeny._data.files.folders import files_in, is_about_data, name_skipped
+from ontogeny._data.files.reading import JSON, JSON_LINES, existing_path, json_records, kind_of, name_of
+from ontogeny._data.labelled.tables import Columns
+from ontogeny._data.tables.cells import unpacked
+from ontogeny._data.tables.columns import plain_name
+from ontogeny._data.tables.delimited import LINE
+from ontogeny._data.tables.layout import layout_of
+from ontogeny._data.tables.sources import TABLES, read_table
+from ontogeny._data.text.passages import is_text_file
 from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume, warn
 

@@ -13,10 +13,10 @@ from torch import Tensor, nn
 from ontogeny._clones.training import train
 from ontogeny._commands.lab.schema import LabAnswer, Sheet
 from ontogeny._commands.profile.command import profile
-from ontogeny._data.classes import Classes
-from ontogeny._data.labelled import read_split
-from ontogeny._data.labelled_tables import Columns
-from ontogeny._data.splits import split_off
+from ontogeny._data.labelled.classes import Classes
+from ontogeny._data.labelled.sources import read_split
+from ontogeny._data.labelled.splits import split_off
+from ontogeny._data.labelled.tables import Columns
 from ontogeny._errors import InputError
 from ontogeny._lab.images import digits
 from ontogeny._lab.langevin import langevin

@@ -7,10 +7,10 @@ import numpy as np
 from jaxtyping import Float, Int
 from PIL import Image
 
-from ontogeny._data.classes import Classes
 from ontogeny._data.images import as_image
-from ontogeny._data.labelled import read_whole
-from ontogeny._data.labelled_tables import Columns
+from ontogeny._data.labelled.classes import Classes
+from ontogeny._data.labelled.sources import read_whole
+from ontogeny._data.labelled.tables import Columns
 from ontogeny._errors import InputError
 
 _MOST_IMAGES = 70_000

@@ -7,9 +7,9 @@ from jaxtyping import Float
 from scipy import special
 
 from ontogeny._commands.lab.schema import Claim, LabAnswer, Sheet
-from ontogeny._data.classes import Classes
-from ontogeny._data.labelled import read_whole
-from ontogeny._data.labelled_tables import Columns
+from ontogeny._data.labelled.classes import Classes
+from ontogeny._data.labelled.sources import read_whole
+from ontogeny._data.labelled.tables import Columns
 from ontogeny._errors import InputError
 from ontogeny._lab.images import digits
 from ontogeny._lab.setup import Setup, between

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
-from ontogeny._data.encoded import Padding, padding_of
 from ontogeny._data.examples import PAIR, Examples
+from ontogeny._data.labelled.encoded import Padding, padding_of
 from ontogeny._errors import InputError
 from ontogeny._models.batches import Preprocessing, Tokenising
 from ontogeny._models.forward import Predictor

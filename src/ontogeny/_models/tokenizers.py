@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ontogeny._data.tokenizer import Tokenizer
+from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError, describe
 from ontogeny._models.pretrained import quietly
 from ontogeny._models.untrusted import refuse_remote_code, refuse_self_trust

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ontogeny._data.data_sets import is_a
+from ontogeny._data.files.data_sets import is_a
 from ontogeny._models.training_files import RECORDED_FILE, RECORDED_FORMAT, TrainerArguments
 from ontogeny._runtime.atomic import write_bytes
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ontogeny._data.examples import Examples
-from ontogeny._data.tokenizer import Tokenizer
+from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError
 from ontogeny._models.user_code import running_user_code
 

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Int
 from scipy.optimize import linear_sum_assignment
 
-from ontogeny._data.classes import Classes
+from ontogeny._data.labelled.classes import Classes
 from ontogeny._questions.history import REAL, SEEN, History
 from ontogeny._schema.profile import Diagnosed
 from ontogeny._stats.course import is_clear

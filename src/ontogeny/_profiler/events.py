@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Float
 
-from ontogeny._data.splits import halves
+from ontogeny._data.labelled.splits import halves
 from ontogeny._profiler.curves import Followed
 from ontogeny._profiler.scored import class_counts
 from ontogeny._questions.history import REAL, History

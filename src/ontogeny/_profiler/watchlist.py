@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ontogeny._data.columns import plain_name
 from ontogeny._data.examples import Examples
-from ontogeny._data.labelled_tables import MOST_CATEGORIES
+from ontogeny._data.labelled.tables import MOST_CATEGORIES
+from ontogeny._data.tables.columns import plain_name
 from ontogeny._errors import InputError
 from ontogeny._profiler.answers import OnAnswers
 from ontogeny._profiler.scored import PREFERENCE, of_kind, preferred

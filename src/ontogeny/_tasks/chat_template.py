@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Int
 
-from ontogeny._data.cells import unpacked
-from ontogeny._data.chats import SETTINGS, Turn
 from ontogeny._data.records import Record
-from ontogeny._data.tokenizer import shared_start
+from ontogeny._data.tables.cells import unpacked
+from ontogeny._data.text.chats import SETTINGS, Turn
+from ontogeny._data.text.tokenizer import shared_start
 from ontogeny._errors import InputError, describe
 from ontogeny._tasks.setup import Setup
 

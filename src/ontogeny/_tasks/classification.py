@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Float
 from scipy import special
 
-from ontogeny._data.classes import Classes, read_names
 from ontogeny._data.examples import Examples
+from ontogeny._data.labelled.classes import Classes, read_names
 from ontogeny._models.files import json_in
 from ontogeny._models.forward import Predictor
 from ontogeny._models.pretrained import class_names_of

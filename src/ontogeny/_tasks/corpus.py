@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ontogeny._data.budget import DEFAULT_LENGTH, fit_budget, most_fit_tokens, row_length
-from ontogeny._data.corpus import FEWEST_HELD_OUT_ROWS, Corpus, build_corpus
 from ontogeny._data.examples import Examples
-from ontogeny._data.splits import halves
-from ontogeny._data.tokens import Tokens
-from ontogeny._data.writers import Spelling
+from ontogeny._data.labelled.splits import halves
+from ontogeny._data.text.budget import DEFAULT_LENGTH, fit_budget, most_fit_tokens, row_length
+from ontogeny._data.text.corpus import FEWEST_HELD_OUT_ROWS, Corpus, build_corpus
+from ontogeny._data.text.tokens import Tokens
+from ontogeny._data.text.writers import Spelling
 from ontogeny._errors import InputError
 from ontogeny._models.pretrained import context_of
 from ontogeny._runtime.keys import key_of

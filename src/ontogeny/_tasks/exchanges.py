@@ -7,10 +7,10 @@ from typing import NamedTuple, get_args
 import numpy as np
 from jaxtyping import Bool, Int
 
-from ontogeny._data.cells import unpacked
-from ontogeny._data.chats import ALPACA, SETTINGS, Turn, is_chat, text_of, turns_in
 from ontogeny._data.records import Record, Records
-from ontogeny._data.tokenizer import Tokenizer, shared_start
+from ontogeny._data.tables.cells import unpacked
+from ontogeny._data.text.chats import ALPACA, SETTINGS, Turn, is_chat, text_of, turns_in
+from ontogeny._data.text.tokenizer import Tokenizer, shared_start
 from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume, warn
 from ontogeny._tasks.chat_template import ChatTemplate, dropped_fields

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ontogeny._data.budget import DEFAULT_LENGTH
 from ontogeny._data.examples import Examples
-from ontogeny._data.labelled import read_like
-from ontogeny._data.labelled_tables import Columns
+from ontogeny._data.labelled.sources import read_like
+from ontogeny._data.labelled.tables import Columns
 from ontogeny._data.records import fields_of, first_record, read_records
-from ontogeny._data.text import passages_of
-from ontogeny._data.tokens import Tokens
+from ontogeny._data.text.budget import DEFAULT_LENGTH
+from ontogeny._data.text.passages import passages_of
+from ontogeny._data.text.tokens import Tokens
 from ontogeny._errors import InputError
 from ontogeny._runtime.cache import NO_CACHE
 from ontogeny._stats.sampling import pick, stream

@@ -8,13 +8,13 @@ import numpy as np
 from jaxtyping import Float
 from pydantic import BeforeValidator, Field
 
-from ontogeny._data.encoded import as_records
 from ontogeny._data.examples import Examples
-from ontogeny._data.labelled import read_split
-from ontogeny._data.labelled_tables import Columns
-from ontogeny._data.text import lines_of
-from ontogeny._data.tokenizer import Tokenizer
-from ontogeny._data.tokens import Tokens, alignment_notices, read_tokens
+from ontogeny._data.labelled.encoded import as_records
+from ontogeny._data.labelled.sources import read_split
+from ontogeny._data.labelled.tables import Columns
+from ontogeny._data.text.passages import lines_of
+from ontogeny._data.text.tokenizer import Tokenizer
+from ontogeny._data.text.tokens import Tokens, alignment_notices, read_tokens
 from ontogeny._errors import InputError
 from ontogeny._models.batches import Preprocessing
 from ontogeny._models.forward import Predictor

@@ -10,10 +10,10 @@ import numpy as np
 from jaxtyping import Float
 from scipy import optimize
 
-from ontogeny._data.classes import Classes, measurements
 from ontogeny._data.examples import Examples
 from ontogeny._data.images import survey
-from ontogeny._data.splits import halves, split_off
+from ontogeny._data.labelled.classes import Classes, measurements
+from ontogeny._data.labelled.splits import halves, split_off
 from ontogeny._errors import InputError
 from ontogeny._models.batches import Batch, Preprocessing, Tokenising
 from ontogeny._models.forward import NonFiniteError, Predictor

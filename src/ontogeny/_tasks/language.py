@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from jaxtyping import Float, Int
 
-from ontogeny._data.chats import SETTINGS
-from ontogeny._data.encoded import IGNORED, attended
 from ontogeny._data.examples import Examples
+from ontogeny._data.labelled.encoded import IGNORED, attended
 from ontogeny._data.records import ENCODED, TARGET_MASKS, Records, fields_of, named_among
-from ontogeny._data.tokenizer import Tokenizer, shared_start
-from ontogeny._data.writers import Spelling
+from ontogeny._data.text.chats import SETTINGS
+from ontogeny._data.text.tokenizer import Tokenizer, shared_start
+from ontogeny._data.text.writers import Spelling
 from ontogeny._errors import InputError
 from ontogeny._models.batches import Batch
 from ontogeny._models.forward import Predictor

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from jaxtyping import Int
 
-from ontogeny._data.encoded import IGNORED
-from ontogeny._data.tokenizer import Tokenizer
+from ontogeny._data.labelled.encoded import IGNORED
+from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError
 from ontogeny._models.batches import by_length
 from ontogeny._models.training_files import Training

@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from jaxtyping import Float
 
-from ontogeny._data.classes import Classes, read_names
-from ontogeny._data.columns import plain_name
 from ontogeny._data.examples import Examples
-from ontogeny._data.label_sets import is_multi_hot, labels_in, look_like_sets
-from ontogeny._data.labelled import first_labels, is_labelled
+from ontogeny._data.labelled.classes import Classes, read_names
+from ontogeny._data.labelled.label_sets import is_multi_hot, labels_in, look_like_sets
+from ontogeny._data.labelled.sources import first_labels, is_labelled
+from ontogeny._data.tables.columns import plain_name
 from ontogeny._errors import InputError
 from ontogeny._models.forward import LOWEST_LOG_PROBABILITY, Predictor
 from ontogeny._models.pretrained import class_names_of

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ontogeny._data.chats import is_chat
 from ontogeny._data.examples import Examples
-from ontogeny._data.files import name_of
-from ontogeny._data.labelled_tables import Columns
+from ontogeny._data.files.reading import name_of
+from ontogeny._data.labelled.tables import Columns
 from ontogeny._data.records import fields_of, named_among, read_records
+from ontogeny._data.text.chats import is_chat
 from ontogeny._errors import InputError
 from ontogeny._models.pretrained import context_of
 from ontogeny._schema.options import LONGEST_ROW

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from torch import nn
 
-from ontogeny._data.budget import DEFAULT_LENGTH, row_length
-from ontogeny._data.corpus import take
-from ontogeny._data.encoded import IGNORED
 from ontogeny._data.examples import Examples
-from ontogeny._data.tokens import Tokens
+from ontogeny._data.labelled.encoded import IGNORED
+from ontogeny._data.text.budget import DEFAULT_LENGTH, row_length
+from ontogeny._data.text.corpus import take
+from ontogeny._data.text.tokens import Tokens
 from ontogeny._errors import InputError
 from ontogeny._models.pretrained import context_of
 from ontogeny._stats.sampling import pick, stream

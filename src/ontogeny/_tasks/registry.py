@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ontogeny._data.classes import looks_measured
-from ontogeny._data.labelled import is_labelled
+from ontogeny._data.labelled.classes import looks_measured
+from ontogeny._data.labelled.sources import is_labelled
 from ontogeny._models.architectures import claimed, unsupported
 from ontogeny._models.forward import Predictor
 from ontogeny._models.pretrained import is_pretrained

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ontogeny._data.classes import measurements
 from ontogeny._data.examples import Examples
+from ontogeny._data.labelled.classes import measurements
 from ontogeny._errors import InputError
 from ontogeny._runtime.cache import Arrays
 from ontogeny._stats.last_value import horizon_of, last_values

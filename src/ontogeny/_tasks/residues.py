@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from jaxtyping import Int
 
-from ontogeny._data.tokenizer import Tokenizer
-from ontogeny._data.tokens import Tokens
+from ontogeny._data.text.tokenizer import Tokenizer
+from ontogeny._data.text.tokens import Tokens
 from ontogeny._errors import InputError
 from ontogeny._runtime.notes import warn
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ontogeny._data.budget import DEFAULT_LENGTH
-from ontogeny._data.corpus import FEWEST_HELD_OUT_ROWS
 from ontogeny._data.examples import Examples
-from ontogeny._data.files import name_of
-from ontogeny._data.labelled_tables import MOST_CATEGORIES
+from ontogeny._data.files.reading import name_of
+from ontogeny._data.labelled.splits import halves, split_off
+from ontogeny._data.labelled.tables import MOST_CATEGORIES
 from ontogeny._data.records import Records, fields_of, read_records
-from ontogeny._data.splits import halves, split_off
+from ontogeny._data.text.budget import DEFAULT_LENGTH
+from ontogeny._data.text.corpus import FEWEST_HELD_OUT_ROWS
 from ontogeny._errors import InputError
 from ontogeny._models.pretrained import context_of
 from ontogeny._runtime.notes import assume, warn

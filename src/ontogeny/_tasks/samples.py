@@ -5,11 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from ontogeny._data.budget import DEFAULT_LENGTH
-from ontogeny._data.corpus import FEWEST_HELD_OUT_ROWS
 from ontogeny._data.examples import Examples
-from ontogeny._data.text import Passage
-from ontogeny._data.tokens import Tokens
+from ontogeny._data.text.budget import DEFAULT_LENGTH
+from ontogeny._data.text.corpus import FEWEST_HELD_OUT_ROWS
+from ontogeny._data.text.passages import Passage
+from ontogeny._data.text.tokens import Tokens
 from ontogeny._errors import InputError
 from ontogeny._models.preprocessing import affordable_rows
 from ontogeny._runtime.cache import NO_CACHE, Arrays

@@ -10,11 +10,11 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-from ontogeny._data.chats import pair_fields
-from ontogeny._data.encoded import IGNORED, attended, whole_numbers
 from ontogeny._data.examples import Examples
+from ontogeny._data.labelled.encoded import IGNORED, attended, whole_numbers
 from ontogeny._data.records import Records
-from ontogeny._data.tokenizer import Tokenizer
+from ontogeny._data.text.chats import pair_fields
+from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError
 from ontogeny._models.forward import Predictor
 from ontogeny._models.pretrained import is_pretrained

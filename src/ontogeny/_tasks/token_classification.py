@@ -9,13 +9,13 @@ import torch
 from jaxtyping import Float, Int
 from scipy import special
 
-from ontogeny._data.cells import unpacked
-from ontogeny._data.classes import read_names
-from ontogeny._data.columns import canonical
-from ontogeny._data.encoded import IGNORED
 from ontogeny._data.examples import Examples
+from ontogeny._data.labelled.classes import read_names
+from ontogeny._data.labelled.encoded import IGNORED
 from ontogeny._data.records import Records, first_record, named_among
-from ontogeny._data.tokenizer import Tokenizer
+from ontogeny._data.tables.cells import unpacked
+from ontogeny._data.tables.columns import canonical
+from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError
 from ontogeny._models.batches import by_length
 from ontogeny._models.forward import LOWEST_LOG_PROBABILITY, NonFiniteError, Predictor

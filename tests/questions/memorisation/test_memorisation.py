@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import ontogeny
-from ontogeny._data import token_files, tokens
+from ontogeny._data.text import token_files, tokens
 from ontogeny._questions.memorisation import measure, repeats
 from ontogeny._questions.memorisation.answer import _apart
 from ontogeny._questions.memorisation.score import SMOOTHING, Surprise, Text, heaviest_runs, window_width

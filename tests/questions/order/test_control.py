@@ -11,7 +11,7 @@ from ontogeny._clones.alphabet import Alphabet
 from ontogeny._clones.designs import build, design_for
 from ontogeny._clones.fitter import Fitter
 from ontogeny._clones.imitation import imitate
-from ontogeny._data.corpus import Corpus
+from ontogeny._data.text.corpus import Corpus
 from ontogeny._questions.order.answer import _cleared, _Timing
 from ontogeny._questions.order.clearance import STARTED
 from ontogeny._questions.order.view import _grid

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import ontogeny
-from ontogeny._data.sheets import as_sheet
+from ontogeny._data.tables.sheets import as_sheet
 from tests.classifiers import profiled, record, trained
 
 NAMES = ["=cat()", "-1", "dög"]

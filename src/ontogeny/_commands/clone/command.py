@@ -15,9 +15,9 @@ from ontogeny._commands.clone.source import Source, fit_generator, read_data, re
 from ontogeny._commands.output import Folder, cache_in, check_outside, delivered, open_cache, provenance_of
 from ontogeny._commands.redaction.messages import redacting_errors
 from ontogeny._commands.report import Report
-from ontogeny._data.files import name_of
-from ontogeny._data.tokens import Data
-from ontogeny._data.writers import Spelling
+from ontogeny._data.files.reading import name_of
+from ontogeny._data.text.tokens import Data
+from ontogeny._data.text.writers import Spelling
 from ontogeny._errors import InputError
 from ontogeny._runtime.atomic import make_folder
 from ontogeny._runtime.device import choose_device

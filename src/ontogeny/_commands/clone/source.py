@@ -15,11 +15,11 @@ from ontogeny._clones.fit import steps_for
 from ontogeny._clones.fitter import Fitter
 from ontogeny._clones.generator import Generator
 from ontogeny._commands.clone.schema import CloneOptions
-from ontogeny._data.budget import fit_budget, most_fit_tokens, row_length
-from ontogeny._data.corpus import Corpus, build_corpus
-from ontogeny._data.tokenizer import Tokenizer
-from ontogeny._data.tokens import Data, alignment_notices, read_tokens
-from ontogeny._data.writers import Spelling
+from ontogeny._data.text.budget import fit_budget, most_fit_tokens, row_length
+from ontogeny._data.text.corpus import Corpus, build_corpus
+from ontogeny._data.text.tokenizer import Tokenizer
+from ontogeny._data.text.tokens import Data, alignment_notices, read_tokens
+from ontogeny._data.text.writers import Spelling
 from ontogeny._errors import InputError
 from ontogeny._models.tokenizers import find_tokenizer
 from ontogeny._runtime.cache import Cache

@@ -18,7 +18,7 @@ from ontogeny._commands.profile.loading import function_if_given, loader_for
 from ontogeny._commands.profile.options import RunOptions
 from ontogeny._commands.redaction.messages import redacting_errors
 from ontogeny._commands.report import Report
-from ontogeny._data.tokens import Data
+from ontogeny._data.text.tokens import Data
 from ontogeny._errors import InputError
 from ontogeny._models.find import RunSource, find_run
 from ontogeny._models.precision import name_of

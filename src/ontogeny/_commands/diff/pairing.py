@@ -8,10 +8,10 @@ import numpy as np
 
 from ontogeny._commands.diff.passages import GROUP, as_passages, documents_in, text_field
 from ontogeny._data.examples import Examples
-from ontogeny._data.files import name_of
+from ontogeny._data.files.reading import name_of
 from ontogeny._data.records import fields_of
-from ontogeny._data.text import Passage
-from ontogeny._data.tokenizer import Tokenizer
+from ontogeny._data.text.passages import Passage
+from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError
 from ontogeny._models.forward import NonFiniteError
 from ontogeny._models.loader import Loader

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ontogeny._data.alignments import is_alignment
-from ontogeny._data.budget import DEFAULT_LENGTH
-from ontogeny._data.encoded import IGNORED
-from ontogeny._data.files import existing_path, name_of
+from ontogeny._data.files.reading import existing_path, name_of
+from ontogeny._data.labelled.encoded import IGNORED
 from ontogeny._data.records import fields_of, read_records
-from ontogeny._data.text import read_passages, sample_passages
-from ontogeny._data.token_files import stored_ids
-from ontogeny._data.tokenizer import Tokenizer
+from ontogeny._data.text.alignments import is_alignment
+from ontogeny._data.text.budget import DEFAULT_LENGTH
+from ontogeny._data.text.passages import read_passages, sample_passages
+from ontogeny._data.text.token_files import stored_ids
+from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError
 from ontogeny._models.pretrained import context_of
 from ontogeny._stats.sampling import pick, stream

@@ -6,7 +6,7 @@ import numpy as np
 
 from ontogeny._commands.diff.pairing import Pairing
 from ontogeny._data.examples import Examples
-from ontogeny._data.tokenizer import Tokenizer
+from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError
 from ontogeny._profiler.checks import warn_of_run
 from ontogeny._profiler.scored import PREFERENCE

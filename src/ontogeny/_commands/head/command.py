@@ -18,12 +18,12 @@ from ontogeny._commands.head.schema import HeadAnswer, HeadOptions, HeadResult
 from ontogeny._commands.output import Folder, delivered, open_out, provenance_of
 from ontogeny._commands.redaction.messages import redacting_errors
 from ontogeny._commands.report import Report
-from ontogeny._data.classes import Classes, measurements
 from ontogeny._data.examples import Examples
-from ontogeny._data.files import name_of
-from ontogeny._data.labelled import Labelled, read_split
-from ontogeny._data.labelled_tables import Columns
-from ontogeny._data.splits import FEWEST_ROWS, classes_for, leak_notices, split_off, units_of
+from ontogeny._data.files.reading import name_of
+from ontogeny._data.labelled.classes import Classes, measurements
+from ontogeny._data.labelled.sources import Labelled, read_split
+from ontogeny._data.labelled.splits import FEWEST_ROWS, classes_for, leak_notices, split_off, units_of
+from ontogeny._data.labelled.tables import Columns
 from ontogeny._errors import InputError
 from ontogeny._runtime.encodings import as_npz
 from ontogeny._runtime.keys import key_of

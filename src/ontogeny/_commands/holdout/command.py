@@ -10,8 +10,8 @@ from ontogeny._commands.holdout.schema import HoldoutAnswer, HoldoutOptions, Hol
 from ontogeny._commands.output import Folder, delivered, open_out, provenance_of
 from ontogeny._commands.redaction.messages import redacting_errors
 from ontogeny._commands.report import Report
-from ontogeny._data.files import name_of
-from ontogeny._data.tables import TableSource, is_table, read_table
+from ontogeny._data.files.reading import name_of
+from ontogeny._data.tables.sources import TableSource, is_table, read_table
 from ontogeny._errors import InputError
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.notes import taking_notes

@@ -7,13 +7,13 @@ import numpy as np
 
 from ontogeny._commands.holdout.schema import HoldoutOptions
 from ontogeny._commands.holdout.scoring import Predictions
-from ontogeny._data.class_probabilities import columns_of
-from ontogeny._data.columns import Table, codes_of
-from ontogeny._data.label_columns import labels_of
-from ontogeny._data.prediction_metric import resolved
-from ontogeny._data.predictions import read_predictions
-from ontogeny._data.repeats import repeated_ids
-from ontogeny._data.tables import LABEL_NAMES, TableSource, read_table
+from ontogeny._data.labelled.label_columns import labels_of
+from ontogeny._data.predictions.class_probabilities import columns_of
+from ontogeny._data.predictions.metric import resolved
+from ontogeny._data.predictions.scores import read_predictions
+from ontogeny._data.tables.columns import Table, codes_of
+from ontogeny._data.tables.repeats import repeated_ids
+from ontogeny._data.tables.sources import LABEL_NAMES, TableSource, read_table
 from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume
 from ontogeny._stats.metrics import ERROR, GIVEN_LOSS, MAE, RowScores

@@ -15,9 +15,9 @@ from ontogeny._commands.profile.options import RunOptions
 from ontogeny._commands.profile.result import report_of
 from ontogeny._commands.redaction.messages import redacting_errors
 from ontogeny._commands.report import Report, show_so_far
-from ontogeny._data.data_sets import has_held_out
-from ontogeny._data.labelled import Labelled
-from ontogeny._data.tokens import Data
+from ontogeny._data.files.data_sets import has_held_out
+from ontogeny._data.labelled.sources import Labelled
+from ontogeny._data.text.tokens import Data
 from ontogeny._models.find import RunSource
 from ontogeny._models.hub import is_streamed
 from ontogeny._models.user_code import FunctionSource

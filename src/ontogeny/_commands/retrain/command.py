@@ -11,11 +11,11 @@ from ontogeny._commands.retrain.frames import Frame, has_columns, read_frames
 from ontogeny._commands.retrain.recipes import from_estimator, may_want_names
 from ontogeny._commands.retrain.schema import RetrainOptions, RetrainResult
 from ontogeny._commands.retrain.study import Study
-from ontogeny._data.classes import Classes
 from ontogeny._data.examples import Examples
-from ontogeny._data.labelled import Labelled, read_split
-from ontogeny._data.labelled_tables import Columns
-from ontogeny._data.splits import FEWEST_ROWS, classes_for, leak_notices, split_off
+from ontogeny._data.labelled.classes import Classes
+from ontogeny._data.labelled.sources import Labelled, read_split
+from ontogeny._data.labelled.splits import FEWEST_ROWS, classes_for, leak_notices, split_off
+from ontogeny._data.labelled.tables import Columns
 from ontogeny._errors import InputError
 from ontogeny._models.user_code import function_key, load_function
 from ontogeny._runtime.jobs import using

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ontogeny._data.columns import Table
 from ontogeny._data.examples import Examples
-from ontogeny._data.labelled import Labelled, read_split
-from ontogeny._data.labelled_tables import INDEX, Columns, examples_in
-from ontogeny._data.tables import LABEL_NAMES, is_table, read_table
+from ontogeny._data.labelled.sources import Labelled, read_split
+from ontogeny._data.labelled.tables import INDEX, Columns, examples_in
+from ontogeny._data.tables.columns import Table
+from ontogeny._data.tables.sources import LABEL_NAMES, is_table, read_table
 from ontogeny._errors import InputError, needing_extra
 from ontogeny._runtime.keys import key_of
 from ontogeny._schema.base import Example

@@ -16,8 +16,8 @@ from ontogeny._commands.retrain.answer import answer_noise, answer_size, answer_
 from ontogeny._commands.retrain.frames import Frame
 from ontogeny._commands.retrain.recipes import Recipe, Trial
 from ontogeny._commands.retrain.schema import RetrainAnswer, RetrainOptions
-from ontogeny._data.classes import Classes, measurements
 from ontogeny._data.examples import Examples
+from ontogeny._data.labelled.classes import Classes, measurements
 from ontogeny._errors import InputError
 from ontogeny._runtime.cache import Arrays, Cache
 from ontogeny._runtime.jobs import run_cached

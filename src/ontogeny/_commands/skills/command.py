@@ -9,11 +9,11 @@ from ontogeny._commands.redaction.messages import redacting_errors
 from ontogeny._commands.report import Report
 from ontogeny._commands.skills.answer import answer_skills
 from ontogeny._commands.skills.schema import SkillsOptions, SkillsResult
-from ontogeny._data.columns import Table, codes_of
-from ontogeny._data.files import name_of
-from ontogeny._data.label_columns import truths_of
-from ontogeny._data.repeats import repeated_ids
-from ontogeny._data.tables import TableSource, read_table
+from ontogeny._data.files.reading import name_of
+from ontogeny._data.labelled.label_columns import truths_of
+from ontogeny._data.tables.columns import Table, codes_of
+from ontogeny._data.tables.repeats import repeated_ids
+from ontogeny._data.tables.sources import TableSource, read_table
 from ontogeny._errors import InputError
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.notes import taking_notes, warn

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ontogeny._data.budget import DEFAULT_LENGTH
+from ontogeny._data.text.budget import DEFAULT_LENGTH
 from ontogeny._models.pretrained import context_of
 from ontogeny._models.run import Checkpoint, Run, UnreadableError
 from ontogeny._models.training_files import Training, training_of

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from ontogeny._data.encoded import IGNORED
 from ontogeny._data.examples import Examples
+from ontogeny._data.labelled.encoded import IGNORED
 from ontogeny._errors import InputError
 from ontogeny._models.forward import Predictor
 from ontogeny._models.loader import Loader

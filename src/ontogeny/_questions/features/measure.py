@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ontogeny._data.blocks import read_blocks
-from ontogeny._data.classes import Classes, looks_measured, measurements
 from ontogeny._data.examples import Examples
-from ontogeny._data.labelled import read_whole
-from ontogeny._data.splits import units_of
+from ontogeny._data.labelled.blocks import read_blocks
+from ontogeny._data.labelled.classes import Classes, looks_measured, measurements
+from ontogeny._data.labelled.sources import read_whole
+from ontogeny._data.labelled.splits import units_of
 from ontogeny._errors import InputError
 from ontogeny._models.batches import Preprocessing
 from ontogeny._models.forward import Predictor

@@ -15,16 +15,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ontogeny._data.arrays import as_numpy
-from ontogeny._data.data_sets import opened
-from ontogeny._data.encoded import IGNORED
 from ontogeny._data.examples import Examples
-from ontogeny._data.folders import files_in
+from ontogeny._data.files.arrays import as_numpy
+from ontogeny._data.files.data_sets import opened
+from ontogeny._data.files.folders import files_in
+from ontogeny._data.labelled.encoded import IGNORED
 from ontogeny._data.records import Records, located_records
-from ontogeny._data.text import Passage
-from ontogeny._data.token_files import shards_of
-from ontogeny._data.tokenizer import Tokenizer
-from ontogeny._data.tokens import Tokens, all_passages
+from ontogeny._data.text.passages import Passage
+from ontogeny._data.text.token_files import shards_of
+from ontogeny._data.text.tokenizer import Tokenizer
+from ontogeny._data.text.tokens import Tokens, all_passages
 from ontogeny._questions.memorisation.repeats import BLOCK
 from ontogeny._runtime.notes import unheard
 from ontogeny._stats.sampling import pick

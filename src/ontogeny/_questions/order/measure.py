@@ -17,7 +17,7 @@ from ontogeny._clones.fitter import Fitter, device_for_generators
 from ontogeny._clones.gaussian import softened
 from ontogeny._clones.sampling import Sampling
 from ontogeny._data.examples import Examples
-from ontogeny._data.tokens import Tokens
+from ontogeny._data.text.tokens import Tokens
 from ontogeny._errors import InputError
 from ontogeny._models.forward import Predictor
 from ontogeny._models.loader import Loader

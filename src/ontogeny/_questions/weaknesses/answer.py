@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ontogeny._data.examples import Examples
-from ontogeny._data.labelled_tables import INDEX
+from ontogeny._data.labelled.tables import INDEX
 from ontogeny._questions.history import REAL, Answered, History
 from ontogeny._questions.weaknesses import findings
 from ontogeny._questions.weaknesses.classes import Tally

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ontogeny._data.files import MAX_LINE_CHARACTERS, kind_of, lines_of, open_text
+from ontogeny._data.files.reading import MAX_LINE_CHARACTERS, kind_of, lines_of, open_text
 from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume
 

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ontogeny._data.files import existing_path, name_of
+from ontogeny._data.files.reading import existing_path, name_of
 from ontogeny._errors import InputError, describe, needing_extra
 from ontogeny._runtime.notes import assume
 

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import special
 
-from ontogeny._data.columns import Table, codes_of, plain_name
+from ontogeny._data.tables.columns import Table, codes_of, plain_name
 from ontogeny._stats.intervals import FEWEST_GROUPS
 from ontogeny._stats.structure import all_equal, ranks
 

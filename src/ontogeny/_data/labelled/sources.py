@@ -9,20 +9,20 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ontogeny._data.arrays import as_numpy, open_archive, rows_in
-from ontogeny._data.class_labels import class_label_names
-from ontogeny._data.columns import Table, plain_name
-from ontogeny._data.data_sets import is_a, opened
-from ontogeny._data.encoded import labelled_examples
 from ontogeny._data.examples import Examples
-from ontogeny._data.files import existing_path, kind_of
-from ontogeny._data.folders import files_in, name_skipped
+from ontogeny._data.files.arrays import as_numpy, open_archive, rows_in
+from ontogeny._data.files.data_sets import is_a, opened
+from ontogeny._data.files.folders import files_in, name_skipped
+from ontogeny._data.files.reading import existing_path, kind_of
 from ontogeny._data.guards import doubt_row_numbers, missing_among
 from ontogeny._data.images import class_folders, in_one_mode
-from ontogeny._data.label_sets import label_sets
-from ontogeny._data.labelled_tables import FORMS, TEXT_NAMES, TEXT_PAIRS, Columns, examples_in
+from ontogeny._data.labelled.class_labels import class_label_names
+from ontogeny._data.labelled.encoded import labelled_examples
+from ontogeny._data.labelled.label_sets import label_sets
+from ontogeny._data.labelled.tables import FORMS, TEXT_NAMES, TEXT_PAIRS, Columns, examples_in
 from ontogeny._data.records import ENCODED, every_record, fields_of, first_record, named_among, read_records
-from ontogeny._data.tables import LABEL_NAMES, has_labels, is_table, read_table
+from ontogeny._data.tables.columns import Table, plain_name
+from ontogeny._data.tables.sources import LABEL_NAMES, has_labels, is_table, read_table
 from ontogeny._errors import InputError, file_errors
 from ontogeny._runtime.notes import assume
 from ontogeny._stats.sampling import stream

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from jaxtyping import Int
 
-from ontogeny._data.columns import Table, canonical, codes_of
+from ontogeny._data.tables.columns import Table, canonical, codes_of
 from ontogeny._errors import InputError
 
 _NEGATIVE = {"0", "-1", "no", "n", "neg", "negative", "fail", "failed", "wrong", "incorrect", "f"}

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ontogeny._data.cells import unpacked
 from ontogeny._data.records import named_among
+from ontogeny._data.tables.cells import unpacked
 from ontogeny._errors import InputError
 
 ALPACA = ("instruction", "input", "output")

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Float, Int
 
-from ontogeny._data.class_probabilities import ClassProbabilities, holds_lists, read_probabilities
-from ontogeny._data.columns import Table, canonical, plain_name
 from ontogeny._data.guards import doubt_unlabelled
-from ontogeny._data.label_columns import are_yes_or_no, labels_of, truths_of
+from ontogeny._data.labelled.label_columns import are_yes_or_no, labels_of, truths_of
+from ontogeny._data.predictions.class_probabilities import ClassProbabilities, holds_lists, read_probabilities
+from ontogeny._data.tables.columns import Table, canonical, plain_name
 from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume
 from ontogeny._stats.auc import auc_values

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Int
 
-from ontogeny._data.files import kind_of, open_text
+from ontogeny._data.files.reading import kind_of, open_text
 from ontogeny._errors import InputError
 
 FASTA_KINDS = {".fasta", ".fa", ".faa", ".fna", ".fas", ".afa", ".mfa", ".a2m", ".a3m"}

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Int
 
-from ontogeny._data.columns import canonical
 from ontogeny._data.examples import Examples
-from ontogeny._data.files import lines_of
+from ontogeny._data.files.reading import lines_of
 from ontogeny._data.guards import doubt_unlabelled
+from ontogeny._data.tables.columns import canonical
 from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume
 from ontogeny._stats.structure import all_whole

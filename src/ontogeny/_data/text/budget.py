@@ -1,7 +1,7 @@
 """The sizes that `profile` and `clone` choose alike."""
 
-from ontogeny._data.corpus import Corpus
-from ontogeny._data.tokens import Tokens
+from ontogeny._data.text.corpus import Corpus
+from ontogeny._data.text.tokens import Tokens
 from ontogeny._errors import InputError
 from ontogeny._schema.options import LONGEST_ROW, CorpusOptions
 

@@ -8,14 +8,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from jaxtyping import Int
 
-from ontogeny._data.alignments import is_alignment, read_alignment
-from ontogeny._data.arrays import as_numpy
-from ontogeny._data.data_sets import opened
-from ontogeny._data.files import existing_path, name_of
+from ontogeny._data.files.arrays import as_numpy
+from ontogeny._data.files.data_sets import opened
+from ontogeny._data.files.reading import existing_path, name_of
 from ontogeny._data.records import every_record
-from ontogeny._data.text import Passage, passages_of, read_passages, sample_passages, text_in
-from ontogeny._data.token_files import stored_ids
-from ontogeny._data.tokenizer import Tokenizer
+from ontogeny._data.text.alignments import is_alignment, read_alignment
+from ontogeny._data.text.passages import Passage, passages_of, read_passages, sample_passages, text_in
+from ontogeny._data.text.token_files import stored_ids
+from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError, describe
 from ontogeny._runtime.cache import NO_CACHE, Cache
 from ontogeny._schema.base import Notice

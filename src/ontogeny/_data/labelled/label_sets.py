@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ontogeny._data.columns import canonical
 from ontogeny._data.examples import PAIR
+from ontogeny._data.tables.columns import canonical
 
 _QUOTED = re.compile(r""""([^"]*)"|'([^']*)'""")
 _NUMBERS = re.compile(r"[\d.\s]+")

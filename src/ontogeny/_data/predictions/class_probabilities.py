@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from jaxtyping import Float
 
-from ontogeny._data.columns import Table, canonical, plain_name
+from ontogeny._data.tables.columns import Table, canonical, plain_name
 from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from jaxtyping import Int
 
-from ontogeny._data.cells import AmbiguousError
+from ontogeny._data.tables.cells import AmbiguousError
 from ontogeny._runtime.notes import assume
 from ontogeny._stats.structure import ranks
 

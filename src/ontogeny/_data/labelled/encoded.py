@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from ontogeny._data.arrays import as_numpy, rows_in
-from ontogeny._data.data_sets import is_a, opened
 from ontogeny._data.examples import PAIR, Examples
-from ontogeny._data.label_sets import label_sets
-from ontogeny._data.labelled_tables import Columns
+from ontogeny._data.files.arrays import as_numpy, rows_in
+from ontogeny._data.files.data_sets import is_a, opened
+from ontogeny._data.labelled.label_sets import label_sets
+from ontogeny._data.labelled.tables import Columns
 from ontogeny._data.records import Records
 from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume

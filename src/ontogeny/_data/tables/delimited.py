@@ -9,8 +9,8 @@ from tempfile import NamedTemporaryFile
 
 import polars as pl
 
-from ontogeny._data.files import encoding_of, lines_of, open_bytes, open_text
-from ontogeny._data.layout import NUMBER, Layout, layout_of, long_cells, rows_of
+from ontogeny._data.files.reading import encoding_of, lines_of, open_bytes, open_text
+from ontogeny._data.tables.layout import NUMBER, Layout, layout_of, long_cells, rows_of
 from ontogeny._errors import InputError, file_errors
 from ontogeny._runtime.notes import assume
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ontogeny._data.files import JSON, JSON_LINES, json_records, kind_of, open_text
-from ontogeny._data.folders import files_in, is_about_data, listed, name_skipped
-from ontogeny._data.tables import TABLES, read_table
+from ontogeny._data.files.folders import files_in, is_about_data, listed, name_skipped
+from ontogeny._data.files.reading import JSON, JSON_LINES, json_records, kind_of, open_text
+from ontogeny._data.tables.sources import TABLES, read_table
 from ontogeny._errors import InputError
 
 PASSAGE_CHARACTERS = 1 << 16

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ontogeny._data.columns import Table
-from ontogeny._data.delimited import LINE
 from ontogeny._data.examples import PAIR, Examples
-from ontogeny._data.label_columns import labels_of
-from ontogeny._data.label_sets import label_sets
-from ontogeny._data.tables import LABEL_NAMES
+from ontogeny._data.labelled.label_columns import labels_of
+from ontogeny._data.labelled.label_sets import label_sets
+from ontogeny._data.tables.columns import Table
+from ontogeny._data.tables.delimited import LINE
+from ontogeny._data.tables.sources import LABEL_NAMES
 from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume
 from ontogeny._stats.structure import all_whole

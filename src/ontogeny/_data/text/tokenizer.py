@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
-from ontogeny._data.lexicon import Lexicon, plain_ids
-from ontogeny._data.text import Passage
+from ontogeny._data.text.lexicon import Lexicon, plain_ids
+from ontogeny._data.text.passages import Passage
 from ontogeny._errors import InputError
 from ontogeny._runtime.cache import NO_CACHE, Arrays, Cache
 from ontogeny._runtime.keys import key_of

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from jaxtyping import Float, Int
 
-from ontogeny._data.tokens import Tokens
+from ontogeny._data.text.tokens import Tokens
 from ontogeny._errors import InputError
 from ontogeny._stats.identity import IDENTITY, weights_and_clusters
 from ontogeny._stats.sampling import pick

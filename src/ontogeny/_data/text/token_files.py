@@ -8,9 +8,9 @@ from tempfile import NamedTemporaryFile
 
 import numpy as np
 
-from ontogeny._data.files import COMPRESSED, kind_of, open_bytes
-from ontogeny._data.folders import files_in, name_skipped
-from ontogeny._data.text import is_text_file
+from ontogeny._data.files.folders import files_in, name_skipped
+from ontogeny._data.files.reading import COMPRESSED, kind_of, open_bytes
+from ontogeny._data.text.passages import is_text_file
 from ontogeny._errors import InputError, describe
 from ontogeny._runtime.notes import assume
 from ontogeny._stats.sampling import pick

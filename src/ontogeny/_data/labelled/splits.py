@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ontogeny._data.classes import Classes, looks_measured
 from ontogeny._data.examples import Examples
+from ontogeny._data.labelled.classes import Classes, looks_measured
 from ontogeny._errors import InputError
 from ontogeny._schema.base import Notice
 from ontogeny._stats.sampling import stream

@@ -10,11 +10,11 @@ import polars as pl
 from jaxtyping import Int
 from xopen import xopen
 
-from ontogeny._data.alignments import ALIGNMENT_KINDS, STOCKHOLM_KINDS
-from ontogeny._data.files import COMPRESSED, JSON_LINES, kind_of
-from ontogeny._data.sheets import as_sheet
-from ontogeny._data.tables import TABLES
-from ontogeny._data.tokenizer import Tokenizer
+from ontogeny._data.files.reading import COMPRESSED, JSON_LINES, kind_of
+from ontogeny._data.tables.sheets import as_sheet
+from ontogeny._data.tables.sources import TABLES
+from ontogeny._data.text.alignments import ALIGNMENT_KINDS, STOCKHOLM_KINDS
+from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError
 from ontogeny._runtime.encodings import as_parquet
 

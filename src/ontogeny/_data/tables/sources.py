@@ -11,11 +11,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from ontogeny._data.arrays import as_numpy
-from ontogeny._data.columns import Table, plain_name
-from ontogeny._data.delimited import LINE, read_delimited
-from ontogeny._data.files import JSON, existing_path, json_records, kind_of, open_bytes
-from ontogeny._data.layout import layout_of
+from ontogeny._data.files.arrays import as_numpy
+from ontogeny._data.files.reading import JSON, existing_path, json_records, kind_of, open_bytes
+from ontogeny._data.tables.columns import Table, plain_name
+from ontogeny._data.tables.delimited import LINE, read_delimited
+from ontogeny._data.tables.layout import layout_of
 from ontogeny._errors import InputError, describe
 
 TableSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Any

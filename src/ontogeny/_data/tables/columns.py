@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 from jaxtyping import Float, Int
 
-from ontogeny._data.cells import AmbiguousError, Mark, decimal_mark, spelled_numbers
-from ontogeny._data.dates import number_ranks, time_ranks
-from ontogeny._data.delimited import LINE
 from ontogeny._data.guards import missing_among
+from ontogeny._data.tables.cells import AmbiguousError, Mark, decimal_mark, spelled_numbers
+from ontogeny._data.tables.dates import number_ranks, time_ranks
+from ontogeny._data.tables.delimited import LINE
 from ontogeny._errors import InputError, describe
 from ontogeny._runtime.notes import Name, note
 from ontogeny._stats.structure import ranks

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ontogeny._data.class_probabilities import holds_lists
-from ontogeny._data.columns import Table
-from ontogeny._data.label_columns import truths_of
+from ontogeny._data.labelled.label_columns import truths_of
+from ontogeny._data.predictions.class_probabilities import holds_lists
+from ontogeny._data.tables.columns import Table
 from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume
 from ontogeny._stats.metrics import METRICS, Metric

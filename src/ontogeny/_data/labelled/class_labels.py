@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from ontogeny._data.data_sets import opened
-from ontogeny._data.files import existing_path, kind_of
+from ontogeny._data.files.data_sets import opened
+from ontogeny._data.files.reading import existing_path, kind_of
 from ontogeny._data.records import shards_in
 
 

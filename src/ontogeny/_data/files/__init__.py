@@ -1,0 +1,1 @@
+"""Opening files, folders, arrays and data sets, whatever they hold."""

@@ -1,0 +1,1 @@
+"""Examples with labels, for classifiers and regressors."""

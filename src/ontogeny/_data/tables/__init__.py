@@ -1,0 +1,1 @@
+"""Tables: their layout, their columns, and the numbers and dates in their cells."""
