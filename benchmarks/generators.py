@@ -25,8 +25,8 @@ LADDER = (1_600_000, 1_850_000, 2_100_000, 2_400_000, 2_800_000)
 
 def write_ids(folder, run, train, test):
     from ontogeny._data.text.passages import read_passages
-    from ontogeny._models.find import find_run
-    from ontogeny._models.tokenizers import find_tokenizer
+    from ontogeny._models.loading.tokenizers import find_tokenizer
+    from ontogeny._models.runs.find import find_run
 
     tokenizer = find_tokenizer(
         None, find_run(run, steps=None, allow_pickle=False).homes, trust_remote_code=False

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import transformers
 
-from ontogeny._models.trainer_recorder import TrainerRecorder
+from ontogeny._models.saving.trainer_recorder import TrainerRecorder
 
 IGNORED = -100
 

@@ -17,13 +17,13 @@ if TYPE_CHECKING:
     from ontogeny._errors import InputError as InputError
     from ontogeny._lab.demo import demo as demo
     from ontogeny._lab.lab import lab as lab
-    from ontogeny._models.recorder import Recorder as Recorder
+    from ontogeny._models.saving.recorder import Recorder as Recorder
 
 # Imported on first use, so that `import ontogeny` does not import torch.
 _HOMES = {
     "InputError": "_errors",
     "Monitor": "_commands.monitor.monitor",
-    "Recorder": "_models.recorder",
+    "Recorder": "_models.saving.recorder",
     "Report": "_commands.report",
     "clone": "_commands.clone.command",
     "diff": "_commands.diff.command",

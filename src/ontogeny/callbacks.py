@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ontogeny._commands.monitor.lightning_monitor import LightningMonitor
     from ontogeny._commands.monitor.trainer_monitor import TrainerMonitor
-    from ontogeny._models.lightning_recorder import LightningRecorder
-    from ontogeny._models.trainer_recorder import TrainerRecorder
+    from ontogeny._models.saving.lightning_recorder import LightningRecorder
+    from ontogeny._models.saving.trainer_recorder import TrainerRecorder
 
 __all__ = ["LightningMonitor", "LightningRecorder", "TrainerMonitor", "TrainerRecorder"]
 
 _HOMES = {
     "LightningMonitor": "_commands.monitor.lightning_monitor",
-    "LightningRecorder": "_models.lightning_recorder",
+    "LightningRecorder": "_models.saving.lightning_recorder",
     "TrainerMonitor": "_commands.monitor.trainer_monitor",
-    "TrainerRecorder": "_models.trainer_recorder",
+    "TrainerRecorder": "_models.saving.trainer_recorder",
 }
 
 

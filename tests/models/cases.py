@@ -4,8 +4,8 @@ import torch
 import transformers
 from torch import nn
 
-from ontogeny._models.find import find_run
-from ontogeny._models.loader import Loader
+from ontogeny._models.loading.loader import Loader
+from ontogeny._models.runs.find import find_run
 from ontogeny._runtime.notes import noted, taking_notes
 from ontogeny._schema.base import Assumption, Notice
 from ontogeny._tasks.registry import TASKS

@@ -10,8 +10,8 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 import ontogeny
-from ontogeny._models.find import find_run
-from ontogeny._models.loader import Loader
+from ontogeny._models.loading.loader import Loader
+from ontogeny._models.runs.find import find_run
 from ontogeny._tasks.registry import TASKS
 from tests import tiny
 from tests.models.cases import SMALL, edit, load, steps_in, vision_wrapper, with_notes
@@ -149,7 +149,7 @@ def test_a_decoder_s_classifier_skips_what_training_padded_with(tmp_path, folder
 
 
 def test_qlora_without_bitsandbytes_is_warned_of(live, folder, monkeypatch):
-    monkeypatch.setattr("ontogeny._models.quantised.find_spec", lambda name: None)
+    monkeypatch.setattr("ontogeny._models.loading.quantised.find_spec", lambda name: None)
     _, codes, assumed = with_notes(find_run, folder)
     assert not codes and "without quantisation" in assumed
     (folder / "README.md").write_text("- load_in_8bit: False\n- load_in_4bit: True\n")

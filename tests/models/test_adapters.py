@@ -7,9 +7,9 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 import ontogeny
-from ontogeny._models import base_model
-from ontogeny._models.find import find_run
-from ontogeny._models.loader import Loader, content_key
+from ontogeny._models.loading import base_model
+from ontogeny._models.loading.loader import Loader, content_key
+from ontogeny._models.runs.find import find_run
 from ontogeny._tasks.registry import TASKS
 from tests import tiny
 from tests.models.cases import assert_same_weights, load, with_notes

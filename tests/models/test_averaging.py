@@ -6,11 +6,11 @@ import torch
 import transformers
 from torch import nn
 
-from ontogeny._models.averaging import averaged_model
-from ontogeny._models.find import find_run
-from ontogeny._models.loader import Loader
+from ontogeny._models.loading.loader import Loader
 from ontogeny._models.run import Checkpoint
-from ontogeny._models.writing import Writer
+from ontogeny._models.runs.find import find_run
+from ontogeny._models.saving.averaging import averaged_model
+from ontogeny._models.saving.writing import Writer
 from ontogeny._tasks.registry import TASKS
 from tests import tiny
 from tests.classifiers import record

@@ -16,8 +16,8 @@ from torch.utils.data import DataLoader, TensorDataset
 from torch.utils.tensorboard import SummaryWriter
 
 import ontogeny
-from ontogeny._models.lightning_recorder import LightningRecorder
-from ontogeny._models.trainer_recorder import TrainerRecorder
+from ontogeny._models.saving.lightning_recorder import LightningRecorder
+from ontogeny._models.saving.trainer_recorder import TrainerRecorder
 from tests import tiny
 from tests.classifiers import profiled, rows
 from tests.models.cases import assert_same_weights, load, steps_in

@@ -9,8 +9,8 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 import ontogeny
-from ontogeny._models import placing, precision
-from ontogeny._models.find import find_run
+from ontogeny._models.loading import placing, precision
+from ontogeny._models.runs.find import find_run
 from ontogeny._runtime.memory import in_parts, minding_memory
 from tests.classifiers import record, trained
 from tests.cli.run import invoke, refusal
@@ -198,7 +198,7 @@ def test_a_profile_needs_nothing_that_mps_lacks(kind, runs, monkeypatch):
     if kind == "language":
         options |= {"only": "trust,context,order", "generator": "ngram", "orders": "2"}
     expected = losses(runs[kind](only="trust"))
-    monkeypatch.setattr("ontogeny._models.loader.placed", on_mps)
+    monkeypatch.setattr("ontogeny._models.loading.loader.placed", on_mps)
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
     with WithoutTake():
         report = runs[kind](**options)

@@ -7,7 +7,7 @@ import peft
 import pytest
 import torch
 
-from ontogeny._models.find import find_run, from_base
+from ontogeny._models.runs.find import find_run, from_base
 from tests import tiny
 from tests.models.cases import with_notes
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ontogeny import InputError
-from ontogeny._models.find import find_run
-from ontogeny._models.names import step_in_name
+from ontogeny._models.runs.find import find_run
+from ontogeny._models.runs.names import step_in_name
 
 WEIGHTS = {"weight": torch.ones(1)}
 PATTERNS = [

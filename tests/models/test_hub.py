@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from ontogeny._models.find import find_run, from_base
-from ontogeny._models.suites import steps_of_revisions
+from ontogeny._models.runs.find import find_run, from_base
+from ontogeny._models.runs.suites import steps_of_revisions
 from tests import tiny
 from tests.models.stand_in_hub import NAME, WEIGHTS, Hub
 
@@ -43,7 +43,7 @@ def test_of_variants_that_ran_side_by_side_one_is_taken():
 
 def test_a_fine_tune_of_a_suite_starts_from_main(tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "ontogeny._models.hub._commits", lambda name: ({"step1": "a", "step2": "b"}, "offline")
+        "ontogeny._models.runs.hub._commits", lambda name: ({"step1": "a", "step2": "b"}, "offline")
     )
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: None)
     monkeypatch.setattr("huggingface_hub.snapshot_download", lambda name, revision, **_: tmp_path / revision)

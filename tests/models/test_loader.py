@@ -7,7 +7,7 @@ from safetensors.torch import load_file, save_file
 
 import ontogeny
 from ontogeny import InputError
-from ontogeny._models.pretrained import context_of
+from ontogeny._models.loading.pretrained import context_of
 from ontogeny._models.run import UnreadableError
 from tests import tiny
 from tests.models.cases import SMALL, Tied, assert_same_weights, load, vision_wrapper

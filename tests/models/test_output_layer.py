@@ -6,8 +6,8 @@ import transformers
 from torch import nn
 
 import ontogeny
-from ontogeny._models.forward import Predictor
-from ontogeny._models.output_layer import OutputLayer
+from ontogeny._models.calling.forward import Predictor
+from ontogeny._models.calling.output_layer import OutputLayer
 from tests.tiny import language_model
 
 ROWS = np.random.default_rng(0).integers(28, size=(200, 16))

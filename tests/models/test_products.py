@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 from ontogeny._commands.monitor.isolation import isolated
-from ontogeny._models import products, tiles
-from ontogeny._models.products import PLAIN, WAYS, Race, Way, by_torch
+from ontogeny._models.calling import products, tiles
+from ontogeny._models.calling.products import PLAIN, WAYS, Race, Way, by_torch
 
 
 def reduced(monkeypatch, way, contexts, depth):

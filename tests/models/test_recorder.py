@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from ontogeny import InputError, Recorder
-from ontogeny._models.find import find_run
+from ontogeny._models.runs.find import find_run
 from tests import tiny
 from tests.models.cases import Tied, assert_same_weights, load, steps_in
 

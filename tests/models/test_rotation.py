@@ -6,10 +6,10 @@ import shutil
 import pytest
 import torch
 
-from ontogeny._models import loader
-from ontogeny._models.find import find_run
-from ontogeny._models.loader import Loader, content_key
+from ontogeny._models.loading import loader
+from ontogeny._models.loading.loader import Loader, content_key
 from ontogeny._models.run import UnreadableError
+from ontogeny._models.runs.find import find_run
 from ontogeny._runtime import keys
 from tests import tiny
 from tests.models.cases import Tied, assert_same_weights, load
@@ -58,7 +58,7 @@ def test_a_loaded_model_does_not_change_with_its_file(tmp_path, monkeypatch):
         model.load_state_dict(saved, assign=True)
         return model
 
-    monkeypatch.setattr("ontogeny._models.files._MAPPED_FROM", 0)
+    monkeypatch.setattr("ontogeny._models.loading.files._MAPPED_FROM", 0)
     pretrained, plain = tiny.language_model(), torch.nn.Linear(4, 4)
     pretrained.save_pretrained(tmp_path / "folder")
     torch.save(plain.state_dict(), tmp_path / "a.pt")

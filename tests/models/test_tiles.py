@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from ontogeny._models import products, tiles
-from ontogeny._models.tiles import reduce_logits
+from ontogeny._models.calling import products, tiles
+from ontogeny._models.calling.tiles import reduce_logits
 
 
 @pytest.fixture(

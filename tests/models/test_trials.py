@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch import nn
 
-from ontogeny._models.forward import Predictor
-from ontogeny._models.trials import is_random, looks_ahead, mixes_rows
+from ontogeny._models.calling.forward import Predictor
+from ontogeny._models.calling.trials import is_random, looks_ahead, mixes_rows
 from tests import tiny
 
 ROWS = np.random.default_rng(0).integers(32, size=(2, 12))

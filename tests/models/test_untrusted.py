@@ -9,8 +9,8 @@ import pytest
 import transformers
 
 from ontogeny import InputError
+from ontogeny._models.loading.tokenizers import find_tokenizer
 from ontogeny._models.run import UnreadableError
-from ontogeny._models.tokenizers import find_tokenizer
 from tests import tiny
 from tests.models.cases import assert_same_weights, edit, load, vision_wrapper
 from tests.models.test_adapters import assert_same_logits, fresh, trained

@@ -7,8 +7,8 @@ import torch
 import transformers
 
 import ontogeny
-from ontogeny._models import writing
 from ontogeny._models.run import Checkpoint
+from ontogeny._models.saving import writing
 from tests import tiny
 from tests.classifiers import Planted, planted_run, profiled, rows
 from tests.models.test_averaging import LOADER

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import ontogeny
-from ontogeny._models.training_log import Trace, TrainingLog
+from ontogeny._models.runs.training_log import Trace, TrainingLog
 from ontogeny._profiler.log_findings import _spike
 from tests import tiny
 

@@ -8,7 +8,7 @@ import pytest
 
 import ontogeny
 from ontogeny._clones.fitter import Fitter
-from ontogeny._models.loader import Loader
+from ontogeny._models.loading.loader import Loader
 from tests.planted import Planted
 
 pytestmark = pytest.mark.usefixtures("hasty")

@@ -8,8 +8,8 @@ from torch import nn
 
 import ontogeny
 from ontogeny._data.examples import Examples
-from ontogeny._models.batches import Preprocessing
-from ontogeny._models.scalings import usual_scalings
+from ontogeny._models.inputs.batches import Preprocessing
+from ontogeny._models.inputs.scalings import usual_scalings
 from ontogeny._views.words import figures
 
 MEAN, DEVIATION = np.array([50.0, 0.2]), np.array([10.0, 0.05])

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import ontogeny
-from ontogeny._models.forward import Predictor
-from ontogeny._models.loader import Loader
+from ontogeny._models.calling.forward import Predictor
+from ontogeny._models.loading.loader import Loader
 from tests import classifiers, tiny
 
 

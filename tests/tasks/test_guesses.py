@@ -8,7 +8,7 @@ import transformers
 from torch import nn
 
 from ontogeny import InputError
-from ontogeny._models.forward import Predictor
+from ontogeny._models.calling.forward import Predictor
 from tests.tasks.cases import assumed, bert, codes, losses, own_loss, profile
 from tests.tiny import language_model
 

@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 import ontogeny
-from ontogeny._models.forward import Predictor
+from ontogeny._models.calling.forward import Predictor
 from ontogeny._models.run import Run
 from ontogeny._runtime.keys import key_of
 from ontogeny._tasks.base import Pass

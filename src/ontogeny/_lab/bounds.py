@@ -21,8 +21,8 @@ from ontogeny._errors import InputError
 from ontogeny._lab.images import digits
 from ontogeny._lab.langevin import langevin
 from ontogeny._lab.setup import Setup, between
-from ontogeny._models.forward import logits_in
-from ontogeny._models.recorder import Recorder
+from ontogeny._models.calling.forward import logits_in
+from ontogeny._models.saving.recorder import Recorder
 from ontogeny._models.user_code import load_function, running_user_code
 from ontogeny._questions.trust.schema import TrustAnswer
 from ontogeny._runtime.device import private_randomness

@@ -18,7 +18,7 @@ from ontogeny._commands.output import Folder, open_out
 from ontogeny._commands.profile.command import profile
 from ontogeny._commands.report import Report
 from ontogeny._data.text.tokenizer import Tokenizer
-from ontogeny._models.recorder import Recorder
+from ontogeny._models.saving.recorder import Recorder
 from ontogeny._runtime.device import choose_device, private_randomness
 from ontogeny._runtime.jobs import using
 from ontogeny._runtime.out_folder import write_kept

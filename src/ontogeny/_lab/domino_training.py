@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from ontogeny._lab.images import Images
-from ontogeny._models.recorder import Recorder
+from ontogeny._models.saving.recorder import Recorder
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.progress import Advance
 

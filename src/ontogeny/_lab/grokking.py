@@ -14,7 +14,7 @@ from ontogeny._commands.profile.command import profile
 from ontogeny._commands.report import Report
 from ontogeny._lab.events import curve_of, events_sheet, gain_on, steps_of
 from ontogeny._lab.setup import Setup, between, verdict_is
-from ontogeny._models.recorder import Recorder
+from ontogeny._models.saving.recorder import Recorder
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.progress import stage
 from ontogeny._schema.chart import Chart, line

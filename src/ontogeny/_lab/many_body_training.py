@@ -13,7 +13,7 @@ from ontogeny._clones.generator import all_sites
 from ontogeny._clones.squared import SquaredLayers
 from ontogeny._clones.training import train
 from ontogeny._lab.four_body import GROUP_SIZE, GROUPS, LENGTH, TOKENS, exact_floor
-from ontogeny._models.recorder import Recorder
+from ontogeny._models.saving.recorder import Recorder
 from ontogeny._runtime.progress import Advance
 
 MASK_ID = TOKENS

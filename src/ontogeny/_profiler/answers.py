@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from ontogeny._data.examples import Examples
-from ontogeny._models.forward import Predictor
+from ontogeny._models.calling.forward import Predictor
 from ontogeny._questions.measurement import Measurement
 from ontogeny._runtime.cache import Arrays
 from ontogeny._tasks.base import Pass

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from ontogeny._errors import InputError
-from ontogeny._models.forward import NonFiniteError, Predictor
-from ontogeny._models.loader import Loader
+from ontogeny._models.calling.forward import NonFiniteError, Predictor
+from ontogeny._models.calling.trials import is_random
+from ontogeny._models.loading.loader import Loader
 from ontogeny._models.run import Checkpoint, UnreadableError
-from ontogeny._models.trials import is_random
 from ontogeny._profiler.scored_run import ScoredRun
 from ontogeny._questions.history import CHECK, REAL, History
 from ontogeny._runtime.device import private_randomness

@@ -10,7 +10,7 @@ import numpy as np
 
 from ontogeny._data.examples import Examples
 from ontogeny._errors import InputError
-from ontogeny._models.forward import Predictor
+from ontogeny._models.calling.forward import Predictor
 from ontogeny._models.user_code import FunctionSource, load_function, running_user_code
 from ontogeny._questions.history import REAL, History
 from ontogeny._questions.measurement import Scores

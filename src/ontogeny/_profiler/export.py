@@ -8,12 +8,12 @@ from typing import Any
 import torch
 
 from ontogeny._errors import InputError
-from ontogeny._models.averaging import Blend
-from ontogeny._models.batches import Batch
-from ontogeny._models.forward import NonFiniteError
-from ontogeny._models.loader import Loader
+from ontogeny._models.calling.forward import NonFiniteError
+from ontogeny._models.inputs.batches import Batch
+from ontogeny._models.loading.loader import Loader
 from ontogeny._models.run import Run, UnreadableError
-from ontogeny._models.writing import Writer
+from ontogeny._models.saving.averaging import Blend
+from ontogeny._models.saving.writing import Writer
 from ontogeny._profiler.chosen_metric import scores_of
 from ontogeny._profiler.keep import Choice
 from ontogeny._questions.history import REAL

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ontogeny._models.training_log import Trace, TrainingLog
+from ontogeny._models.runs.training_log import Trace, TrainingLog
 from ontogeny._questions.history import History
 from ontogeny._schema.profile import Diagnosed, Severity
 from ontogeny._stats.metrics import LOSS

@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from ontogeny._errors import InputError
-from ontogeny._models.forward import Predictor
+from ontogeny._models.calling.forward import Predictor
 from ontogeny._models.user_code import FunctionSource, function_key, load_function, running_user_code
 from ontogeny._profiler.curves import Followed
 from ontogeny._profiler.scored import Scored

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ontogeny._errors import InputError
-from ontogeny._models.forward import NonFiniteError
-from ontogeny._models.loader import Loader
+from ontogeny._models.calling.forward import NonFiniteError
+from ontogeny._models.calling.survey import code_of, first_predictor
+from ontogeny._models.loading.loader import Loader
 from ontogeny._models.run import Checkpoint, Run
-from ontogeny._models.survey import code_of, first_predictor
 from ontogeny._profiler.baseline import baseline_findings, judge_baseline
 from ontogeny._profiler.checks import check_base, check_steady, warn_of_run, with_dependence
 from ontogeny._profiler.chosen_metric import check_values, in_file_order, judged_by, scores_of

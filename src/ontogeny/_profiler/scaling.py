@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ontogeny._errors import InputError
-from ontogeny._models.forward import NonFiniteError, Predictor
-from ontogeny._models.scalings import usual_scalings
+from ontogeny._models.calling.forward import NonFiniteError, Predictor
+from ontogeny._models.inputs.scalings import usual_scalings
 from ontogeny._profiler.baseline import EVEN_CLASSES
 from ontogeny._profiler.target_scaling import best_match
 from ontogeny._questions.history import REAL, SEEN, History

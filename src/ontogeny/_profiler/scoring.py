@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from ontogeny._models.downloads import Revision
-from ontogeny._models.forward import NonFiniteError, Predictor
-from ontogeny._models.loader import Loader, content_key
+from ontogeny._models.calling.forward import NonFiniteError, Predictor
+from ontogeny._models.loading.loader import Loader, content_key
 from ontogeny._models.run import Checkpoint, UnreadableError
+from ontogeny._models.runs.downloads import Revision
 from ontogeny._questions.measurement import FAILED, Measurement
 from ontogeny._runtime.cache import Arrays, Cache
 from ontogeny._runtime.device import private_randomness

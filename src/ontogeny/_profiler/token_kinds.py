@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 
 from ontogeny._data.examples import Examples
 from ontogeny._data.text.tokenizer import Tokenizer
-from ontogeny._models.forward import Predictor
+from ontogeny._models.calling.forward import Predictor
 from ontogeny._questions.measurement import Measurement
 from ontogeny._runtime.cache import Arrays
 from ontogeny._tasks.base import Pass

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ontogeny._data.examples import Examples
-from ontogeny._models.forward import Predictor
-from ontogeny._models.loader import weights_key
+from ontogeny._models.calling.forward import Predictor
+from ontogeny._models.loading.loader import weights_key
 from ontogeny._runtime.cache import Arrays, pack_text
 from ontogeny._tasks.base import Pass, Splits, Task
 

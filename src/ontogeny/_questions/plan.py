@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ontogeny._models.loader import Loader
+from ontogeny._models.loading.loader import Loader
 from ontogeny._models.run import Checkpoint
 from ontogeny._questions.history import History
 from ontogeny._questions.measurement import Measurement

@@ -10,9 +10,9 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from ontogeny._data.examples import Examples
-from ontogeny._models.batches import Batch
-from ontogeny._models.forward import Predictor
-from ontogeny._models.training_files import Training
+from ontogeny._models.calling.forward import Predictor
+from ontogeny._models.inputs.batches import Batch
+from ontogeny._models.runs.training_files import Training
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.progress import Advance

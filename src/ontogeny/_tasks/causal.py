@@ -13,9 +13,9 @@ from ontogeny._data.records import Records
 from ontogeny._data.text.chats import exchange_fields
 from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError
-from ontogeny._models.forward import Predictor
-from ontogeny._models.training_files import Training
-from ontogeny._models.trials import looks_ahead
+from ontogeny._models.calling.forward import Predictor
+from ontogeny._models.calling.trials import looks_ahead
+from ontogeny._models.runs.training_files import Training
 from ontogeny._tasks.exchanges import Exchanges
 from ontogeny._tasks.inputs import DataOptions, Inputs
 from ontogeny._tasks.language import TokenTask

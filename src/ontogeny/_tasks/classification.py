@@ -9,10 +9,10 @@ from scipy import special
 
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled.classes import Classes, read_names
-from ontogeny._models.files import json_in
-from ontogeny._models.forward import Predictor
-from ontogeny._models.pretrained import class_names_of
-from ontogeny._models.trials import gives_probabilities
+from ontogeny._models.calling.forward import Predictor
+from ontogeny._models.calling.trials import gives_probabilities
+from ontogeny._models.loading.files import json_in
+from ontogeny._models.loading.pretrained import class_names_of
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.progress import Advance
 from ontogeny._stats.auc import ranking

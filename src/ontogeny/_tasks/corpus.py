@@ -12,7 +12,7 @@ from ontogeny._data.text.corpus import FEWEST_HELD_OUT_ROWS, Corpus, build_corpu
 from ontogeny._data.text.tokens import Tokens
 from ontogeny._data.text.writers import Spelling
 from ontogeny._errors import InputError
-from ontogeny._models.pretrained import context_of
+from ontogeny._models.loading.pretrained import context_of
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.notes import warn
 from ontogeny._schema.profile import DataUsed, ScoredExample

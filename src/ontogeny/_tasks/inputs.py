@@ -16,14 +16,14 @@ from ontogeny._data.text.passages import lines_of
 from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._data.text.tokens import Tokens, alignment_notices, read_tokens
 from ontogeny._errors import InputError
-from ontogeny._models.batches import Preprocessing
-from ontogeny._models.forward import Predictor
-from ontogeny._models.preprocessing import find_preprocessing
-from ontogeny._models.pretrained import pads_of
-from ontogeny._models.reading import Reader
+from ontogeny._models.calling.forward import Predictor
+from ontogeny._models.calling.reading import Reader
+from ontogeny._models.inputs.batches import Preprocessing
+from ontogeny._models.inputs.preprocessing import find_preprocessing
+from ontogeny._models.inputs.ways import Hints
+from ontogeny._models.loading.pretrained import pads_of
+from ontogeny._models.loading.tokenizers import find_tokenizer
 from ontogeny._models.run import Run
-from ontogeny._models.tokenizers import find_tokenizer
-from ontogeny._models.ways import Hints
 from ontogeny._runtime.cache import NO_CACHE, Cache
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.notes import note, noted, unheard, warn

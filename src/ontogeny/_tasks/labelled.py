@@ -15,14 +15,14 @@ from ontogeny._data.images import survey
 from ontogeny._data.labelled.classes import Classes, measurements
 from ontogeny._data.labelled.splits import halves, split_off
 from ontogeny._errors import InputError
-from ontogeny._models.batches import Batch, Preprocessing, Tokenising
-from ontogeny._models.forward import NonFiniteError, Predictor
-from ontogeny._models.image_inputs import STORED
-from ontogeny._models.preprocessing import affordable_rows
-from ontogeny._models.pretrained import is_pretrained
-from ontogeny._models.reading import Reader
-from ontogeny._models.text_inputs import longest_texts, plausible_cuts
-from ontogeny._models.trials import mixes_rows
+from ontogeny._models.calling.forward import NonFiniteError, Predictor
+from ontogeny._models.calling.reading import Reader
+from ontogeny._models.calling.trials import mixes_rows
+from ontogeny._models.inputs.batches import Batch, Preprocessing, Tokenising
+from ontogeny._models.inputs.images import STORED
+from ontogeny._models.inputs.preprocessing import affordable_rows
+from ontogeny._models.inputs.texts import longest_texts, plausible_cuts
+from ontogeny._models.loading.pretrained import is_pretrained
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.notes import unheard, warn

@@ -17,10 +17,10 @@ from ontogeny._data.text.chats import SETTINGS
 from ontogeny._data.text.tokenizer import Tokenizer, shared_start
 from ontogeny._data.text.writers import Spelling
 from ontogeny._errors import InputError
-from ontogeny._models.batches import Batch
-from ontogeny._models.forward import Predictor
-from ontogeny._models.pretrained import context_of
-from ontogeny._models.trials import mixes_rows
+from ontogeny._models.calling.forward import Predictor
+from ontogeny._models.calling.trials import mixes_rows
+from ontogeny._models.inputs.batches import Batch
+from ontogeny._models.loading.pretrained import context_of
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.notes import assume
 from ontogeny._runtime.progress import Advance

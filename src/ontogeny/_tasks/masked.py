@@ -10,8 +10,8 @@ from jaxtyping import Int
 from ontogeny._data.labelled.encoded import IGNORED
 from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError
-from ontogeny._models.batches import by_length
-from ontogeny._models.training_files import Training
+from ontogeny._models.inputs.batches import by_length
+from ontogeny._models.runs.training_files import Training
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.inputs import DataOptions, Inputs
 from ontogeny._tasks.language import TokenTask

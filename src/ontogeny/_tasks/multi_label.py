@@ -12,9 +12,9 @@ from ontogeny._data.labelled.label_sets import is_multi_hot, labels_in, look_lik
 from ontogeny._data.labelled.sources import first_labels, is_labelled
 from ontogeny._data.tables.columns import plain_name
 from ontogeny._errors import InputError
-from ontogeny._models.forward import LOWEST_LOG_PROBABILITY, Predictor
-from ontogeny._models.pretrained import class_names_of
-from ontogeny._models.trials import gives_probabilities
+from ontogeny._models.calling.forward import LOWEST_LOG_PROBABILITY, Predictor
+from ontogeny._models.calling.trials import gives_probabilities
+from ontogeny._models.loading.pretrained import class_names_of
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.progress import Advance
 from ontogeny._schema.base import Example

@@ -11,7 +11,7 @@ from ontogeny._data.labelled.tables import Columns
 from ontogeny._data.records import fields_of, named_among, read_records
 from ontogeny._data.text.chats import is_chat
 from ontogeny._errors import InputError
-from ontogeny._models.pretrained import context_of
+from ontogeny._models.loading.pretrained import context_of
 from ontogeny._schema.options import LONGEST_ROW
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.base import Splits

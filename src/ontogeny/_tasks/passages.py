@@ -18,7 +18,7 @@ from ontogeny._data.text.budget import DEFAULT_LENGTH, row_length
 from ontogeny._data.text.corpus import take
 from ontogeny._data.text.tokens import Tokens
 from ontogeny._errors import InputError
-from ontogeny._models.pretrained import context_of
+from ontogeny._models.loading.pretrained import context_of
 from ontogeny._stats.sampling import pick, stream
 from ontogeny._tasks.inputs import Inputs
 from ontogeny._tasks.queries import Row

@@ -7,9 +7,9 @@ import numpy as np
 
 from ontogeny._data.labelled.classes import looks_measured
 from ontogeny._data.labelled.sources import is_labelled
-from ontogeny._models.architectures import claimed, unsupported
-from ontogeny._models.forward import Predictor
-from ontogeny._models.pretrained import is_pretrained
+from ontogeny._models.calling.forward import Predictor
+from ontogeny._models.loading.architectures import claimed, unsupported
+from ontogeny._models.loading.pretrained import is_pretrained
 from ontogeny._runtime.notes import assume
 from ontogeny._tasks.base import Task
 from ontogeny._tasks.causal import Causal

@@ -15,7 +15,7 @@ from ontogeny._data.records import Records, fields_of, read_records
 from ontogeny._data.text.budget import DEFAULT_LENGTH
 from ontogeny._data.text.corpus import FEWEST_HELD_OUT_ROWS
 from ontogeny._errors import InputError
-from ontogeny._models.pretrained import context_of
+from ontogeny._models.loading.pretrained import context_of
 from ontogeny._runtime.notes import assume, warn
 from ontogeny._schema.options import LONGEST_ROW
 from ontogeny._schema.profile import DataUsed, ScoredExample

@@ -11,7 +11,7 @@ from ontogeny._data.text.corpus import FEWEST_HELD_OUT_ROWS
 from ontogeny._data.text.passages import Passage
 from ontogeny._data.text.tokens import Tokens
 from ontogeny._errors import InputError
-from ontogeny._models.preprocessing import affordable_rows
+from ontogeny._models.inputs.preprocessing import affordable_rows
 from ontogeny._runtime.cache import NO_CACHE, Arrays
 from ontogeny._stats.sampling import pick, stream
 from ontogeny._tasks.base import Task

@@ -16,8 +16,8 @@ from ontogeny._data.records import Records
 from ontogeny._data.text.chats import pair_fields
 from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError
-from ontogeny._models.forward import Predictor
-from ontogeny._models.pretrained import is_pretrained
+from ontogeny._models.calling.forward import Predictor
+from ontogeny._models.loading.pretrained import is_pretrained
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.notes import assume
 from ontogeny._runtime.progress import Advance

@@ -17,9 +17,9 @@ from ontogeny._data.tables.cells import unpacked
 from ontogeny._data.tables.columns import canonical
 from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError
-from ontogeny._models.batches import by_length
-from ontogeny._models.forward import LOWEST_LOG_PROBABILITY, NonFiniteError, Predictor
-from ontogeny._models.pretrained import class_names_of
+from ontogeny._models.calling.forward import LOWEST_LOG_PROBABILITY, NonFiniteError, Predictor
+from ontogeny._models.inputs.batches import by_length
+from ontogeny._models.loading.pretrained import class_names_of
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.notes import assume
 from ontogeny._runtime.progress import Advance

@@ -8,10 +8,10 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
-from ontogeny._models.batches import by_length, padded_by_length
-from ontogeny._models.forward import LOWEST_LOG_PROBABILITY, NonFiniteError, Predictor
-from ontogeny._models.output_layer import OutputLayer
-from ontogeny._models.tiles import Reduced, reduce_logits
+from ontogeny._models.calling.forward import LOWEST_LOG_PROBABILITY, NonFiniteError, Predictor
+from ontogeny._models.calling.output_layer import OutputLayer
+from ontogeny._models.calling.tiles import Reduced, reduce_logits
+from ontogeny._models.inputs.batches import by_length, padded_by_length
 from ontogeny._runtime.cache import Arrays, pack_text, unpack_text
 from ontogeny._runtime.memory import in_parts
 from ontogeny._runtime.progress import Advance

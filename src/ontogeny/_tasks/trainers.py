@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ontogeny._data.records import first_record
-from ontogeny._models.training_files import TrainerArguments
+from ontogeny._models.runs.training_files import TrainerArguments
 from ontogeny._tasks.inputs import Inputs
 from ontogeny._tasks.setup import Setup
 

@@ -14,7 +14,7 @@ from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 from torch.distributed.fsdp.wrap import ModuleWrapPolicy
 
 from ontogeny import Monitor, Recorder
-from ontogeny._models.live import Part
+from ontogeny._models.saving.live import Part
 from tests import tiny
 from tests.commands.monitor.runs import DATA, network
 

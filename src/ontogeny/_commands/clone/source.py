@@ -21,7 +21,7 @@ from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._data.text.tokens import Data, alignment_notices, read_tokens
 from ontogeny._data.text.writers import Spelling
 from ontogeny._errors import InputError
-from ontogeny._models.tokenizers import find_tokenizer
+from ontogeny._models.loading.tokenizers import find_tokenizer
 from ontogeny._runtime.cache import Cache
 from ontogeny._runtime.progress import scaled, stage
 from ontogeny._schema.base import Notice

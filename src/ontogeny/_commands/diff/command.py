@@ -20,9 +20,9 @@ from ontogeny._commands.redaction.messages import redacting_errors
 from ontogeny._commands.report import Report
 from ontogeny._data.text.tokens import Data
 from ontogeny._errors import InputError
-from ontogeny._models.find import RunSource, find_run
-from ontogeny._models.precision import name_of
+from ontogeny._models.loading.precision import name_of
 from ontogeny._models.run import Run
+from ontogeny._models.runs.find import RunSource, find_run
 from ontogeny._models.user_code import FunctionSource
 from ontogeny._profiler.checks import with_dependence
 from ontogeny._profiler.curves import follow

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from ontogeny._commands.diff.pairing import Pairing
 from ontogeny._commands.diff.schema import LayerChange
-from ontogeny._models.batches import Batch
-from ontogeny._models.forward import Predictor
+from ontogeny._models.calling.forward import Predictor
+from ontogeny._models.inputs.batches import Batch
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.progress import stage

@@ -13,11 +13,11 @@ from ontogeny._data.records import fields_of
 from ontogeny._data.text.passages import Passage
 from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError
-from ontogeny._models.forward import NonFiniteError
-from ontogeny._models.loader import Loader
-from ontogeny._models.pretrained import context_of
+from ontogeny._models.calling.forward import NonFiniteError
+from ontogeny._models.calling.survey import first_predictor
+from ontogeny._models.loading.loader import Loader
+from ontogeny._models.loading.pretrained import context_of
 from ontogeny._models.run import Run
-from ontogeny._models.survey import first_predictor
 from ontogeny._profiler.profiler import Profiler
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.notes import assume

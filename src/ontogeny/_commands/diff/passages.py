@@ -17,7 +17,7 @@ from ontogeny._data.text.passages import read_passages, sample_passages
 from ontogeny._data.text.token_files import stored_ids
 from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError
-from ontogeny._models.pretrained import context_of
+from ontogeny._models.loading.pretrained import context_of
 from ontogeny._stats.sampling import pick, stream
 from ontogeny._tasks.causal import Causal
 from ontogeny._tasks.inputs import DataOptions, Inputs

@@ -7,8 +7,8 @@ from typing import Any
 from ontogeny._commands.monitor.logged import Loaders, LoggedMonitor
 from ontogeny._commands.output import Folder
 from ontogeny._commands.report import Report
-from ontogeny._models.lightning_recorder import LightningSteps
-from ontogeny._models.live import Part
+from ontogeny._models.saving.lightning_recorder import LightningSteps
+from ontogeny._models.saving.live import Part
 
 
 class LightningMonitor(LightningSteps):

@@ -22,9 +22,9 @@ from ontogeny._commands.profile.options import RunOptions
 from ontogeny._commands.redaction.messages import without_data
 from ontogeny._commands.report import Report, as_file, load
 from ontogeny._errors import InputError, describe
-from ontogeny._models.clock import Clock, checked_step
-from ontogeny._models.live import Part, Taken, is_first_rank, taken
-from ontogeny._models.snapshot import snapshot
+from ontogeny._models.saving.clock import Clock, checked_step
+from ontogeny._models.saving.live import Part, Taken, is_first_rank, taken
+from ontogeny._models.saving.snapshot import snapshot
 from ontogeny._profiler.diagnosis import check_gate
 from ontogeny._profiler.live import Observation
 from ontogeny._questions.registry import QUESTIONS

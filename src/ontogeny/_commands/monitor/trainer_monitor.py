@@ -10,8 +10,8 @@ from torch.utils.data import DataLoader
 from ontogeny._commands.monitor.logged import Loaders, LoggedMonitor
 from ontogeny._commands.output import Folder
 from ontogeny._commands.report import Report
-from ontogeny._models.trainer_recorder import TrainerSteps
-from ontogeny._models.trainer_settings import arguments_of, caller, save_training
+from ontogeny._models.saving.trainer_recorder import TrainerSteps
+from ontogeny._models.saving.trainer_settings import arguments_of, caller, save_training
 
 
 class TrainerMonitor(TrainerSteps):

@@ -18,8 +18,8 @@ from ontogeny._commands.report import Report, show_so_far
 from ontogeny._data.files.data_sets import has_held_out
 from ontogeny._data.labelled.sources import Labelled
 from ontogeny._data.text.tokens import Data
-from ontogeny._models.find import RunSource
-from ontogeny._models.hub import is_streamed
+from ontogeny._models.runs.find import RunSource
+from ontogeny._models.runs.hub import is_streamed
 from ontogeny._models.user_code import FunctionSource
 from ontogeny._profiler.chosen_metric import metric_in
 from ontogeny._profiler.diagnosis import check_gate

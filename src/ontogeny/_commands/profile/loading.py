@@ -8,10 +8,10 @@ import torch
 
 from ontogeny._commands.profile.options import RunOptions
 from ontogeny._errors import InputError
-from ontogeny._models.find import RunSource, find_run, from_base
-from ontogeny._models.loader import Loader
-from ontogeny._models.precision import choose_dtype
+from ontogeny._models.loading.loader import Loader
+from ontogeny._models.loading.precision import choose_dtype
 from ontogeny._models.run import Run
+from ontogeny._models.runs.find import RunSource, find_run, from_base
 from ontogeny._models.user_code import FunctionSource, load_function
 from ontogeny._profiler.live import LiveRun
 from ontogeny._runtime.device import choose_device

@@ -6,7 +6,7 @@ import polars as pl
 
 from ontogeny._commands.output import provenance_of
 from ontogeny._commands.report import Report
-from ontogeny._models.precision import name_of
+from ontogeny._models.loading.precision import name_of
 from ontogeny._profiler.against import compare
 from ontogeny._profiler.broken import broken_findings
 from ontogeny._profiler.diagnosis import ranked

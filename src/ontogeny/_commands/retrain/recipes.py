@@ -126,7 +126,7 @@ def _given(x: np.ndarray) -> Any:
 def _forward(model: Any, x: np.ndarray) -> np.ndarray:
     import torch
 
-    from ontogeny._models.forward import logits_in
+    from ontogeny._models.calling.forward import logits_in
 
     like, parts = next(model.eval().parameters(), torch.zeros(0)), []
     with torch.no_grad():

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ontogeny._data.text.budget import DEFAULT_LENGTH
-from ontogeny._models.pretrained import context_of
+from ontogeny._models.loading.pretrained import context_of
 from ontogeny._models.run import Checkpoint, Run, UnreadableError
-from ontogeny._models.training_files import Training, training_of
+from ontogeny._models.runs.training_files import Training, training_of
 from ontogeny._profiler.setup.logged_loss import LoggedLoss
 from ontogeny._profiler.setup.search import Search
 from ontogeny._profiler.setup.trials import Trials

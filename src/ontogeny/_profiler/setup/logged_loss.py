@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ontogeny._models.training_files import TrainerArguments, Training
+from ontogeny._models.runs.training_files import TrainerArguments, Training
 from ontogeny._profiler.setup.trials import Trial
 
 TOLERANCE = 0.02

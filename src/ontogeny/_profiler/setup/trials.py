@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from ontogeny._errors import InputError
-from ontogeny._models.forward import NonFiniteError, Predictor
-from ontogeny._models.loader import Loader, content_key
+from ontogeny._models.calling.forward import NonFiniteError, Predictor
+from ontogeny._models.calling.survey import code_of
+from ontogeny._models.loading.loader import Loader, content_key
 from ontogeny._models.run import Checkpoint
-from ontogeny._models.survey import code_of
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.keys import key_of

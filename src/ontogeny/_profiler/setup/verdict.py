@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from ontogeny._models.training_files import Training
+from ontogeny._models.runs.training_files import Training
 from ontogeny._profiler.setup.logged_loss import TOLERANCE, Band, LoggedLoss
 from ontogeny._profiler.setup.search import Search
 from ontogeny._profiler.setup.trials import Trial

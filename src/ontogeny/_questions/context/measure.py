@@ -9,8 +9,8 @@ import numpy as np
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled.encoded import IGNORED
 from ontogeny._errors import InputError
-from ontogeny._models.forward import Predictor
-from ontogeny._models.loader import Loader
+from ontogeny._models.calling.forward import Predictor
+from ontogeny._models.loading.loader import Loader
 from ontogeny._questions.context.answer import shaded
 from ontogeny._questions.context.measure_evidence import Evidence
 from ontogeny._questions.history import History

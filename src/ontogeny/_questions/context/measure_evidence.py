@@ -8,8 +8,8 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-from ontogeny._models.batches import by_length, padded_by_length
-from ontogeny._models.forward import LOWEST_LOG_PROBABILITY, NonFiniteError, Predictor
+from ontogeny._models.calling.forward import LOWEST_LOG_PROBABILITY, NonFiniteError, Predictor
+from ontogeny._models.inputs.batches import by_length, padded_by_length
 from ontogeny._questions.measurement import Measurement
 from ontogeny._runtime.cache import Arrays
 from ontogeny._tasks.queries import Queries

@@ -14,10 +14,10 @@ from ontogeny._data.labelled.classes import Classes, looks_measured, measurement
 from ontogeny._data.labelled.sources import read_whole
 from ontogeny._data.labelled.splits import units_of
 from ontogeny._errors import InputError
-from ontogeny._models.batches import Preprocessing
-from ontogeny._models.forward import Predictor
-from ontogeny._models.preprocessing import affordable_rows
-from ontogeny._models.reading import Reader
+from ontogeny._models.calling.forward import Predictor
+from ontogeny._models.calling.reading import Reader
+from ontogeny._models.inputs.batches import Preprocessing
+from ontogeny._models.inputs.preprocessing import affordable_rows
 from ontogeny._questions.features.measure_probe import Encoder, LinearProbe, NeuralCollapse, Shuffle
 from ontogeny._questions.features.schema import FIT, REPORT, SELECT, FeaturesOptions
 from ontogeny._questions.measurement import Measurement

@@ -6,9 +6,9 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from ontogeny._errors import InputError
-from ontogeny._models.batches import Preprocessing
-from ontogeny._models.forward import Predictor
-from ontogeny._models.reading import Reader, first_weights
+from ontogeny._models.calling.forward import Predictor
+from ontogeny._models.calling.reading import Reader, first_weights
+from ontogeny._models.inputs.batches import Preprocessing
 from ontogeny._questions.features.schema import FIT, SELECT
 from ontogeny._questions.measurement import Measurement
 from ontogeny._runtime.cache import Arrays

@@ -10,8 +10,8 @@ import torch
 
 from ontogeny._data.examples import Examples
 from ontogeny._errors import InputError
-from ontogeny._models.forward import Predictor
-from ontogeny._models.loader import Loader
+from ontogeny._models.calling.forward import Predictor
+from ontogeny._models.loading.loader import Loader
 from ontogeny._questions.history import NO_TEST, NO_TRAIN, History
 from ontogeny._questions.measurement import Measurement, Scores
 from ontogeny._questions.memorisation.answer import DECODED, FOUND, HELD_OUT, SEARCHED, finds

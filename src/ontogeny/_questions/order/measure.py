@@ -19,8 +19,8 @@ from ontogeny._clones.sampling import Sampling
 from ontogeny._data.examples import Examples
 from ontogeny._data.text.tokens import Tokens
 from ontogeny._errors import InputError
-from ontogeny._models.forward import Predictor
-from ontogeny._models.loader import Loader
+from ontogeny._models.calling.forward import Predictor
+from ontogeny._models.loading.loader import Loader
 from ontogeny._questions.history import REAL, History
 from ontogeny._questions.measurement import Measurement, Scores
 from ontogeny._questions.order.measure_classes import make_clones, refuse_obstacles

@@ -9,7 +9,7 @@ from ontogeny._clones.alphabet import Alphabet
 from ontogeny._clones.checks import conditional_loss
 from ontogeny._clones.generator import Design, Generator, Logits, Rows, Sites
 from ontogeny._clones.sampling import Sampling, sample
-from ontogeny._models.forward import Predictor
+from ontogeny._models.calling.forward import Predictor
 from ontogeny._questions.measurement import Measurement
 from ontogeny._runtime.cache import Arrays, pack_text
 from ontogeny._stats.sampling import derived_seed

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ontogeny._models.forward import Predictor
+from ontogeny._models.calling.forward import Predictor
 from ontogeny._questions.history import NO_TEST, NO_TRAIN, REAL, SEEN
 from ontogeny._questions.measurement import Measurement, Scores, temperature
 from ontogeny._questions.overfitting.audit import Listing, obstacle

@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from ontogeny._data.examples import Examples
-from ontogeny._models.forward import Predictor
-from ontogeny._models.loader import Loader
+from ontogeny._models.calling.forward import Predictor
+from ontogeny._models.loading.loader import Loader
 from ontogeny._questions.history import CHECK, NO_TEST, History
 from ontogeny._questions.measurement import Measurement
 from ontogeny._questions.plan import NotApplicableError, Plan, Request

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from ontogeny._data.examples import Examples
-from ontogeny._models.forward import NonFiniteError, Predictor
-from ontogeny._models.trials import with_noise
+from ontogeny._models.calling.forward import NonFiniteError, Predictor
+from ontogeny._models.calling.trials import with_noise
 from ontogeny._questions.measurement import Measurement
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.progress import ignore

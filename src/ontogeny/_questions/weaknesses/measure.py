@@ -9,8 +9,8 @@ import numpy as np
 from scipy import special
 
 from ontogeny._data.examples import Examples
-from ontogeny._models.forward import Predictor
-from ontogeny._models.loader import Loader
+from ontogeny._models.calling.forward import Predictor
+from ontogeny._models.loading.loader import Loader
 from ontogeny._questions.history import NO_TEST, REAL, History
 from ontogeny._questions.measurement import Measurement, Scores
 from ontogeny._questions.plan import NotApplicableError, Plan, Request

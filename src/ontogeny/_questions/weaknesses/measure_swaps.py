@@ -12,8 +12,8 @@ import numpy as np
 from ontogeny._data.examples import Examples
 from ontogeny._data.images import as_image
 from ontogeny._errors import InputError
-from ontogeny._models.forward import NonFiniteError, Predictor
-from ontogeny._models.reading import Reader
+from ontogeny._models.calling.forward import NonFiniteError, Predictor
+from ontogeny._models.calling.reading import Reader
 from ontogeny._questions.measurement import Measurement
 from ontogeny._questions.weaknesses.columns import Table, giveaway, propose_columns
 from ontogeny._questions.weaknesses.patches import overlap, places_in, propose_patches

@@ -1,0 +1,154 @@
+"""A model's outputs and features for examples with one output each."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from ontogeny._errors import InputError
+from ontogeny._models.calling.forward import LOWEST_LOG_PROBABILITY, EnoughError, NonFiniteError, Predictor
+from ontogeny._models.inputs.batches import Batch, Preprocessing, rows_of, width_of
+from ontogeny._runtime.cache import Arrays, pack_text
+from ontogeny._runtime.memory import in_parts
+from ontogeny._runtime.progress import Advance, ignore
+
+_CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+_MOST_FEATURE_VALUES = 1 << 25
+
+
+@dataclass(frozen=True)
+class Reader:
+    layer: str | None = None
+    """The module whose output is the features. By default they are the input of the last linear layer."""
+    with_outputs: bool = True
+
+    def read(
+        self,
+        predictor: Predictor,
+        preprocessing: Preprocessing,
+        x: np.ndarray,
+        advance: Advance = ignore,
+        *,
+        tapped: int = 0,
+    ) -> Arrays:
+        """The `outputs`, and the `features` of the first `tapped` rows if the model shows any.
+
+        With them come the name of their `layer`, and the weights of the `head` where one layer is the head.
+        """
+        found: Arrays = {}
+        with self._tapping(predictor.model, bool(tapped) or not self.with_outputs) as taps:
+
+            def read_part(rows: np.ndarray, batch: Batch, part: np.ndarray) -> int:
+                rows, batch = rows[part], batch if len(part) == len(rows) else rows_of(batch, part)
+                with suppress(EnoughError):
+                    outputs = (
+                        _outputs(predictor, batch, len(rows)) if self.with_outputs else predictor.call(batch)
+                    )
+                if self.with_outputs:
+                    _fill(found, "outputs", len(x), rows, outputs)
+                pooled = _pooled(*taps[0][1:], len(rows), of_input=self.layer is None) if taps else None
+                if pooled is not None:
+                    count = min(tapped, len(x), _MOST_FEATURE_VALUES // pooled.shape[1])
+                    _fill(found, "features", count, rows, pooled)
+                return len(rows)
+
+            for rows, batch in preprocessing.batches(x):
+                for done in in_parts(partial(read_part, rows, batch), np.arange(len(rows)), width_of(batch)):
+                    advance(done)
+        if "features" not in found:
+            return found
+        if not np.isfinite(found["features"]).all():
+            raise NonFiniteError
+        name, module, _ = taps[0]
+        if (
+            self.layer is None
+            and self.with_outputs
+            and isinstance(module, nn.Linear)
+            and module.out_features == found["outputs"].shape[1]
+        ):
+            found["head"] = module.weight.detach().cpu().double().numpy()
+        return found | {"layer": pack_text(name)}
+
+    def affordable_rows(self, predictor: Predictor, preprocessing: Preprocessing, x: np.ndarray) -> int:
+        """How many rows' features fit in memory. 0 if the model shows none."""
+        features = self.read(predictor, preprocessing, x[:2], tapped=2).get("features")
+        return 0 if features is None else _MOST_FEATURE_VALUES // features.shape[1]
+
+    @contextmanager
+    def _tapping(self, model: nn.Module, wanted: bool) -> Iterator[list[tuple[str, nn.Module, Any]]]:
+        """Yields a list that holds the last tapped module to have run, with its tensor."""
+        taps: list[tuple[str, nn.Module, Any]] = []
+        names = {module: name for name, module in model.named_modules()}
+        last = None if self.with_outputs else getattr(model, "get_output_embeddings", lambda: None)()
+
+        def before(module: nn.Module, inputs: tuple[Any, ...]) -> None:
+            if self.layer is None and inputs:
+                taps[:] = [(f"input of {names[module] or 'the model'}", module, inputs[0])]
+            if module is last:
+                raise EnoughError
+
+        def after(module: nn.Module, inputs: Any, output: Any) -> None:
+            first = output if isinstance(output, Tensor) else output[0]
+            taps[:] = [(names[module], module, first.clone())]
+
+        with ExitStack() as hooks:
+            if wanted:
+                linear: list[nn.Module] = [module for module in names if isinstance(module, nn.Linear)]
+                for module in linear or [module for module in names if isinstance(module, _CONVOLUTIONS)]:
+                    hooks.enter_context(module.register_forward_pre_hook(before))
+            if wanted and self.layer is not None:
+                hooks.enter_context(_named(model, self.layer).register_forward_hook(after))
+            yield taps
+
+
+def _fill(found: Arrays, name: str, count: int, rows: np.ndarray, values: np.ndarray) -> None:
+    if name not in found:
+        found[name] = np.zeros((count, values.shape[1]), values.dtype)
+    found[name][rows[rows < count]] = values[rows < count]
+
+
+def first_weights(model: nn.Module) -> Float[np.ndarray, "neurons inputs"] | None:
+    """Of the first linear or convolutional layer."""
+    layer = next((each for each in model.modules() if isinstance(each, (nn.Linear, *_CONVOLUTIONS))), None)
+    return None if layer is None else layer.weight.detach().flatten(1).float().cpu().numpy()
+
+
+def _named(model: nn.Module, name: str) -> nn.Module:
+    modules = {key: module for key, module in model.named_modules() if key}
+    if name not in modules:
+        shallow = sorted(modules, key=lambda key: key.count("."))[:30]
+        raise InputError(
+            f"The model has no layer {name!r}.", f"Give --layer a name such as {', '.join(shallow)}."
+        )
+    return modules[name]
+
+
+def _outputs(predictor: Predictor, batch: Batch, rows: int) -> Float[np.ndarray, "rows outputs"]:
+    found = predictor.call(batch)
+    if not isinstance(found, Tensor) or not found.ndim or len(found) != rows or found[0].squeeze().ndim > 1:
+        if isinstance(found, Tensor) and rows == 1 and found.ndim < 2:
+            found = found[None]
+        else:
+            raise predictor.misshapen(found, batch)
+    values = found.reshape(rows, -1).cpu().double().numpy()
+    values = np.where(np.isneginf(values), values.max(axis=1, keepdims=True) + LOWEST_LOG_PROBABILITY, values)
+    if not np.isfinite(values).all():
+        raise NonFiniteError
+    return values
+
+
+def _pooled(module: nn.Module, tensor: Any, rows: int, *, of_input: bool) -> np.ndarray | None:
+    """The mean over tokens or pixels."""
+    if not isinstance(tensor, Tensor) or tensor.ndim < 2 or len(tensor) != rows:
+        return None
+    channels_first = isinstance(module, (*_CONVOLUTIONS, nn.BatchNorm1d)) or (
+        tensor.ndim > 3 and not of_input
+    )
+    tensor = (tensor.movedim(1, -1) if channels_first else tensor).to(torch.float32)
+    return tensor.reshape(rows, -1, tensor.shape[-1]).mean(dim=1).cpu().numpy()

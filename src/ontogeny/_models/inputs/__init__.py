@@ -1,0 +1,1 @@
+"""Turning examples into the tensors that a model takes."""

@@ -1,0 +1,71 @@
+"""All that depends on timm and on transformers' image processors."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL.Image import Image
+from torch import nn
+
+from ontogeny._errors import InputError, describe, needing_extra
+from ontogeny._models.loading.files import json_in
+from ontogeny._models.loading.pretrained import quietly
+
+Processor = Callable[[list[Image]], torch.Tensor]
+
+
+def timm_model(folder: Path) -> nn.Module | None:
+    """The untrained model that a folder's config.json describes, if timm wrote it."""
+    config = json_in(folder / "config.json")
+    if "architecture" not in config or "model_type" in config:
+        return None
+    with needing_extra("timm", f"{folder}"):
+        import timm
+
+    settings = config.get("pretrained_cfg", {}) | {"label_names": config.get("label_names")}
+    arguments = {key: config[key] for key in ("num_classes", "global_pool") if key in config}
+    try:
+        arguments = arguments | config.get("model_args", {})
+        return timm.create_model(config["architecture"], pretrained_cfg_overlay=settings, **arguments)
+    except (RuntimeError, TypeError, AssertionError) as error:
+        remedy = "Upgrade timm, or build the model with --model FILE.py:FUNCTION."
+        raise InputError(f"timm cannot build it ({describe(error)}).", remedy, folder) from error
+
+
+def find_processor(
+    model: nn.Module, homes: Sequence[Path], *, trust_remote_code: bool
+) -> tuple[Processor, str] | None:
+    """What the run says about preparing images, and that in words."""
+    home = next((home for home in homes if (home / "preprocessor_config.json").is_file()), None)
+    if home is not None:
+        return _from_transformers(home, trust_remote_code)
+    return _from_timm(model) if hasattr(model, "pretrained_cfg") else None
+
+
+def _from_transformers(home: Path, trust_remote_code: bool) -> tuple[Processor, str]:
+    from transformers.models.auto.image_processing_auto import AutoImageProcessor
+
+    try:
+        with quietly():
+            processor: Any = AutoImageProcessor.from_pretrained(home, trust_remote_code=trust_remote_code)
+    except Exception as error:  # transformers has no one exception for a damaged folder.
+        cause = f"its image processor cannot be loaded ({describe(error)})."
+        raise InputError(cause, "Prepare the images with --transform FILE.py:FUNCTION.", home) from error
+    grey = isinstance(mean := getattr(processor, "image_mean", None), list | tuple) and len(mean) == 1
+
+    def process(images: list[Image]) -> torch.Tensor:
+        converted = [image.convert("L" if grey else "RGB") for image in images]
+        return processor(converted, return_tensors="pt").pixel_values
+
+    return process, f"Images went through the run's {type(processor).__name__} (mean {mean})"
+
+
+def _from_timm(model: nn.Module) -> tuple[Processor, str]:
+    with needing_extra("timm", "This model"):
+        from timm.data import create_transform, resolve_data_config
+
+    config = resolve_data_config({}, model=model)
+    transform, mode = create_transform(**config), "L" if config["input_size"][0] == 1 else "RGB"
+    told = f"Images went through timm's data config (mean {config['mean']}, deviation {config['std']})"
+    return lambda images: torch.stack([transform(image.convert(mode)) for image in images]), told

@@ -1,0 +1,1 @@
+"""Writing weights: recording a model while it trains, averaging and exporting."""
