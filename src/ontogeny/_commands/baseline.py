@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from ontogeny._runtime.notes import warn
-from ontogeny._schema.base import Finding
+from ontogeny._schema.base import Frozen
 from ontogeny._stats.auc import auc_values
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.last_value import last_values
@@ -27,7 +27,7 @@ _NAMES = {
 }
 
 
-class Baseline(Finding):
+class Baseline(Frozen):
     name: str
     score: float
     """In the metric of the score that it stands beside."""

@@ -6,11 +6,11 @@ from pydantic import create_model
 
 from ontogeny._questions.order.schema import OrderAcrossSeeds
 from ontogeny._questions.registry import QUESTIONS
-from ontogeny._schema.base import Finding, Interval
+from ontogeny._schema.base import Frozen, Interval
 from ontogeny._schema.profile import Profile, RunResult
 
 
-class Difference(Finding):
+class Difference(Frozen):
     """This experiment minus the other, on the same rows. For a step it is their ratio."""
 
     quantity: str
@@ -22,13 +22,13 @@ class Difference(Finding):
     """Whether the interval excludes no difference."""
 
 
-class Comparison(Finding):
+class Comparison(Frozen):
     differences: tuple[Difference, ...]
     covers_seeds: bool
     """Whether both sides have several runs, so that the intervals include the spread between seeds."""
 
 
-class Summary(Finding):
+class Summary(Frozen):
     """The runs taken together, as seeds of one experiment."""
 
     runs: int

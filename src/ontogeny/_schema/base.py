@@ -1,4 +1,4 @@
-"""What all findings share."""
+"""What all results share."""
 
 from typing import Annotated, Literal
 
@@ -17,18 +17,21 @@ RowKind = Literal["independent", "ordered", "grouped"]
 NumberKind = Literal["certificate", "estimate", "diagnostic"]
 
 
-class Finding(BaseModel):
-    """Immutable, and finite so that it is strict JSON. A field added after a release needs a default."""
+class Frozen(BaseModel):
+    """The base of every part of a result: immutable, and finite so that it is strict JSON.
+
+    A field added after a release needs a default.
+    """
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-class Estimate(Finding):
+class Estimate(Frozen):
     mean: float
     interval: Interval
 
 
-class Answer(Finding):
+class Answer(Frozen):
     """The answer to one question. When it is not `answered`, `reason` and `remedy` say why and what helps."""
 
     status: Literal["answered", "undecided", "skipped"]
@@ -36,14 +39,14 @@ class Answer(Finding):
     remedy: str | None = None
 
 
-class Notice(Finding):
+class Notice(Frozen):
     """A warning. Programs match on `code`; the wording of `message` may change."""
 
     code: str
     message: str
 
 
-class Assumption(Finding):
+class Assumption(Frozen):
     """A guess about a file or a model, and how to overrule it."""
 
     about: str
@@ -51,7 +54,7 @@ class Assumption(Finding):
     remedy: str
 
 
-class Provenance(Finding):
+class Provenance(Frozen):
     """What it takes to get the same result again."""
 
     versions: dict[str, str]
@@ -60,7 +63,7 @@ class Provenance(Finding):
     hashes: dict[str, str]
 
 
-class Example(Finding):
+class Example(Frozen):
     """A training row, counted from 0 in the order of its file."""
 
     row: int
@@ -74,7 +77,7 @@ class Example(Finding):
 FORMAT = 1
 
 
-class Result(Finding):
+class Result(Frozen):
     format: int = FORMAT
     command: str
     task: str | None

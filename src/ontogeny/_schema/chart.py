@@ -6,12 +6,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from ontogeny._schema.base import Estimate, Finding, Interval
+from ontogeny._schema.base import Estimate, Frozen, Interval
 
 LineStyle = Literal["solid", "dashed", "dotted", "points", "joined", "thin"]
 
 
-class Line(Finding):
+class Line(Frozen):
     label: str
     x: tuple[float, ...]
     y: tuple[float, ...]
@@ -21,7 +21,7 @@ class Line(Finding):
     band: tuple[Interval, ...] = ()
 
 
-class Heat(Finding):
+class Heat(Frozen):
     """Values on a grid, one row for each y."""
 
     label: str
@@ -30,7 +30,7 @@ class Heat(Finding):
     values: tuple[tuple[float, ...], ...]
 
 
-class Chart(Finding):
+class Chart(Frozen):
     name: str = Field(pattern=r"^[a-z0-9-]+$")
     title: str
     caption: str

@@ -2,13 +2,13 @@
 
 from typing import Literal
 
-from ontogeny._schema.base import Finding
+from ontogeny._schema.base import Frozen
 
 Sampler = Literal["gibbs", "metropolis"]
 GeneratorKind = Literal["chain", "squared", "ngram"]
 
 
-class Agreement(Finding):
+class Agreement(Frozen):
     """Pearson correlation between a clone's connected statistics and the training data's."""
 
     points: int
@@ -17,7 +17,7 @@ class Agreement(Finding):
     """The same measure for real held-out rows: what a perfect clone would reach."""
 
 
-class Mixing(Finding):
+class Mixing(Frozen):
     """How far the Markov chains behind a masked clone can be trusted. Losses are conditional, per token."""
 
     sampler: Sampler
@@ -34,7 +34,7 @@ class Mixing(Finding):
     """Whether the samples are clearly more or less predictable than real rows."""
 
 
-class CloneChecks(Finding):
+class CloneChecks(Frozen):
     """How good a generator and its samples are."""
 
     entropy: float | None
@@ -47,7 +47,7 @@ class CloneChecks(Finding):
     samples: tuple[str, ...]
 
 
-class Budget(Finding):
+class Budget(Frozen):
     """What was spent on each of an order's generators."""
 
     steps: int

@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from ontogeny._schema.base import Finding
+from ontogeny._schema.base import Frozen
 
 SolverName = Literal["newton", "lbfgs", "svrg"]
 
 
-class Representation(Finding):
+class Representation(Frozen):
     """How well a set of features suits a linear head. The errors are mean squared, of a ridge probe."""
 
     left_out_error: float

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from ontogeny._schema.base import Answer, Estimate, Finding, Interval, NumberKind, RowKind
+from ontogeny._schema.base import Answer, Estimate, Frozen, Interval, NumberKind, RowKind
 
 
-class Bound(Finding):
+class Bound(Frozen):
     """An upper bound on the risk. Where it could not be computed, `assumptions` says what is missing."""
 
     name: str
@@ -15,7 +15,7 @@ class Bound(Finding):
     assumptions: str
 
 
-class Leak(Finding):
+class Leak(Frozen):
     """Held-out rows that the training data gives away."""
 
     kind: Literal["duplicates", "groups"]

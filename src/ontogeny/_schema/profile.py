@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import JsonValue
 
-from ontogeny._schema.base import Clock, Estimate, Finding, Interval, Result, Series
+from ontogeny._schema.base import Clock, Estimate, Frozen, Interval, Result, Series
 from ontogeny._schema.clones import GeneratorKind
 
 Severity = Literal["problem", "caution", "note"]
@@ -12,7 +12,7 @@ CheckpointStatus = Literal["ok", "duplicate", "non_finite", "unreadable"]
 RealRows = Literal["test", "train", "reference"]
 
 
-class CheckpointResult(Finding):
+class CheckpointResult(Frozen):
     step: int | None
     """None for a lone checkpoint that does not state its step."""
     path: str
@@ -23,7 +23,7 @@ class CheckpointResult(Finding):
     train_error: float | None = None
 
 
-class Baseline(Finding):
+class Baseline(Frozen):
     """The predictor that ignores the input."""
 
     name: str
@@ -34,7 +34,7 @@ class Baseline(Finding):
     """Whether some checkpoint is clearly better. None if the rows are too few to tell."""
 
 
-class Curve(Finding):
+class Curve(Frozen):
     name: str
     unit: str
     value: Series
@@ -45,7 +45,7 @@ class Curve(Finding):
     documents: int
 
 
-class Event(Finding):
+class Event(Frozen):
     kind: Literal["learned", "sudden", "delayed", "forgotten", "overfitted", "spike"]
     curve: str
     step: float
@@ -56,7 +56,7 @@ class Event(Finding):
     """The other curves on which the same cause shows."""
 
 
-class Diagnosed(Finding):
+class Diagnosed(Frozen):
     """Only a `problem` says that something is wrong with the run."""
 
     code: str
@@ -69,14 +69,14 @@ class Diagnosed(Finding):
     remedy: str
 
 
-class Unchecked(Finding):
+class Unchecked(Frozen):
     """A check that applies to the task, and could not run."""
 
     code: str
     reason: str
 
 
-class Average(Finding):
+class Average(Frozen):
     """The best of the weight averages that were tried."""
 
     steps: tuple[int | None, ...]
@@ -89,7 +89,7 @@ class Average(Finding):
     chosen: bool
 
 
-class Keep(Finding):
+class Keep(Frozen):
     step: int | None
     path: str
     reason: str
@@ -106,17 +106,17 @@ class Keep(Finding):
     exported_to: str | None = None
 
 
-class Part(Finding):
+class Part(Frozen):
     text: str
     target: bool
 
 
-class ScoredExample(Finding):
+class ScoredExample(Frozen):
     id: str
     parts: tuple[Part, ...]
 
 
-class DataUsed(Finding):
+class DataUsed(Frozen):
     """How much of the data the numbers rest on."""
 
     length: int | None = None
@@ -141,7 +141,7 @@ class DataUsed(Finding):
         return bool(self.classes or self.vocabulary)
 
 
-class SetupUsed(Finding):
+class SetupUsed(Frozen):
     """How the data was turned into rows, and whether that reproduces the trainer's log."""
 
     source: Literal["given", "recorded", "trainer", "inferred"]
@@ -151,7 +151,7 @@ class SetupUsed(Finding):
     """What the status rests on."""
 
 
-class Logged(Finding):
+class Logged(Frozen):
     """The trainer's own log. Each series has an entry for each step, or is empty if it was never logged."""
 
     steps: tuple[int, ...]
@@ -161,7 +161,7 @@ class Logged(Finding):
     gradient_norm: Series = ()
 
 
-class RunResult(Finding):
+class RunResult(Frozen):
     """It also has each question's answer, under the question's name."""
 
     name: str

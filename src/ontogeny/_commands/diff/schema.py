@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ontogeny._schema.base import Answer, Estimate, Example, Finding, Result
+from ontogeny._schema.base import Answer, Estimate, Example, Frozen, Result
 from ontogeny._schema.profile import DataUsed
 
 Verdict = Literal["better", "worse", "unclear"]
@@ -10,7 +10,7 @@ BITS_PER_BYTE = "bits per byte"
 WRONG_PAIRS = "share of pairs wrong"
 
 
-class ScoreChange(Finding):
+class ScoreChange(Frozen):
     metric: str
     old: float
     new: float
@@ -18,7 +18,7 @@ class ScoreChange(Finding):
     verdict: Verdict
 
 
-class CurveChange(Finding):
+class CurveChange(Frozen):
     name: str
     unit: str
     rows: int
@@ -38,7 +38,7 @@ class RowChange(Example):
     new_prediction: str | None = None
 
 
-class TokenChange(Finding):
+class TokenChange(Frozen):
     """The mean losses of a token, wherever it is a target."""
 
     id: int
@@ -49,13 +49,13 @@ class TokenChange(Finding):
     change: float
 
 
-class ClassRows(Finding):
+class ClassRows(Frozen):
     label: str
     rows: int
     examples: tuple[RowChange, ...]
 
 
-class LayerChange(Finding):
+class LayerChange(Frozen):
     name: str
     parameters: int
     relative_change: float | None

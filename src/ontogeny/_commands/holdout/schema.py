@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 from pydantic_core import PydanticCustomError
 
 from ontogeny._commands.baseline import Baseline
-from ontogeny._schema.base import Estimate, Finding, Result
+from ontogeny._schema.base import Estimate, Frozen, Result
 from ontogeny._schema.held_out import HeldOutScore
 from ontogeny._schema.options import Options, Positive
 from ontogeny._stats.metrics import METRICS
@@ -31,7 +31,7 @@ class ModelScore(Estimate):
     """Whether its own interval and that of `behind_best` are."""
 
 
-class Part(Finding):
+class Part(Frozen):
     """The rows with one value in a column of --by."""
 
     name: str
@@ -41,7 +41,7 @@ class Part(Finding):
     """Why it has no scores, or why their intervals are not reliable."""
 
 
-class Gate(Finding):
+class Gate(Frozen):
     margin: float
     passed: bool
     against: str | None = None
@@ -57,14 +57,14 @@ class PairedDifference(Estimate):
     reliable: bool
 
 
-class MixingDiagnostic(Finding):
+class MixingDiagnostic(Frozen):
     lags: tuple[int, ...]
     beta: tuple[float, ...]
     floor: tuple[float, ...]
     """The same measure on shuffled rows."""
 
 
-class RowsNeeded(Finding):
+class RowsNeeded(Frozen):
     width: float
     rows: int | None
     for_guarantee: int | None

@@ -1,17 +1,17 @@
 """The outcome of an experiment."""
 
-from ontogeny._schema.base import Answer, Finding, Result
+from ontogeny._schema.base import Answer, Frozen, Result
 from ontogeny._schema.chart import Chart
 
 
-class Claim(Finding):
+class Claim(Frozen):
     claim: str
     expected: str
     measured: float | tuple[float | None, ...] | str | None
     holds: bool
 
 
-class Sheet(Finding):
+class Sheet(Frozen):
     """A small table of measurements."""
 
     title: str

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from ontogeny._commands.baseline import Baseline
-from ontogeny._schema.base import Answer, Estimate, Example, Finding, Result
+from ontogeny._schema.base import Answer, Estimate, Example, Frozen, Result
 from ontogeny._schema.options import LabelOptions, Positive, listed
 
 
-class NoiseLevel(Finding):
+class NoiseLevel(Frozen):
     share: float
     error: Estimate
     tempered_error: float
@@ -18,7 +18,7 @@ class NoiseLevel(Finding):
     kappa: Estimate | None
 
 
-class SizeLevel(Finding):
+class SizeLevel(Frozen):
     size: int
     rows: float
     loss: Estimate

@@ -1,10 +1,10 @@
 """Competence by skill."""
 
-from ontogeny._schema.base import Answer, Finding, Interval, Result
+from ontogeny._schema.base import Answer, Frozen, Interval, Result
 from ontogeny._schema.options import Options
 
 
-class Skill(Finding):
+class Skill(Frozen):
     """One skill, or a tuple of them."""
 
     name: str
@@ -15,7 +15,7 @@ class Skill(Finding):
     """Whether it fails clearly more often than items at large, allowing for the number of skills."""
 
 
-class CurvePoint(Finding):
+class CurvePoint(Frozen):
     """The share of skills that fail more often than `threshold`."""
 
     threshold: float
@@ -23,13 +23,13 @@ class CurvePoint(Finding):
     bound: float
 
 
-class TagIndependence(Finding):
+class TagIndependence(Frozen):
     statistic: float
     p_value: float
     plausible: bool
 
 
-class StepRate(Finding):
+class StepRate(Frozen):
     step: float
     failure_rate: float
     interval: Interval

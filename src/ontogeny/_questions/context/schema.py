@@ -1,21 +1,21 @@
 """The answer to the context question."""
 
-from ontogeny._schema.base import Answer, Finding, Interval, Series
+from ontogeny._schema.base import Answer, Frozen, Interval, Series
 
 
-class Reach(Finding):
+class Reach(Frozen):
     tokens: int
     """The most that a prediction could look back on."""
     loss: Series
 
 
-class Shading(Finding):
+class Shading(Frozen):
     step: int | None
     effects: tuple[float, ...]
     """For each token, how far the evidence for the target falls when that token is redrawn."""
 
 
-class ShadedPassage(Finding):
+class ShadedPassage(Frozen):
     id: str
     tokens: tuple[str, ...]
     target: str

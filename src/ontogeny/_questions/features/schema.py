@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from ontogeny._schema.base import Answer, Estimate, Finding, Interval, Series
+from ontogeny._schema.base import Answer, Estimate, Frozen, Interval, Series
 from ontogeny._schema.options import Options
 
 FIT, SELECT, REPORT = range(3)
@@ -17,7 +17,7 @@ class FeaturesOptions(Options):
     blocks: str | None = None
 
 
-class Collapse(Finding):
+class Collapse(Frozen):
     """The four measures of neural collapse (Papyan, Han and Donoho 2020). Each is 0 when it is complete."""
 
     nc1: Series
@@ -26,7 +26,7 @@ class Collapse(Finding):
     nc4: Series
 
 
-class Block(Finding):
+class Block(Frozen):
     """A part of the input, shuffled across examples."""
 
     name: str
@@ -35,7 +35,7 @@ class Block(Finding):
     last_drop: Estimate
 
 
-class WorstGroup(Finding):
+class WorstGroup(Frozen):
     before: Series
     after: Series
     """With the head fitted again on rows that are balanced over labels and groups."""

@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from ontogeny._schema.base import Answer, Finding
+from ontogeny._schema.base import Answer, Frozen
 
 CODES = ("recitation",)
 
 
-class Recited(Finding):
+class Recited(Frozen):
     id: str
     """A training row that holds it."""
     copies: int

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from ontogeny._schema.base import Answer, Finding, Interval, Series, Thumbnail
+from ontogeny._schema.base import Answer, Frozen, Interval, Series, Thumbnail
 from ontogeny._schema.clones import Budget, CloneChecks, Mixing
 from ontogeny._schema.options import GeneratorOptions, Order, listed
 from ontogeny._schema.profile import RunResult
@@ -22,7 +22,7 @@ class OrderOptions(GeneratorOptions):
     orders: Annotated[list[Order], BeforeValidator(listed), Field(min_length=1)] | None = None
 
 
-class Clone(Finding):
+class Clone(Frozen):
     """One order of interaction: whether the data has it, and when the model learned it."""
 
     order: int
@@ -48,7 +48,7 @@ class Clone(Finding):
     """The share that a predictor of `baseline_order` can reach. None where it was not measured."""
 
 
-class Control(Finding):
+class Control(Frozen):
     """Rows sampled from the run's own last checkpoint: a clone with no bound on its order."""
 
     loss: Series
@@ -56,7 +56,7 @@ class Control(Finding):
     samples: tuple[str, ...]
 
 
-class GalleryRow(Finding):
+class GalleryRow(Frozen):
     """One example of each class: real (order None), or from a clone."""
 
     order: int | None
@@ -76,7 +76,7 @@ class OrderAnswer(Answer):
     gallery: tuple[GalleryRow, ...] = ()
 
 
-class OrderAcrossSeeds(Finding):
+class OrderAcrossSeeds(Frozen):
     """One order over all runs. The mean step is geometric, over the runs that have a step."""
 
     order: int

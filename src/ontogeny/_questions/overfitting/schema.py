@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from ontogeny._schema.base import Answer, Estimate, Example, Finding, Series
+from ontogeny._schema.base import Answer, Estimate, Example, Frozen, Series
 
 CODES = ("overfitting", "label_noise")
 NOISY = 0.02
@@ -24,7 +24,7 @@ class Suspect(Example):
     """About how many of the labels at this place in the list are wrong, as a share."""
 
 
-class Swap(Finding):
+class Swap(Frozen):
     label: str
     suggested: str
     rows: int

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ontogeny._schema.base import Answer, Estimate, Example, Finding
+from ontogeny._schema.base import Answer, Estimate, Example, Frozen
 
 CODES = ("shortcut", "leakage", "weak_class", "weak_slice")
 
@@ -17,12 +17,12 @@ class Answering(Example):
     change: Literal["removed", "added"] | None = None
 
 
-class Confusion(Finding):
+class Confusion(Frozen):
     label: str
     rows: int
 
 
-class ClassScore(Finding):
+class ClassScore(Frozen):
     label: str
     rows: int
     training_rows: int | None
@@ -38,7 +38,7 @@ class ClassScore(Finding):
     examples: tuple[Answering, ...] = ()
 
 
-class Slice(Finding):
+class Slice(Frozen):
     rule: str
     rows: int
     score: Estimate
@@ -49,7 +49,7 @@ class Slice(Finding):
     examples: tuple[Answering, ...] = ()
 
 
-class Shortcut(Finding):
+class Shortcut(Frozen):
     label: str
     kind: Literal["patch", "word", "column"]
     where: str
@@ -67,7 +67,7 @@ class Shortcut(Finding):
     examples: tuple[Answering, ...] = ()
 
 
-class Reliance(Finding):
+class Reliance(Frozen):
     name: str
     rise: Estimate
     """Of the mean absolute error, when the column is shuffled."""

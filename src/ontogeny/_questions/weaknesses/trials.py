@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from ontogeny._questions.weaknesses.schema import Box
-from ontogeny._schema.base import Finding
+from ontogeny._schema.base import Frozen
 
 Standing = Literal["plain", "distinct", "beside", "giveaway"]
 """What the data alone says of a part: nothing, that it marks one class, that it is a stamp beside what the
@@ -50,19 +50,19 @@ def passes(transplant: float, removal: float, standing: Standing, slack: float =
     return min(transplant, removal) >= slack * least and transplant + removal > slack * in_sum
 
 
-class Sample(Finding):
+class Sample(Frozen):
     row: int
     predicted: int
     change: Literal["removed", "added"] | None
     shown: dict[str, str]
 
 
-class Outcome(Finding):
+class Outcome(Frozen):
     rows: list[int]
     changed: list[bool]
 
 
-class Trial(Finding):
+class Trial(Frozen):
     """On rows that did not suggest the part."""
 
     label: int
@@ -77,7 +77,7 @@ class Trial(Finding):
     samples: list[Sample]
 
 
-class Giveaway(Finding):
+class Giveaway(Frozen):
     """Scores on held-out rows: accuracy over classes of like size, or the share of variance explained."""
 
     column: int
@@ -91,13 +91,13 @@ class Giveaway(Finding):
     """Whether the label looks like a function of this column, which nothing else in the data bears on."""
 
 
-class Shuffled(Finding):
+class Shuffled(Frozen):
     column: int
     rises: list[float]
     """For each of the first rows."""
 
 
-class Tried(Finding):
+class Tried(Frozen):
     trials: tuple[Trial, ...] = ()
     giveaways: tuple[Giveaway, ...] = ()
     shuffled: tuple[Shuffled, ...] = ()
