@@ -6,7 +6,7 @@ from ontogeny._clones.alphabet import Alphabet
 from ontogeny._clones.generator import all_sites
 from ontogeny._clones.probe import SLOTS, build_probe
 from ontogeny._stats.shares import Contrast
-from ontogeny._tasks.causal import Causal
+from ontogeny._tasks.language.causal import Causal
 from tests.clones.cases import random_generator
 from tests.reference.shares import share_and_reliability
 

@@ -12,7 +12,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 from ontogeny import InputError
 from ontogeny._data.text.chats import is_chat
-from ontogeny._tasks import rows as row_tasks
+from ontogeny._tasks.text import rows as row_tasks
 from tests.tasks.cases import assumed, codes, losses, own_loss, profile, write_lines
 
 SPECIAL = ["<s>", "</s>", "<user>", "<assistant>", "<system>", "<end>", "<eos>"]

@@ -16,7 +16,7 @@ from ontogeny._data.examples import PAIR
 from ontogeny._data.labelled.classes import Classes, read_names
 from ontogeny._data.labelled.sources import read_split, read_whole
 from ontogeny._data.labelled.tables import Columns
-from ontogeny._tasks.classification import Classification
+from ontogeny._tasks.labelled.classification import Classification
 from tests import tiny
 from tests.tasks.cases import losses, profile
 from tests.tasks.test_labelled_setups import inputs_of, reader

@@ -15,8 +15,8 @@ from ontogeny._models.calling.forward import Predictor
 from ontogeny._models.run import Run
 from ontogeny._runtime.keys import key_of
 from ontogeny._tasks.base import Pass
-from ontogeny._tasks.classification import Classification
 from ontogeny._tasks.inputs import DataOptions, Inputs, Sources
+from ontogeny._tasks.labelled.classification import Classification
 from ontogeny._tasks.setup import Setup
 from tests import tiny
 
@@ -31,7 +31,7 @@ def inputs_of(model, data, *homes, length=None, **sources):
 
 def loss_under(inputs, setup):
     splits = Classification.prepare(replace(inputs, setup=setup))
-    return splits.task.run(inputs.first, Pass(splits.task, splits.real), {}, lambda _: None)["loss"].mean()
+    return splits.task.run(inputs.first, Pass(splits.task, splits.test), {}, lambda _: None)["loss"].mean()
 
 
 def reader(context):

@@ -8,7 +8,7 @@ from scipy.special import softmax
 from torch import nn
 
 import ontogeny
-from ontogeny._tasks.token_scores import TokenScorer
+from ontogeny._tasks.language.token_scores import TokenScorer
 from tests.families import family, write_fasta
 from tests.planted import record_switching_on
 

@@ -10,8 +10,8 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from ontogeny import InputError
-from ontogeny._tasks.masked import Masked
-from ontogeny._tasks.queries import Row
+from ontogeny._tasks.language.masked import Masked
+from ontogeny._tasks.language.queries import Row
 from ontogeny._tasks.setup import Setup
 from tests.tasks.cases import assumed, bert, codes, losses, own_loss, padded, profile, ragged, write_lines
 from tests.tiny import END, language_model

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ontogeny._tasks.causal import Causal
-from ontogeny._tasks.masked import CLOSEST_MASKS, Masked, spaced_sites
+from ontogeny._tasks.language.causal import Causal
+from ontogeny._tasks.language.masked import CLOSEST_MASKS, Masked, spaced_sites
 
 GAPPED = np.array([[9, 1, 9, 2, 3, 9], [1, 2, 3, 4, 5, 6]])
 

@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from ontogeny import InputError
-from ontogeny._tasks import token_scores
+from ontogeny._tasks.language import token_scores
 from tests.tasks import fine_tunes
 from tests.tasks.fine_tunes import END, PAD, SIZE, losses, profile, save_adapter, save_run, tokenizer, words
 

@@ -12,7 +12,7 @@ from torch import nn
 
 import ontogeny
 from ontogeny import InputError
-from ontogeny._tasks.token_classification import TokenClassification
+from ontogeny._tasks.language.token_classification import TokenClassification
 from tests.tasks import fine_tunes
 from tests.tasks.fine_tunes import SIZE, bert, losses, profile, save_adapter, save_run, tokenizer, words
 

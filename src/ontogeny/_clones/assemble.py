@@ -21,8 +21,8 @@ from ontogeny._runtime.progress import Advance, scaled, stage
 from ontogeny._runtime.threads import side_by_side
 from ontogeny._schema.clones import CloneChecks
 from ontogeny._stats.sampling import stream
-from ontogeny._tasks.language import TokenTask
-from ontogeny._tasks.queries import Queries
+from ontogeny._tasks.language.base import TokenTask
+from ontogeny._tasks.language.queries import Queries
 
 _MOST_PROBED_CONTEXTS = 1 << 17
 

@@ -22,7 +22,7 @@ from ontogeny._clones.generator import Generator, Trainable
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.progress import stage
-from ontogeny._tasks.queries import Queries
+from ontogeny._tasks.language.queries import Queries
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from ontogeny._clones.alphabet import Alphabet
 from ontogeny._clones.clones import Probe
 from ontogeny._clones.generator import Generator, Rows
 from ontogeny._runtime.progress import Advance, ignore
-from ontogeny._tasks.queries import Queries
+from ontogeny._tasks.language.queries import Queries
 
 SLOTS = 32
 

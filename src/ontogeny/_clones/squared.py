@@ -14,7 +14,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from ontogeny._clones.generator import Design, Logits, Rows, Sites, Trainable, all_sites, hidden_at, loss_of
-from ontogeny._tasks.masked import spaced_sites
+from ontogeny._tasks.language.masked import spaced_sites
 
 ORDERS = (2, 3, 5, 9, 17, 33)
 

@@ -10,7 +10,7 @@ from ontogeny._models.calling.forward import Predictor
 from ontogeny._questions.measurement import Measurement
 from ontogeny._runtime.cache import Arrays
 from ontogeny._tasks.base import Pass
-from ontogeny._tasks.language import TokenTask
+from ontogeny._tasks.language.base import TokenTask
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ontogeny._questions.history import REAL, History, starts_untrained
+from ontogeny._questions.history import TEST, History, starts_untrained
 from ontogeny._runtime.notes import noted
 from ontogeny._schema.base import Assumption
 from ontogeny._schema.profile import Baseline, Diagnosed
@@ -34,7 +34,7 @@ def judge_baseline(history: History, splits: Splits) -> Baseline:
     loss = structure.mean(guess["loss"])
     gains = list(_gains(history, splits, loss))
     beaten: bool | None = any(is_clear(gain, least, 2 * len(history)) for gain, least, _ in gains)
-    few = len(splits.real) < _FEWEST_ROWS
+    few = len(splits.test) < _FEWEST_ROWS
     if not beaten and any(gain.value > (least if few else promising) for gain, least, promising in gains):
         beaten = None
     return Baseline(
@@ -44,11 +44,11 @@ def judge_baseline(history: History, splits: Splits) -> Baseline:
 
 def _gains(history: History, splits: Splits, loss: float) -> Iterator[tuple[Mean, float, float]]:
     """Each way in which a checkpoint may beat the baseline, the least that counts, and what is promising."""
-    rankings = [_ranking(each[REAL], splits.structure) for each in history.measured]
+    rankings = [_ranking(each[TEST], splits.structure) for each in history.measured]
     later = [each.value for each in rankings[len(history) // 2 :] if each is not None]
-    far_lower = min(loss, splits.task.units(splits.real)[0]) / 2
+    far_lower = min(loss, splits.task.units(splits.test)[0]) / 2
     for step, measured, ranking in zip(history.steps, history.measured, rankings, strict=True):
-        scores = measured[REAL]
+        scores = measured[TEST]
         if step == 0 and len(history) > 1 and starts_untrained(history, splits):
             continue  # What random weights gain is luck.
         if ranking is not None:
@@ -116,8 +116,8 @@ def baseline_findings(
 ) -> Iterator[Diagnosed]:
     if baseline.beaten:
         return
-    metric, course = splits.metric, history.course(REAL, splits.metric, splits.structure)
-    best = metric.mean(history.measured[course.best()][REAL], splits.structure).value
+    metric, course = splits.metric, history.course(TEST, splits.metric, splits.structure)
+    best = metric.mean(history.measured[course.best()][TEST], splits.structure).value
     told = (
         f"the best {metric.title} is {score(metric, best)}, and ignoring the input gives "
         f"{score(metric, baseline.score)} ({baseline.name})."
@@ -128,7 +128,7 @@ def baseline_findings(
             "grouped": ("rows from so few groups", "more groups"),
             "ordered": ("rows that resemble their neighbours", "a longer period, or more groups"),
         }[splits.structure.kind]
-        message = f"{len(splits.real):,} {rows} cannot show whether the model beats its baseline: {told}"
+        message = f"{len(splits.test):,} {rows} cannot show whether the model beats its baseline: {told}"
         yield history.finding("no_better_than_baseline", "caution", None, message, f"Hold out {more}.")
         return
     message = f"No checkpoint clearly beats the baseline: {told}"

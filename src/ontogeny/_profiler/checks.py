@@ -11,7 +11,7 @@ from ontogeny._models.calling.trials import is_random
 from ontogeny._models.loading.loader import Loader
 from ontogeny._models.run import Checkpoint, UnreadableError
 from ontogeny._profiler.scored_run import ScoredRun
-from ontogeny._questions.history import CHECK, REAL, History
+from ontogeny._questions.history import CHECK, TEST, History
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.notes import assume, warn
 from ontogeny._stats.structure import looks_dependent, ranks
@@ -23,13 +23,13 @@ _MOST_PARTS = 8
 
 def with_dependence(splits: Splits, history: History) -> Splits:
     """Rows are taken as ordered if nothing was said of them, and neighbours have similar losses."""
-    order, labels = np.argsort(splits.real.rows), splits.task.labels(splits.real)
-    losses = history[REAL, "loss"][-1][order]
+    order, labels = np.argsort(splits.test.rows), splits.task.labels(splits.test)
+    losses = history[TEST, "loss"][-1][order]
     if splits.structure.kind != "independent" or not looks_dependent(
         losses, None if labels is None else labels[order]
     ):
         return splits
-    for name, values in splits.real.other.items():
+    for name, values in splits.test.other.items():
         if len(set(values)) <= _MOST_PARTS and not looks_dependent(losses, values[order]):
             assume(
                 "the order of the held-out rows",
@@ -42,11 +42,11 @@ def with_dependence(splits: Splits, history: History) -> Splits:
         "Neighbouring held-out rows have similar losses, so the intervals take them as ordered. "
         "If they come in groups, pass --group-column.",
     )
-    return replace(splits, structure=replace(splits.structure, times=ranks(splits.real.rows)))
+    return replace(splits, structure=replace(splits.structure, times=ranks(splits.test.rows)))
 
 
 def check_steady(first: Predictor, splits: Splits) -> None:
-    if is_random(first, splits.task.first_batch(splits.real)):
+    if is_random(first, splits.task.first_batch(splits.test)):
         warn(
             "random_output",
             f"{first.where}: the output is random even in evaluation mode, so the scores are probably too "
@@ -57,7 +57,7 @@ def check_steady(first: Predictor, splits: Splits) -> None:
 def check_base(base: Checkpoint, loader: Loader, splits: Splits) -> None:
     try:
         with suppress(NonFiniteError), private_randomness(0):
-            splits.task.check(Predictor.of(base, loader), splits.real)
+            splits.task.check(Predictor.of(base, loader), splits.test)
     except (InputError, UnreadableError) as error:
         remedy = (
             "A base that lacks the run's head or tokens has no step 0: leave --base out, and record the run "

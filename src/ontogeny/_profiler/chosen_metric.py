@@ -12,16 +12,16 @@ from ontogeny._data.examples import Examples
 from ontogeny._errors import InputError
 from ontogeny._models.calling.forward import Predictor
 from ontogeny._models.user_code import FunctionSource, load_function, running_user_code
-from ontogeny._questions.history import REAL, History
+from ontogeny._questions.history import TEST, History
 from ontogeny._questions.measurement import Scores
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.notes import assume, warn
 from ontogeny._stats.metrics import AVERAGE_PRECISION, F1, METRICS, Metric
 from ontogeny._stats.own_metric import Jackknife, OwnMetric
 from ontogeny._tasks.base import Pass, Splits
-from ontogeny._tasks.classification import Classification
 from ontogeny._tasks.further import fitted_rows
-from ontogeny._tasks.labelled import LabelledSplits, LabelledTask
+from ontogeny._tasks.labelled.base import LabelledSplits, LabelledTask
+from ontogeny._tasks.labelled.classification import Classification
 from ontogeny._views.words import figures, series, step
 
 _ADDED = {
@@ -117,7 +117,7 @@ def check_values(history: History, splits: Splits) -> None:
     """The user's function must work on every checkpoint, though it may have no value on some."""
     if not isinstance(metric := splits.metric, OwnMetric):
         return
-    values = np.array([_strictly(metric, each[REAL]) for each in history.measured])
+    values = np.array([_strictly(metric, each[TEST]) for each in history.measured])
     if lacking := [step(history.steps[at]) for at in np.flatnonzero(np.isnan(values))]:
         if not (values >= metric.values.undefined).any():  # One without a value would be the best.
             cause = f"it returned no finite number at step {series(lacking)}."

@@ -7,12 +7,12 @@ from jaxtyping import Int
 from scipy.optimize import linear_sum_assignment
 
 from ontogeny._data.labelled.classes import Classes
-from ontogeny._questions.history import REAL, SEEN, History
+from ontogeny._questions.history import TEST, TRAIN, History
 from ontogeny._schema.profile import Diagnosed
 from ontogeny._stats.course import is_clear
 from ontogeny._stats.intervals import Mean
 from ontogeny._tasks.base import Splits
-from ontogeny._tasks.classification import Classification
+from ontogeny._tasks.labelled.classification import Classification
 from ontogeny._views.words import percent
 
 _MOST_CLASSES, _MOST_LISTED = 2000, 30
@@ -26,7 +26,7 @@ Labels = Int[np.ndarray, " rows"]
 
 def class_order_findings(history: History, splits: Splits) -> list[Diagnosed]:
     """From the last checkpoint, on training rows where there are any. Held-out rows must gain too."""
-    task, rows = splits.task, SEEN if splits.seen else REAL
+    task, rows = splits.task, TRAIN if splits.train else TEST
     if not isinstance(task, Classification) or not task.classes or len(task.classes.names) > _MOST_CLASSES:
         return []
     count, scores = len(task.classes.names), history.measured[-1][rows]
@@ -37,13 +37,13 @@ def class_order_findings(history: History, splits: Splits) -> list[Diagnosed]:
         return []
     if scores["loss"][wrong & (left == 0)].mean() < np.log(count) + _SURE:
         return []
-    matching, held_out = _matching(targets, outputs, count), history.measured[-1][REAL]
+    matching, held_out = _matching(targets, outputs, count), history.measured[-1][TEST]
     if np.mean(matching[held_out["predicted"].astype(int)] != held_out["target"]) >= held_out["error"].mean():
         return []
     message = (
         "The model's outputs seem to stand for the classes in another order. In that order, the last "
         f"checkpoint is right on {percent(1 - left.mean())} of {len(left):,} "
-        f"{'training' if splits.seen else 'scored'} rows, not {percent(1 - wrong.mean())}."
+        f"{'training' if splits.train else 'scored'} rows, not {percent(1 - wrong.mean())}."
     )
     remedy = _remedy(task.classes, matching)
     return [history.finding("wrong_class_order", "problem", None, message, remedy)]

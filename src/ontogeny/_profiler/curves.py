@@ -9,7 +9,7 @@ import numpy as np
 from ontogeny._profiler.scored import Scored
 from ontogeny._profiler.watched import Selection, Watched
 from ontogeny._profiler.watchlist import Watchlist
-from ontogeny._questions.history import REAL, History
+from ontogeny._questions.history import TEST, History
 from ontogeny._runtime.cache import Arrays
 from ontogeny._schema.profile import Curve
 from ontogeny._stats.metrics import ACCURACY, AUC, AVERAGE_PRECISION, F1, LOSS, Metric
@@ -84,7 +84,7 @@ def _scored(
         return {key: np.concatenate([by_set[name][key][rows] for name, rows in selection]) for key in keys}
 
     rows = joined(watchlist.rows)
-    looks_ordered = selection[0][0] == REAL and splits.structure.times is not None
+    looks_ordered = selection[0][0] == TEST and splits.structure.times is not None
     groups, times = rows.get("documents"), rows.get("times", rows["rows"] if looks_ordered else None)
     structure = Structure(
         None if groups is None else ranks(groups),

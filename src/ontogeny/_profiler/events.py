@@ -10,7 +10,7 @@ from jaxtyping import Float
 from ontogeny._data.labelled.splits import halves
 from ontogeny._profiler.curves import Followed
 from ontogeny._profiler.scored import class_counts
-from ontogeny._questions.history import REAL, History
+from ontogeny._questions.history import TEST, History
 from ontogeny._runtime.cache import Arrays
 from ontogeny._schema.profile import Event
 from ontogeny._stats.course import WOBBLES, Course, is_clear
@@ -68,7 +68,7 @@ class _Reading:
         if (label := followed.watched.label) is not None:
             # An untrained model may call every row one class. Recall that was bought so does not count.
             self.judged = Course(
-                [_f1(each[REAL], label) for each in history.measured], replace(splits.structure, weights=None)
+                [_f1(each[TEST], label) for each in history.measured], replace(splits.structure, weights=None)
             )
             self.guessed = _f1(splits.baseline.scores, label)
         self.gains = self.judged.structure.mean(self.guessed) - self.judged.levels

@@ -16,7 +16,7 @@ from ontogeny._models.saving.averaging import Blend
 from ontogeny._models.saving.writing import Writer
 from ontogeny._profiler.chosen_metric import scores_of
 from ontogeny._profiler.keep import Choice
-from ontogeny._questions.history import REAL
+from ontogeny._questions.history import TEST
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.export_folder import ExportFolder
@@ -28,7 +28,7 @@ from ontogeny._stats.intervals import Mean
 from ontogeny._stats.metrics import gaps
 from ontogeny._stats.own_metric import OwnMetric
 from ontogeny._tasks.base import Splits
-from ontogeny._tasks.labelled import LabelledSplits
+from ontogeny._tasks.labelled.base import LabelledSplits
 from ontogeny._views.words import figures
 
 NOT_EXPORTED = "not_exported"
@@ -73,7 +73,7 @@ class Export:
         history, splits = choice.history, choice.splits
         writer, at = Writer(self.loader, lambda: _training_batches(splits)), choice(choice.course)
         blend: Blend = [(history.checkpoints[at], 1.0)]
-        expected = history.measured[at][REAL]
+        expected = history.measured[at][TEST]
         if tried := self._averages(choice, writer):
             best, keep = _judged(choice, tried, keep)
             if keep.average and keep.average.chosen:
@@ -125,7 +125,7 @@ class Export:
         """Row by row, up to the rounding of the precision that is scored in."""
         tolerance = max(1e-4, 4 * torch.finfo(self.loader.dtype).eps)
         apart, before = abs(found["loss"] - expected["loss"]).mean(), abs(expected["loss"]).mean()
-        if apart > tolerance * max(before, 0.01 * splits.task.units(splits.real)[0]):
+        if apart > tolerance * max(before, 0.01 * splits.task.units(splits.test)[0]):
             losses = [figures(splits.structure.mean(each["loss"]), 5) for each in (found, expected)]
             raise InputError(
                 f"once written and loaded again, the weights score otherwise: the loss is {losses[0]}, and "
@@ -141,7 +141,7 @@ def _judged(choice: Choice, tried: list[tuple[Blend, Arrays]], keep: Keep) -> tu
     course = Course([metric.badness(scores) for _, scores in tried], structure)
     (blend, scores), fitted = tried[best := course.best()], choice.fitted(course, Course.best)
     gain = Mean.of(gaps(choice.fitted(choice.course, choice), fitted), structure)
-    is_safe = gain.estimate().interval[0] > -choice.size and len(choice.splits.real) >= _FEWEST_ROWS
+    is_safe = gain.estimate().interval[0] > -choice.size and len(choice.splits.test) >= _FEWEST_ROWS
     average = Average(
         steps=[each.step for each, _ in blend],
         weights=[share for _, share in blend],
@@ -155,14 +155,14 @@ def _judged(choice: Choice, tried: list[tuple[Blend, Arrays]], keep: Keep) -> tu
 
 def _scores(writer: Writer, folder: Path, blend: Blend, splits: Splits) -> Arrays:
     """Never from the cache, which would answer for a copy without loading it."""
-    predictor, scores = writer.read(folder, blend[-1][0]), scores_of(splits, splits.real)
+    predictor, scores = writer.read(folder, blend[-1][0]), scores_of(splits, splits.test)
     with private_randomness(0):
         return scores.compute(predictor, [splits.task.run(predictor, scores.forward, {}, ignore)])
 
 
 def _training_batches(splits: Splits) -> Iterator[Batch]:
     """Without any, BatchNorm's statistics are averaged like the weights."""
-    if isinstance(splits, LabelledSplits) and splits.seen is not None:
+    if isinstance(splits, LabelledSplits) and splits.train is not None:
         yield from (
-            batch for _, batch in splits.task.preprocessing.batches(splits.train.x[:_ROWS_FOR_STATISTICS])
+            batch for _, batch in splits.task.preprocessing.batches(splits.all_train.x[:_ROWS_FOR_STATISTICS])
         )

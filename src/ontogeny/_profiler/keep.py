@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ontogeny._questions.history import REAL, History, starts_untrained, trained_course
+from ontogeny._questions.history import TEST, History, starts_untrained, trained_course
 from ontogeny._runtime.cache import Arrays
 from ontogeny._schema.base import Estimate
 from ontogeny._schema.profile import Keep, RunResult
@@ -66,7 +66,7 @@ class Choice:
 
     @cached_property
     def folds(self) -> Sequence[np.ndarray]:
-        return folds(len(self.splits.real), self.splits.structure, self.seed)
+        return folds(len(self.splits.test), self.splits.structure, self.seed)
 
     def fitted(self, course: Course, rule: Rule) -> np.ndarray:
         return cross_fitted(course, rule, self.folds)
@@ -111,7 +111,7 @@ def recommend(history: History, splits: Splits, run: RunResult, seed: int = 0) -
         usable, reason = False, _UNTRAINED
     score = None
     if splits.has_test:
-        score = choice.score(history.measured[at][REAL], choice.fitted(choice.course, choice))
+        score = choice.score(history.measured[at][TEST], choice.fitted(choice.course, choice))
     return Keep(
         step=history.steps[at],
         path=history.checkpoints[at].path,

@@ -10,9 +10,9 @@ from ontogeny._schema.base import Answer
 from ontogeny._schema.profile import RunResult
 from ontogeny._stats.intervals import FEWEST_ROWS
 from ontogeny._tasks.base import Splits
-from ontogeny._tasks.causal import Causal
-from ontogeny._tasks.corpus import CorpusSplits
-from ontogeny._tasks.labelled import LabelledSplits
+from ontogeny._tasks.labelled.base import LabelledSplits
+from ontogeny._tasks.language.causal import Causal
+from ontogeny._tasks.text.corpus import CorpusSplits
 
 if TYPE_CHECKING:
     from ontogeny._profiler.profiler import Profiler
@@ -58,7 +58,7 @@ def _held_out_rows(run: Known) -> str | None:
 
 
 def _training_rows(run: Known) -> str | None:
-    return None if run.splits.seen is not None else " ".join(NO_TRAIN)
+    return None if run.splits.train is not None else " ".join(NO_TRAIN)
 
 
 def _two_checkpoints(run: Known) -> str | None:
@@ -73,7 +73,7 @@ def _late_checkpoint(run: Known) -> str | None:
 
 
 def _rows_for_a_curve(run: Known) -> str | None:
-    rows = len(run.splits.real)
+    rows = len(run.splits.test)
     return None if rows >= FEWEST_ROWS else f"Only {rows} rows are scored: give at least {FEWEST_ROWS}."
 
 
@@ -145,7 +145,7 @@ def _has_classes(run: Known) -> bool:
 
 def _can_have_shortcuts(run: Known) -> bool:
     """A classifier of one class a row, or a regressor of a table."""
-    is_table = run.splits.real.kind == "array" and not run.splits.real.are_images
+    is_table = run.splits.test.kind == "array" and not run.splits.test.are_images
     return _picks_one_class(run) or (is_table and not run.splits.used.classes)
 
 

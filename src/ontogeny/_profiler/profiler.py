@@ -28,7 +28,7 @@ from ontogeny._profiler.setup.trials import Trials
 from ontogeny._profiler.stability import improvement_findings, instability_findings, non_finite_findings
 from ontogeny._profiler.watchlist import ANSWERS, Watchlist
 from ontogeny._profiler.worsening import worsening_findings
-from ontogeny._questions.history import CHECK, REAL, SEEN, Answered, History, Quantity
+from ontogeny._questions.history import CHECK, TEST, TRAIN, Answered, History, Quantity
 from ontogeny._questions.measurement import Check, Measurement
 from ontogeny._questions.plan import NotApplicableError, Plan, Request
 from ontogeny._questions.registry import QUESTIONS, Question
@@ -118,9 +118,9 @@ class Profiler:
                 self.splits.task.check_run(trials.inputs.under(self.setup))
             else:
                 self._plan(kind, trials.inputs.under(self.setup), options, only)
-            self.splits.task.check(first, self.splits.real)
+            self.splits.task.check(first, self.splits.test)
             check_steady(first, self.splits)
-            self.codes[run] = code_of(first, self.loader, self.splits.task.first_batch(self.splits.real))
+            self.codes[run] = code_of(first, self.loader, self.splits.task.first_batch(self.splits.test))
         except NonFiniteError:
             remedy = "Check the weights, and the scale of the inputs."
             raise InputError("its output is not finite.", remedy, earliest.path) from None
@@ -178,9 +178,9 @@ class Profiler:
 
     def _first_round(self) -> Iterator[tuple[str, Request]]:
         task, saves = self.splits.task, self.is_narrowed and self.cache.folder is not None
-        yield "", Request(CHECK, Check(task, self.splits.real[:8]))
+        yield "", Request(CHECK, Check(task, self.splits.test[:8]))
         for name, examples in self.watchlist.sets.items():
-            reusable = saves and (name == REAL or (name == SEEN and examples.kind != "tokens"))
+            reusable = saves and (name == TEST or (name == TRAIN and examples.kind != "tokens"))
             yield "", Request(name, scores_of(self.splits, examples, reusable=reusable))
         yield from (("", Request(*each)) for each in (self.watchlist.measurements | self.probes).items())
         yield from self.scaling.requests
@@ -256,7 +256,7 @@ class Profiler:
         side = "train" if splits.used.real_rows_from == "train" else "test"
         for kind in ("loss", "error"):
             outcome.quantities[f"{side}_{kind}"] = Quantity(
-                history[REAL, kind][-1].astype(float), splits.structure
+                history[TEST, kind][-1].astype(float), splits.structure
             )
         for question, plan in self.plans.items():
             outcome.quantities |= answered[question.name].quantities
@@ -269,7 +269,7 @@ class Profiler:
         """Where training covered the prompts too, the loss on the answers decides."""
         splits, answers = self.splits, self.watchlist.answers
         if answers is not None and all(ANSWERS in each for each in history.measured):
-            history = replace(history, measured=[each | {REAL: each[ANSWERS]} for each in history.measured])
+            history = replace(history, measured=[each | {TEST: each[ANSWERS]} for each in history.measured])
             splits = answers
         keep = recommend(history, splits, judged, self.seed)
         if splits is answers and keep.usable and keep.decided_by:

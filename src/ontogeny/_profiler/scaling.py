@@ -12,7 +12,7 @@ from ontogeny._models.calling.forward import NonFiniteError, Predictor
 from ontogeny._models.inputs.scalings import usual_scalings
 from ontogeny._profiler.baseline import EVEN_CLASSES
 from ontogeny._profiler.target_scaling import best_match
-from ontogeny._questions.history import REAL, SEEN, History
+from ontogeny._questions.history import TEST, TRAIN, History
 from ontogeny._questions.measurement import Measurement
 from ontogeny._questions.plan import Request
 from ontogeny._runtime.cache import Arrays
@@ -23,8 +23,8 @@ from ontogeny._stats.course import is_clear
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.own_metric import OwnMetric
 from ontogeny._tasks.base import Pass, Splits
-from ontogeny._tasks.labelled import LabelledSplits, LabelledTask
-from ontogeny._tasks.regression import Regression
+from ontogeny._tasks.labelled.base import LabelledSplits, LabelledTask
+from ontogeny._tasks.labelled.regression import Regression
 from ontogeny._views.words import figures, percent
 
 RESCALED, HELD_OUT = "rescaled", "rescaled_held_out"
@@ -77,7 +77,7 @@ class ScalingTrial:
     def _tasks(self) -> dict[str, LabelledTask]:
         if not isinstance(splits := self.splits, LabelledSplits):
             return {}
-        found = usual_scalings(splits.task.preprocessing, splits.train, may_fail=self.may_fail)
+        found = usual_scalings(splits.task.preprocessing, splits.all_train, may_fail=self.may_fail)
         return {name: replace(splits.task, preprocessing=each) for name, each in found.items()}
 
     @cached_property
@@ -85,9 +85,9 @@ class ScalingTrial:
         if not (self._tasks or self._tries_targets):
             return []
         names = ("loss", "error", "outputs" if self._tries_targets else "ranking")
-        sets = {RESCALED: self.splits.seen or self.splits.real}
-        if self.splits.seen and self.splits.has_test:
-            sets[HELD_OUT] = self.splits.real
+        sets = {RESCALED: self.splits.train or self.splits.test}
+        if self.splits.train and self.splits.has_test:
+            sets[HELD_OUT] = self.splits.test
         return [
             (
                 "",
@@ -103,8 +103,8 @@ class ScalingTrial:
 
     @property
     def _rows(self) -> str:
-        count = min(len(self.splits.seen or self.splits.real), _ROWS)
-        return f"{count:,} {'training' if self.splits.seen else 'scored'} rows"
+        count = min(len(self.splits.train or self.splits.test), _ROWS)
+        return f"{count:,} {'training' if self.splits.train else 'scored'} rows"
 
     def findings(self, history: History) -> list[Diagnosed]:
         """Advice that the held-out rows neither confirm nor refute is only a warning."""
@@ -123,8 +123,8 @@ class ScalingTrial:
             return None
         inputs = ["", *self._tasks]
         outputs = {at: found[key] for at in range(len(inputs)) if (key := f"outputs {at}") in found}
-        targets = splits.task.targets((splits.seen or splits.real)[:_ROWS])
-        match = best_match(outputs, targets, splits.task.targets(splits.train), self._approach(history))
+        targets = splits.task.targets((splits.train or splits.test)[:_ROWS])
+        match = best_match(outputs, targets, splits.task.targets(splits.all_train), self._approach(history))
         if not match or (not match.inputs and self._is_on_its_way(history)):
             return None
         gain: bool | None = True
@@ -134,7 +134,7 @@ class ScalingTrial:
             with np.errstate(over="ignore"):
                 undone = match.scale.undo(held_out[key]).clip(-_LARGEST, _LARGEST)
             gain = _gains_clearly(
-                held_out, splits.task.scores(undone, splits.task.targets(splits.real[:_ROWS]))
+                held_out, splits.task.scores(undone, splits.task.targets(splits.test[:_ROWS]))
             )
         scales = " and ".join(filter(None, (inputs[match.inputs], match.scale.name)))
         message = (
@@ -150,14 +150,14 @@ class ScalingTrial:
         """How far the mean error fell since the middle of the run, if a trained checkpoint is that early."""
         steps, errors = (
             [each or 0 for each in history.steps],
-            history[SEEN, "error"] or history[REAL, "error"],
+            history[TRAIN, "error"] or history[TEST, "error"],
         )
         early = [at for at, step in enumerate(steps) if 0 < step <= steps[-1] / 2]
         return float(errors[early[-1]].mean() - errors[-1].mean()) if early else None
 
     def _is_on_its_way(self, history: History) -> bool:
         """Outputs that grow towards large targets pass through the smaller scales."""
-        losses, guessed = history[REAL, "loss"], self.splits.baseline.scores["loss"].mean()
+        losses, guessed = history[TEST, "loss"], self.splits.baseline.scores["loss"].mean()
         last = losses[-1].mean()
         return len(losses) > 1 and losses[-2].mean() - last > _MOST_MOVED * abs(last - guessed)
 
@@ -173,7 +173,7 @@ class ScalingTrial:
                 )
             else:
                 # Other inputs can suit memorised rows better, but no trained model fails on its own rows.
-                gain = not self.splits.seen or own >= self.splits.baseline.scores["loss"].mean() or None
+                gain = not self.splits.train or own >= self.splits.baseline.scores["loss"].mean() or None
             if gain is not False:
                 suggested.append((not gain, float(found[f"loss {number}"].mean()), name))
         if not suggested:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ontogeny._models.run import Checkpoint, Run
 from ontogeny._profiler.scoring import Failure, Measured, Scorer
-from ontogeny._questions.history import CHECK, REAL, SEEN, History
+from ontogeny._questions.history import CHECK, TEST, TRAIN, History
 from ontogeny._questions.measurement import Measurement
 from ontogeny._questions.plan import Request
 from ontogeny._runtime.cache import unpack_text
@@ -68,9 +68,9 @@ class ScoredRun:
         )
 
     def results(self, splits: Splits) -> Iterator[CheckpointResult]:
-        sides = {"train" if splits.used.real_rows_from == "train" else "test": (REAL, splits.structure)}
-        if splits.seen is not None:
-            sides.setdefault("train", (SEEN, splits.seen.structure))
+        sides = {"train" if splits.used.real_rows_from == "train" else "test": (TEST, splits.structure)}
+        if splits.train is not None:
+            sides.setdefault("train", (TRAIN, splits.train.structure))
         for checkpoint in self.run.checkpoints:
             named, failure = self._named(checkpoint), self.failures.get(checkpoint)
             means = {
@@ -107,7 +107,9 @@ class ScoredRun:
         for checkpoint in self.usable:
             equals[weights[checkpoint]].append(checkpoint)
         named = {checkpoint: self._named(checkpoint) for checkpoint in self.usable}
-        losses = {checkpoint: each.get(SEEN, each[REAL])["loss"].mean() for checkpoint, each in named.items()}
+        losses = {
+            checkpoint: each.get(TRAIN, each[TEST])["loss"].mean() for checkpoint, each in named.items()
+        }
         for same in filter(lambda group: len(group) > 1, equals.values()):
             original = min(same, key=partial(_misfit, losses, same))
             for copy in set(same) - {original}:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ontogeny._questions.history import REAL, SEEN, History
+from ontogeny._questions.history import TEST, TRAIN, History
 from ontogeny._schema.profile import CheckpointResult, Diagnosed
 from ontogeny._stats.course import WOBBLES, Course
 from ontogeny._stats.metrics import LOSS
@@ -40,7 +40,7 @@ def non_finite_findings(name: str, checkpoints: Sequence[CheckpointResult]) -> I
 
 def instability_findings(history: History, splits: Splits) -> Iterator[Diagnosed]:
     """Sizes are parts of the gain over the baseline: a model must have learned something to lose it."""
-    metric, course = splits.metric, history.course(REAL, splits.metric, splits.structure)
+    metric, course = splits.metric, history.course(TEST, splits.metric, splits.structure)
     gains = splits.structure.mean(metric.badness(splits.baseline.scores)) - course.levels
     size = splits.size(metric, course.levels.min())
     if gains.max() <= size:
@@ -71,10 +71,10 @@ def _breakdown(
         return None
     index = int(np.flatnonzero(gain - gains <= least)[-1]) + 1
     sudden, total = gains[index - 1] - gains[index] > least, gains[-1] <= size
-    if splits.seen is None:
+    if splits.train is None:
         # Overfitting spares the training rows. Without them, only a sudden loss of all gain tells.
         return index if sudden and total else None
-    losses = history.course(SEEN, LOSS, splits.seen.structure).levels
+    losses = history.course(TRAIN, LOSS, splits.train.structure).levels
     ceiling = splits.structure.mean(splits.baseline.scores["loss"])
     # The loss can explode at once while the choices only slide.
     for at in range(best + 1, index + 1):
@@ -83,14 +83,14 @@ def _breakdown(
             break
     # A run that has diverged wobbles wildly, so a loss of half the gain needs no such test.
     beyond_noise = gain - gains[-1] > min(gain / 2, WOBBLES * course.wobble(without=index))
-    trained = history.course(SEEN, splits.metric, splits.seen.structure)
+    trained = history.course(TRAIN, splits.metric, splits.train.structure)
     hit_training = trained.rises(trained.best(), -1, least)
     return index if (sudden or total) and beyond_noise and hit_training else None
 
 
 def _spikes(history: History, splits: Splits, course: Course, gains: np.ndarray, size: float) -> list[int]:
     """Jumps in both the metric and the loss, of which a later checkpoint takes back half or more."""
-    losses = history.course(REAL, LOSS, splits.structure)
+    losses = history.course(TEST, LOSS, splits.structure)
     return [
         index
         for index in course.jumps(max(size, _SPIKE * gains.max()))
@@ -107,7 +107,7 @@ def improvement_findings(history: History, splits: Splits) -> Iterator[Diagnosed
     if not len(earlier) or not splits.has_test or history.kept != len(history) - 1:
         return
     for metric in (splits.metric, LOSS):
-        course, start = history.course(REAL, metric, splits.structure), earlier[-1]
+        course, start = history.course(TEST, metric, splits.structure), earlier[-1]
         if course.levels[-1] > course.levels[start]:
             return  # A falling loss is no gain while the metric gets worse.
         if course.rises(-1, start, max(0.2 * splits.size(metric, course.levels[-1]), course.wobble())):

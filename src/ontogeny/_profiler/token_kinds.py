@@ -12,11 +12,11 @@ from ontogeny._models.calling.forward import Predictor
 from ontogeny._questions.measurement import Measurement
 from ontogeny._runtime.cache import Arrays
 from ontogeny._tasks.base import Pass
-from ontogeny._tasks.corpus import CorpusSplits
 from ontogeny._tasks.further import fitted_rows
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.language import TokenTask
-from ontogeny._tasks.rows import RowSplits
+from ontogeny._tasks.language.base import TokenTask
+from ontogeny._tasks.text.corpus import CorpusSplits
+from ontogeny._tasks.text.rows import RowSplits
 
 KINDS = ("rare", "digits", "punctuation", "early", "copyable")
 _RARE_MASS = 0.1

@@ -17,13 +17,12 @@ from ontogeny._profiler.answers import OnAnswers
 from ontogeny._profiler.scored import PREFERENCE, of_kind, preferred
 from ontogeny._profiler.token_kinds import KINDS, TokenKinds
 from ontogeny._profiler.watched import Selection, Watched
-from ontogeny._questions.history import REAL, SEEN
+from ontogeny._questions.history import TEST, TRAIN
 from ontogeny._questions.measurement import Measurement
 from ontogeny._runtime.cache import Arrays
 from ontogeny._stats.metrics import LOSS
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.base import Splits
-from ontogeny._tasks.corpus import CorpusSplits
 from ontogeny._tasks.further import (
     CLASS,
     ENOUGH_ROWS,
@@ -35,9 +34,10 @@ from ontogeny._tasks.further import (
     with_classes,
 )
 from ontogeny._tasks.inputs import DataOptions, Inputs
-from ontogeny._tasks.labelled import LabelledSplits
-from ontogeny._tasks.pairs import read_pairs
-from ontogeny._tasks.rows import RowSplits
+from ontogeny._tasks.labelled.base import LabelledSplits
+from ontogeny._tasks.language.pairs import read_pairs
+from ontogeny._tasks.text.corpus import CorpusSplits
+from ontogeny._tasks.text.rows import RowSplits
 
 MOST_NAMED_VALUES = 500
 MOST_CLASSES = 100
@@ -48,9 +48,9 @@ _ALL = slice(None)
 
 class Watchlist:
     def __init__(self, splits: Splits, inputs: Inputs) -> None:
-        self.sets = {REAL: splits.real} | ({} if splits.seen is None else {SEEN: splits.seen})
-        self.curves = [Watched("test", [(REAL, _ALL)], [(SEEN, _ALL)] if splits.seen else [])]
-        self.baselines = {REAL: splits.baseline.scores}
+        self.sets = {TEST: splits.test} | ({} if splits.train is None else {TRAIN: splits.train})
+        self.curves = [Watched("test", [(TEST, _ALL)], [(TRAIN, _ALL)] if splits.train else [])]
+        self.baselines = {TEST: splits.baseline.scores}
         self.columns: dict[str, None] = {}
         self.absent = set(inputs.options.by or ())
         """The columns of --by that no data has shown yet."""
@@ -67,11 +67,11 @@ class Watchlist:
         """The held-out rows with only their answers as targets, if training's targets were wider."""
         if isinstance(splits, RowSplits) and inputs.options.loss_on is None and inputs.setup.loss_on == "all":
             self._add_answers(splits)
-        self._add_roles(splits.real)
+        self._add_roles(splits.test)
         if self.absent:
             remedy = f"Give --by one of: {', '.join(self.columns) or 'none'}."
-            raise InputError(f"there is no column {min(self.absent)!r} to follow.", remedy, splits.real.name)
-        for name in self.sets.keys() - {SEEN, *self.baselines}:
+            raise InputError(f"there is no column {min(self.absent)!r} to follow.", remedy, splits.test.name)
+        for name in self.sets.keys() - {TRAIN, *self.baselines}:
             self.baselines[name] = guess_for(splits, self.sets[name]).scores
         self.rows |= {name: _how_they_hang_together(each) for name, each in self.sets.items()}
         if isinstance(splits, CorpusSplits | RowSplits) and splits.task.reads_corpus:
@@ -93,7 +93,7 @@ class Watchlist:
                 )
 
     def _add_kinds(self, splits: CorpusSplits | RowSplits, inputs: Inputs) -> None:
-        kinds, sides = TokenKinds.of(splits, inputs), [name for name in (REAL, SEEN) if name in self.sets]
+        kinds, sides = TokenKinds.of(splits, inputs), [name for name in (TEST, TRAIN) if name in self.sets]
         for name in sides:
             key = f"kinds {name}"
             self.measurements[key], self.baselines[key] = kinds.measurement(self.sets[name])
@@ -121,8 +121,8 @@ class Watchlist:
         texts, columns = (
             corpus_documents(inputs, inputs.sources.test, "--test") if splits.has_test else ([], {})
         )
-        followed = self._followed(columns, inputs.options, splits.real)
-        trained = corpus_documents(inputs, *inputs.sources.source) if followed and splits.seen else ([], {})
+        followed = self._followed(columns, inputs.options, splits.test)
+        trained = corpus_documents(inputs, *inputs.sources.source) if followed and splits.train else ([], {})
         for column, values in followed.items():
             for value in values:
                 name, members = f"{column}={value}", columns[column] == value
@@ -140,9 +140,9 @@ class Watchlist:
         everything = (
             records.carried(inputs.options.columns)["other"]
             if records
-            else with_classes(splits, getattr(splits, "pool", splits.real))
+            else with_classes(splits, getattr(splits, "pool", splits.test))
         )
-        wanted: dict[str, list[Any]] = self._followed(everything, inputs.options, splits.real)
+        wanted: dict[str, list[Any]] = self._followed(everything, inputs.options, splits.test)
         if CLASS in everything:
             counts = np.bincount(everything[CLASS])
             wanted[CLASS] = sorted(
@@ -168,7 +168,7 @@ class Watchlist:
 
         Rows that were added for one column are no fair sample of another's groups, so each has its own.
         """
-        name, members = (SEEN, REAL)[side], defaultdict[Any, Selection](list)
+        name, members = (TRAIN, TEST)[side], defaultdict[Any, Selection](list)
         if name not in self.sets:
             return members
         choose = partial(
@@ -210,7 +210,7 @@ class Watchlist:
 
     def _add_answers(self, splits: RowSplits) -> None:
         """Their scores are a part of those on all tokens, so they cost no pass."""
-        parts = [OnAnswers.of(splits.task, self.sets[name]) for name in (REAL, SEEN) if name in self.sets]
+        parts = [OnAnswers.of(splits.task, self.sets[name]) for name in (TEST, TRAIN) if name in self.sets]
         found = {name: part for name, part in zip((ANSWERS, f"seen {ANSWERS}"), parts, strict=False) if part}
         if ANSWERS not in found:
             return

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ontogeny._models.run import Checkpoint
     from ontogeny._tasks.base import Splits
 
-REAL, SEEN, CHECK = "real", "seen", "check"
+TEST, TRAIN, CHECK = "real", "seen", "check"
 NO_TEST = ("There are no held-out rows.", "Give data that the model was not trained on as --test.")
 NO_TRAIN = ("The training data is not known.", "Give it as --train.")
 _LUCKY_GAIN, _LUCKY_RANKING = 0.1, 0.75
@@ -82,7 +82,7 @@ def starts_untrained(history: History, splits: "Splits") -> bool:
     """Whether the checkpoint of step 0 is no better than random weights can be. A pre-trained one is."""
     if history.steps[0] != 0:
         return False
-    scores, mean = history.measured[0][REAL], splits.structure.mean
+    scores, mean = history.measured[0][TEST], splits.structure.mean
     if "ranking" in scores and mean(scores["ranking"]) > _LUCKY_RANKING:
         return False
     luck = 0 if splits.used.vocabulary else _LUCKY_GAIN
@@ -91,7 +91,7 @@ def starts_untrained(history: History, splits: "Splits") -> bool:
 
 def trained_course(history: History, splits: "Splits", metric: Metric) -> Course:
     """The held-out course, in which an untrained start is neither the best nor among the ties."""
-    course = history.course(REAL, metric, splits.structure)
+    course = history.course(TEST, metric, splits.structure)
     return replace(course, first=int(len(history) > 1 and starts_untrained(history, splits)))
 
 

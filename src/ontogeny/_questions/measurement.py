@@ -54,4 +54,4 @@ class Scores(Measurement):
 
 def temperature(splits: Splits) -> Scores:
     """The `scale` on the logits that is best on the rows that choose, and the `tempered` losses."""
-    return Scores(Pass(splits.task, splits.real, calibration=splits.chooses), ("scale", "tempered"))
+    return Scores(Pass(splits.task, splits.test, calibration=splits.chooses), ("scale", "tempered"))

@@ -71,12 +71,12 @@ class Splits:
     """A task with its examples. Each set is in random order, so that its start is a fair sample."""
 
     task: "Task"
-    real: Examples
+    test: Examples
     """The held-out rows or, without any, a part of the source that no clone is fitted to."""
     structure: Structure
     chooses: Bool[np.ndarray, " rows"]
     """Checkpoints and temperatures are chosen on these real rows, and judged on the others."""
-    seen: Examples | None
+    train: Examples | None
     """The training rows that are scored."""
     baseline: Guess
     metric: Metric
@@ -102,7 +102,7 @@ class Splits:
             return 0.05 * abs(self.structure.mean(metric.badness(self.baseline.scores)) - level)
         if self.task.unit == "nats":
             return 0.05
-        return max(0.05 * level, 0.005 * self.task.units(self.real)[metric in (RMSE, MAE)])
+        return max(0.05 * level, 0.005 * self.task.units(self.test)[metric in (RMSE, MAE)])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,14 +17,14 @@ from ontogeny._errors import InputError
 from ontogeny._runtime.cache import NO_CACHE
 from ontogeny._stats.sampling import pick, stream
 from ontogeny._tasks.base import Guess, Splits
-from ontogeny._tasks.classification import Classification
-from ontogeny._tasks.corpus import CorpusSplits
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.labelled import STRATA, LabelledSplits
-from ontogeny._tasks.multi_label import MultiLabel
-from ontogeny._tasks.passages import LONGEST_DEFAULT, Cutting
-from ontogeny._tasks.rows import RowSplits, affordable, corpus_rows, examples_in, records_for
+from ontogeny._tasks.labelled.base import STRATA, LabelledSplits
+from ontogeny._tasks.labelled.classification import Classification
+from ontogeny._tasks.labelled.multi_label import MultiLabel
 from ontogeny._tasks.setup import Setup
+from ontogeny._tasks.text.corpus import CorpusSplits
+from ontogeny._tasks.text.passages import LONGEST_DEFAULT, Cutting
+from ontogeny._tasks.text.rows import RowSplits, affordable, corpus_rows, examples_in, records_for
 
 ENOUGH_ROWS = 64
 """For the curve of a group."""
@@ -42,7 +42,7 @@ def fitted_rows(splits: Splits) -> Examples:
     if isinstance(splits, CorpusSplits):
         return Examples.of_tokens("", splits.corpus.fit)
     assert isinstance(splits, LabelledSplits | RowSplits)
-    return splits.fit if isinstance(splits, LabelledSplits) else splits.train
+    return splits.fit if isinstance(splits, LabelledSplits) else splits.all_train
 
 
 def guess_for(splits: Splits, examples: Examples) -> Guess:
@@ -66,7 +66,7 @@ def read_eval(splits: Splits, inputs: Inputs, data: Any, role: str) -> Examples:
     inputs = replace(inputs, options=options.model_copy(update=dict.fromkeys(absent)))
     if isinstance(splits, LabelledSplits):
         columns = replace(inputs.options.columns, label_sets=isinstance(splits.task, MultiLabel))
-        examples = read_like(splits.train, data, role, columns)
+        examples = read_like(splits.all_train, data, role, columns)
         splits.task.targets(examples)
         found = examples[pick(len(examples), splits.budget, stream(options.seed, "eval"))]
     else:
@@ -92,9 +92,9 @@ def _for_other_data(inputs: Inputs) -> Inputs:
 
 def _for_text(splits: Splits, inputs: Inputs) -> Inputs:
     """Plain text beside a fine-tune's records is scored whole, in rows as long as the longest record."""
-    if not isinstance(splits, RowSplits) or splits.train.lengths is None:
+    if not isinstance(splits, RowSplits) or splits.all_train.lengths is None:
         return inputs
-    length = min(max(int(splits.train.lengths.max()), DEFAULT_LENGTH), LONGEST_DEFAULT)
+    length = min(max(int(splits.all_train.lengths.max()), DEFAULT_LENGTH), LONGEST_DEFAULT)
     return replace(inputs, setup=Setup(length=length, mask_rate=inputs.setup.mask_rate))
 
 
@@ -103,7 +103,7 @@ def more_rows(
 ) -> Examples | None:
     """Of the training data (side 0) or the held-out data (side 1)."""
     if isinstance(splits, LabelledSplits):
-        whole = (splits.train, splits.pool)[side]
+        whole = (splits.all_train, splits.pool)[side]
         return whole[choose(with_classes(splits, whole), whole.rows)] or None
     if len(splits.records) < 2 or not (records := splits.records[side]):
         return None
@@ -135,7 +135,7 @@ def cut_documents(
     splits: CorpusSplits, inputs: Inputs, texts: Sequence[str], share: float
 ) -> Examples | None:
     """Rows from these documents alone, so that none mixes two groups, for their `share` of the budget."""
-    length, most = splits.short.used.length or 0, max(_ENOUGH_CUT_ROWS, round(share * len(splits.real)))
+    length, most = splits.short.used.length or 0, max(_ENOUGH_CUT_ROWS, round(share * len(splits.test)))
     enough = 1 + np.searchsorted(np.cumsum(list(map(len, texts))), 4 * most * length * _CHARACTERS_PER_TOKEN)
     text = list(passages_of(texts[: max(int(enough), _ENOUGH_CUT_ROWS)]))
     tokens = Tokens.of_text("a group", text, inputs.tokenizer, NO_CACHE)

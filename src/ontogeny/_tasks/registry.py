@@ -12,20 +12,20 @@ from ontogeny._models.loading.architectures import claimed, unsupported
 from ontogeny._models.loading.pretrained import is_pretrained
 from ontogeny._runtime.notes import assume
 from ontogeny._tasks.base import Task
-from ontogeny._tasks.causal import Causal
-from ontogeny._tasks.classification import Classification
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.masked import Masked
-from ontogeny._tasks.regression import Regression
+from ontogeny._tasks.labelled.classification import Classification
+from ontogeny._tasks.labelled.regression import Regression
+from ontogeny._tasks.language.causal import Causal
+from ontogeny._tasks.language.masked import Masked
 
 _HOMES = (
-    "causal.Causal",
-    "masked.Masked",
-    "seq2seq.Seq2Seq",
-    "token_classification.TokenClassification",
-    "multi_label.MultiLabel",
-    "regression.Regression",
-    "classification.Classification",
+    "language.causal.Causal",
+    "language.masked.Masked",
+    "language.seq2seq.Seq2Seq",
+    "language.token_classification.TokenClassification",
+    "labelled.multi_label.MultiLabel",
+    "labelled.regression.Regression",
+    "labelled.classification.Classification",
 )
 TASKS: tuple[type[Task], ...] = tuple(resolve_name(f"ontogeny._tasks.{home}") for home in _HOMES)
 

@@ -15,13 +15,13 @@ from ontogeny._models.inputs.preprocessing import affordable_rows
 from ontogeny._runtime.cache import NO_CACHE, Arrays
 from ontogeny._stats.sampling import pick, stream
 from ontogeny._tasks.base import Task
-from ontogeny._tasks.corpus import read_corpus, task_for_corpus
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.labelled import LabelledTask
-from ontogeny._tasks.language import TokenTask
-from ontogeny._tasks.passages import LONGEST_DEFAULT, Cutting
-from ontogeny._tasks.rows import affordable, examples_in, records_for
+from ontogeny._tasks.labelled.base import LabelledTask
+from ontogeny._tasks.language.base import TokenTask
 from ontogeny._tasks.setup import Setup
+from ontogeny._tasks.text.corpus import read_corpus, task_for_corpus
+from ontogeny._tasks.text.passages import LONGEST_DEFAULT, Cutting
+from ontogeny._tasks.text.rows import affordable, examples_in, records_for
 
 Purpose = Literal["compare", "train", "test", "whole test"]
 """`compare` takes the same training text under every set-up. The others are fair samples."""
@@ -152,7 +152,7 @@ def sample_of(kind: type[Task], inputs: Inputs, purpose: Purpose) -> Sample:
         if kind.reads_corpus and not (corpus := read_corpus(kind, inputs, data, role)).letters:
             return _of_corpus(task_for_corpus(kind, inputs, [corpus])[0], inputs, corpus, tokens, purpose)
     splits = kind.prepare(inputs)
-    return Sample(splits.task, splits.real if side else splits.seen or splits.real, 0.0)
+    return Sample(splits.task, splits.test if side else splits.train or splits.test, 0.0)
 
 
 def _of_corpus(task: TokenTask, inputs: Inputs, corpus: Tokens, tokens: int, purpose: Purpose) -> Sample:

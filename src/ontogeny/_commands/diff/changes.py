@@ -22,7 +22,7 @@ from ontogeny._stats.course import Course, is_clear
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.metrics import LOSS, Metric
 from ontogeny._tasks.base import Splits
-from ontogeny._tasks.queries import Queries
+from ontogeny._tasks.language.queries import Queries
 
 _SHOWN = 10
 _SHOWN_OF_A_CLASS = 3

@@ -27,13 +27,13 @@ from ontogeny._models.user_code import FunctionSource
 from ontogeny._profiler.checks import with_dependence
 from ontogeny._profiler.curves import follow
 from ontogeny._profiler.watchlist import Watchlist
-from ontogeny._questions.history import CHECK, REAL, History
+from ontogeny._questions.history import CHECK, TEST, History
 from ontogeny._runtime.cache import unpack_text
 from ontogeny._runtime.memory import minding_memory
 from ontogeny._runtime.notes import assume, taking_notes
 from ontogeny._runtime.progress import showing_progress
 from ontogeny._tasks.inputs import DataOptions, Sources
-from ontogeny._tasks.language import TokenTask
+from ontogeny._tasks.language.base import TokenTask
 
 
 @taking_notes
@@ -168,7 +168,7 @@ def _answer(pairing: Pairing, history: History, watchlist: Watchlist) -> DiffAns
         splits = with_dependence(splits, replace(history, measured=[measured]))
     unit = BITS_PER_BYTE if is_in_bytes(pairing, history) else splits.task.unit
     curves = list(curve_changes(follow(history, splits, watchlist), unit))
-    listed = rows = PairedRows(splits, splits.real, old[REAL], new[REAL], watchlist.rows[REAL].get("weights"))
+    listed = rows = PairedRows(splits, splits.test, old[TEST], new[TEST], watchlist.rows[TEST].get("weights"))
     if (documents := pairing.documents) is not None:
         listed = PairedRows(splits, documents, old[DOCUMENTS], new[DOCUMENTS], documents.structure.weights)
     found: dict[str, Any] = {}
@@ -180,7 +180,7 @@ def _answer(pairing: Pairing, history: History, watchlist: Watchlist) -> DiffAns
         and (shares := history[SHARES, "shares"])
     ):
         found["gained_tokens"], found["lost_tokens"] = token_changes(
-            task.queries_of(splits.real), shares, task.spell
+            task.queries_of(splits.test), shares, task.spell
         )
     found["layers"], found["layers_reason"] = compare_layers(pairing)
     return DiffAnswer(
@@ -188,6 +188,6 @@ def _answer(pairing: Pairing, history: History, watchlist: Watchlist) -> DiffAns
         verdict=curves[0].verdict,
         change=curves[0].change,
         curves=curves,
-        identical=np.array_equal(old[REAL]["loss"], new[REAL]["loss"]),
+        identical=np.array_equal(old[TEST]["loss"], new[TEST]["loss"]),
         **found,
     )

@@ -107,7 +107,7 @@ def linear_cka(old: Outputs | None, new: Outputs | None) -> float | None:
 
 def _batches(splits: Splits) -> list[Batch]:
     """Of two rows each, which every task can make without padding."""
-    real = splits.real
+    real = splits.test
     rows = _MOST_TOKENS // real.x.shape[1] if real.kind == "tokens" else _MOST_ROWS
     return [
         splits.task.first_batch(real[at : at + 2])

@@ -24,10 +24,10 @@ from ontogeny._runtime.notes import assume
 from ontogeny._schema.options import LONGEST_ROW
 from ontogeny._stats.sampling import pick, stream
 from ontogeny._tasks.base import Task
-from ontogeny._tasks.causal import Causal
 from ontogeny._tasks.inputs import DataOptions, Inputs, Sources
-from ontogeny._tasks.language import TokenTask
-from ontogeny._tasks.masked import Masked
+from ontogeny._tasks.language.base import TokenTask
+from ontogeny._tasks.language.causal import Causal
+from ontogeny._tasks.language.masked import Masked
 from ontogeny._tasks.registry import choose_task
 
 _DOCUMENTS_TRIED = 200
@@ -48,7 +48,7 @@ class Pairing:
     @property
     def shares_rows(self) -> bool:
         """Whether both get the same inputs. If not, each has its own tokens for the same text."""
-        old, new = (each.splits.real for each in self.profilers)
+        old, new = (each.splits.test for each in self.profilers)
         return old.kind != "tokens" or old.key() == new.key()
 
 
@@ -158,9 +158,9 @@ def _check(pairing: Pairing) -> None:
         remedy = "If they are the same classes in the same order, name them with --labels."
         raise InputError(f"The classes of OLD are {own[0]}, and those of NEW are {own[1]}.", remedy)
     if pairing.shares_rows:
-        if first and second and any(first.decode(row) != second.decode(row) for row in old.real.x[:32]):
+        if first and second and any(first.decode(row) != second.decode(row) for row in old.test.x[:32]):
             cause = "the same token ids spell different texts for the two models."
-            raise InputError(cause, f"Give the data as text. {ONE_TOKENIZER}", old.real.name)
+            raise InputError(cause, f"Give the data as text. {ONE_TOKENIZER}", old.test.name)
         return
     if isinstance(old.task, Masked):
         raise _masks_differ()

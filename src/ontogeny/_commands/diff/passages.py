@@ -19,8 +19,8 @@ from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError
 from ontogeny._models.loading.pretrained import context_of
 from ontogeny._stats.sampling import pick, stream
-from ontogeny._tasks.causal import Causal
 from ontogeny._tasks.inputs import DataOptions, Inputs
+from ontogeny._tasks.language.causal import Causal
 
 Document = tuple[str, dict[str, Any]]
 """Its text, and its other fields."""

@@ -13,7 +13,7 @@ from ontogeny._profiler.scored import PREFERENCE
 from ontogeny._profiler.scored_run import ScoredRun
 from ontogeny._profiler.scoring import Measured, Scorer
 from ontogeny._profiler.watchlist import Watchlist
-from ontogeny._questions.history import CHECK, REAL, History
+from ontogeny._questions.history import CHECK, TEST, History
 from ontogeny._questions.measurement import Check, Measurement, Scores
 from ontogeny._questions.plan import Request
 from ontogeny._runtime.cache import Arrays
@@ -50,8 +50,8 @@ def _measured(pairing: Pairing, side: int, watchlist: Watchlist) -> Measured:
     run, profiler = pairing.runs[side], pairing.profilers[side]
     task, sets = profiler.splits.task, (watchlist if pairing.shares_rows else profiler.watchlist).sets
     wanted: dict[str, Measurement] = {
-        CHECK: Check(task, sets[REAL][:8]),
-        SHARES: Scores(Pass(task, sets[REAL]), ("shares",)),
+        CHECK: Check(task, sets[TEST][:8]),
+        SHARES: Scores(Pass(task, sets[TEST]), ("shares",)),
     }
     for name in dict.fromkeys(name for curve in watchlist.curves for name, _ in curve.held_out):
         wanted[name] = (

@@ -7,7 +7,7 @@ from ontogeny._profiler.live import LiveProfiler
 from ontogeny._runtime.keys import key_of
 from ontogeny._tasks.base import Task
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.language import TokenTask
+from ontogeny._tasks.language.base import TokenTask
 from ontogeny._tasks.setup import Setup
 
 _OPTIONS = {

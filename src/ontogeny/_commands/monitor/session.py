@@ -16,7 +16,7 @@ from ontogeny._runtime.notes import DataFolder, Input, Name, note, noted, taking
 from ontogeny._runtime.out_folder import RESULT, observations_in
 from ontogeny._schema.base import Assumption, Notice
 from ontogeny._schema.options import Options
-from ontogeny._tasks.corpus import CorpusSplits
+from ontogeny._tasks.text.corpus import CorpusSplits
 from ontogeny._views.words import counted
 
 _DEAR = ("order", "context")

@@ -15,7 +15,7 @@ from ontogeny._profiler.setup.verdict import Verdict, check
 from ontogeny._runtime.notes import unheard
 from ontogeny._schema.profile import SetupUsed
 from ontogeny._tasks.base import Splits
-from ontogeny._tasks.language import TokenTask
+from ontogeny._tasks.language.base import TokenTask
 from ontogeny._tasks.setup import Setup
 
 Source = Literal["given", "recorded", "trainer", "inferred"]

@@ -10,7 +10,7 @@ from ontogeny._models.runs.training_files import Training
 from ontogeny._profiler.setup.logged_loss import TOLERANCE, Band, LoggedLoss
 from ontogeny._profiler.setup.search import Search
 from ontogeny._profiler.setup.trials import Trial
-from ontogeny._questions.history import SEEN, History
+from ontogeny._questions.history import TRAIN, History
 from ontogeny._runtime.notes import warn
 from ontogeny._schema.profile import Diagnosed, Keep
 from ontogeny._tasks.base import Splits
@@ -64,18 +64,18 @@ class Verdict:
 
     def _follows_log(self, history: History, splits: Splits) -> bool:
         """Whether the measured loss falls in step with the logged one, as under a script's own objective."""
-        log, losses = self.training.log, history[SEEN, "loss"]
+        log, losses = self.training.log, history[TRAIN, "loss"]
         steps, values = log.eval_loss if len(log.eval_loss.steps) > 1 else log.train_loss
         inside = [at for at, step in enumerate(history.steps) if step and (steps <= step).any()]
-        if len(inside) < 2 or splits.seen is None:
+        if len(inside) < 2 or splits.train is None:
             return False
-        first, last = (splits.seen.structure.mean(losses[at]) for at in (inside[0], inside[-1]))
+        first, last = (splits.train.structure.mean(losses[at]) for at in (inside[0], inside[-1]))
         before, after = (np.interp(history.steps[at] or 0, steps, values) for at in (inside[0], inside[-1]))
         return bool(0 < after < 0.95 * before and last / first < np.sqrt(after / before))
 
     def findings(self, history: History, splits: Splits) -> Iterator[Diagnosed]:
         if self.status == "contradicted":
-            has_tokens, row = splits.real.kind == "tokens", splits.task.show(splits.real, 0).text
+            has_tokens, row = splits.test.kind == "tokens", splits.task.show(splits.test, 0).text
             cause, remedy = _OF_TOKENS if has_tokens else _OF_LABELLED_ROWS
             shown = f" A row was scored as {shortened(row, 160)!r}." if row and has_tokens else ""
             yield history.finding("setup_mismatch", "problem", None, f"{self.reason} {cause}{shown}", remedy)

@@ -20,7 +20,7 @@ _LEAST_EVIDENCE = 0.01
 
 
 def answer(history: History, plan: "ContextPlan") -> Answered:
-    structure = (plan.splits.structure if plan.held_out is plan.splits.real else plan.held_out.structure)[
+    structure = (plan.splits.structure if plan.held_out is plan.splits.test else plan.held_out.structure)[
         plan.rows
     ]
     orders = [

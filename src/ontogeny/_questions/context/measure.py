@@ -20,10 +20,10 @@ from ontogeny._runtime.cache import Cache
 from ontogeny._schema.options import Options
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.base import Pass, Splits
-from ontogeny._tasks.corpus import CorpusSplits
 from ontogeny._tasks.further import fitted_rows
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.rows import RowSplits
+from ontogeny._tasks.text.corpus import CorpusSplits
+from ontogeny._tasks.text.rows import RowSplits
 
 EPSILON = 0.2
 _FIRST_SITE = 8
@@ -44,10 +44,10 @@ class ContextPlan(Plan):
                 "On rows of their own lengths it is not measured by default.", "Name context in --only."
             )
         splits = splits.short if isinstance(splits, CorpusSplits) else splits
-        self.task, self.held_out = splits.task, splits.real
+        self.task, self.held_out = splits.task, splits.test
         self.rng = stream(options.seed, "context")
         self.frequencies = splits.task.frequencies(fitted_rows(splits))
-        self.asked = self.task.queries_of(splits.real)
+        self.asked = self.task.queries_of(splits.test)
         self.asked = self.asked[
             : max(32, int(min(_MOST_TOKENS, inputs.scored_tokens / 2) / self.asked.lengths.mean()))
         ]

@@ -12,8 +12,8 @@ from ontogeny._models.calling.forward import LOWEST_LOG_PROBABILITY, NonFiniteEr
 from ontogeny._models.inputs.batches import by_length, padded_by_length
 from ontogeny._questions.measurement import Measurement
 from ontogeny._runtime.cache import Arrays
-from ontogeny._tasks.queries import Queries
-from ontogeny._tasks.token_scores import answer, output_layer_of
+from ontogeny._tasks.language.queries import Queries
+from ontogeny._tasks.language.token_scores import answer, output_layer_of
 
 _TOKENS_AT_ONCE = 1 << 11
 _LOGITS_AT_ONCE = 1 << 23

@@ -28,9 +28,9 @@ from ontogeny._runtime.notes import warn
 from ontogeny._stats.sampling import pick, stream
 from ontogeny._stats.structure import ranks
 from ontogeny._tasks.base import Pass, Reads, Splits
-from ontogeny._tasks.classification import Classification
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.labelled import MOST_FEATURE_ROWS, MOST_STRATA, STRATA, LabelledSplits, LabelledTask
+from ontogeny._tasks.labelled.base import MOST_FEATURE_ROWS, MOST_STRATA, STRATA, LabelledSplits, LabelledTask
+from ontogeny._tasks.labelled.classification import Classification
 
 FEWEST_ROWS = 24
 _MOST_ROWS = 8000
@@ -57,9 +57,9 @@ class FeaturesPlan(Plan):
                 "Give data with one label a row as --transfer.",
             )
         elif own and own.has_test:
-            most = self._most(inputs.first, own.task.preprocessing, own.real)
-            probed = own.real[: min(most, _MOST_ROWS // 2)]
-            self._probe(Pass(own.task, own.real, features=len(probed), layer=options.layer), probed, own.task)
+            most = self._most(inputs.first, own.task.preprocessing, own.test)
+            probed = own.test[: min(most, _MOST_ROWS // 2)]
+            self._probe(Pass(own.task, own.test, features=len(probed), layer=options.layer), probed, own.task)
         else:
             remedy = "Give --transfer, or --test." if own else "Give labelled texts as --transfer."
             reason = "The probe needs one label for each row." if splits.used.classes and not own else ""
@@ -78,11 +78,14 @@ class FeaturesPlan(Plan):
         return most
 
     def _probe_transfer(self, own: LabelledSplits | None, inputs: Inputs) -> None:
-        columns = replace(inputs.options.columns, inputs=own.train.columns if own else (), id=None)
+        columns = replace(inputs.options.columns, inputs=own.all_train.columns if own else (), id=None)
         target = read_whole(self.options.transfer, "--transfer", columns)
-        if own and len({(each.kind, each.x.dtype, each.x.shape[1:]) for each in (target, own.train)}) == 1:
+        if (
+            own
+            and len({(each.kind, each.x.dtype, each.x.shape[1:]) for each in (target, own.all_train)}) == 1
+        ):
             preprocessing = own.task.preprocessing
-            share = target[:: 1 + len(target) // 1000].copies_in(own.train)[1].mean() if own.seen else 0
+            share = target[:: 1 + len(target) // 1000].copies_in(own.all_train)[1].mean() if own.train else 0
             if share > 0.02:
                 message = f"{share:.0%} of the --transfer rows are training rows, which favours"
                 warn("transfer_is_train", f"{message} late checkpoints. Give fresh rows.")
@@ -130,24 +133,26 @@ class FeaturesPlan(Plan):
         self.wanted["probe"] = LinearProbe(forward, count, targets, parts, copies, balanced)
 
     def _add_collapse(self, own: LabelledSplits, first: Predictor) -> None:
-        if own.seen and isinstance(own.task, Classification):
-            count = min(MOST_FEATURE_ROWS, len(own.seen), self._most(first, own.task.preprocessing, own.seen))
-            forward = Pass(own.task, own.seen, features=count, layer=self.options.layer)
-            self.wanted["collapse"] = NeuralCollapse(forward, own.task.targets(own.seen[:count]))
+        if own.train and isinstance(own.task, Classification):
+            count = min(
+                MOST_FEATURE_ROWS, len(own.train), self._most(first, own.task.preprocessing, own.train)
+            )
+            forward = Pass(own.task, own.train, features=count, layer=self.options.layer)
+            self.wanted["collapse"] = NeuralCollapse(forward, own.task.targets(own.train[:count]))
 
     def _add_shuffles(self, own: LabelledSplits) -> None:
-        task, rows = own.task, own.real[: np.clip(own.budget // 8, 128, _MOST_SHUFFLED_ROWS)]
+        task, rows = own.task, own.test[: np.clip(own.budget // 8, 128, _MOST_SHUFFLED_ROWS)]
         if not isinstance(sample := task.first_batch(rows), Tensor):
             if self.options.blocks:
                 raise InputError("Texts have no blocks to shuffle.", "Leave --blocks out.")
             return
-        blocks = read_blocks(self.options.blocks, tuple(sample.shape[1:]), own.train.columns)
+        blocks = read_blocks(self.options.blocks, tuple(sample.shape[1:]), own.all_train.columns)
         self.blocks, numbered = tuple(blocks), replace(rows, kind="array", x=np.arange(len(rows)))
         for name, block in blocks.items():
             swap = partial(_swapped, task.preprocessing.convert, rows.x, block)
             digest = key_of(task.preprocessing, rows, block)
             shuffling = replace(task.preprocessing, convert=swap, digest=digest)
-            passes = Pass(task, own.real), Pass(replace(task, preprocessing=shuffling), numbered)
+            passes = Pass(task, own.test), Pass(replace(task, preprocessing=shuffling), numbered)
             self.wanted[f"block {name}"] = Shuffle(*passes, task.targets(rows), bool(task.classes))
 
 

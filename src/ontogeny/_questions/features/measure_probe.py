@@ -19,8 +19,8 @@ from ontogeny._stats.heads.losses import loss_for
 from ontogeny._stats.heads.problem import Basis
 from ontogeny._stats.structure import ranks
 from ontogeny._tasks.base import Pass
-from ontogeny._tasks.classification import Classification
-from ontogeny._tasks.regression import Regression
+from ontogeny._tasks.labelled.classification import Classification
+from ontogeny._tasks.labelled.regression import Regression
 
 
 @dataclass(frozen=True)

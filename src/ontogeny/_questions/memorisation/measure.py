@@ -32,13 +32,13 @@ from ontogeny._runtime.notes import unheard
 from ontogeny._schema.options import Options
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.base import Pass, Splits
-from ontogeny._tasks.causal import Causal
-from ontogeny._tasks.corpus import CorpusSplits
 from ontogeny._tasks.further import fitted_rows
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.queries import Queries
-from ontogeny._tasks.rows import RowSplits
-from ontogeny._tasks.token_scores import answer, output_layer_of
+from ontogeny._tasks.language.causal import Causal
+from ontogeny._tasks.language.queries import Queries
+from ontogeny._tasks.language.token_scores import answer, output_layer_of
+from ontogeny._tasks.text.corpus import CorpusSplits
+from ontogeny._tasks.text.rows import RowSplits
 
 _COUNTED_TOKENS = 1 << 18
 _MOST_PASSES = 8
@@ -84,8 +84,8 @@ class MemorisationPlan(Plan):
         if not splits.has_test:
             raise NotApplicableError(*NO_TEST)
         splits = splits.short if isinstance(splits, CorpusSplits) else splits
-        self.task, self.cache, self.unseen = splits.task, inputs.sources.cache, splits.real
-        self.real = self.task.queries_of(splits.real)
+        self.task, self.cache, self.unseen = splits.task, inputs.sources.cache, splits.test
+        self.real = self.task.queries_of(splits.test)
         self.held_out = Text.of(self.real.inputs, self.real.lengths)
         usual, train = self.real.lengths.mean(), fitted_rows(splits)
         queries = self.task.queries_of(train[: int(_COUNTED_TOKENS / usual)])
@@ -99,7 +99,11 @@ class MemorisationPlan(Plan):
                 self._search(inputs, int(passes * max(len(self.real), rows)))
         except InputError as error:
             raise NotApplicableError(f"Not all of the training data can be read: {error}") from error
-        test = splits.test.ids if isinstance(splits, CorpusSplits) and splits.test else self.held_out.ids
+        test = (
+            splits.test_tokens.ids
+            if isinstance(splits, CorpusSplits) and splits.test_tokens
+            else self.held_out.ids
+        )
         texts = counted, self.text, self.held_out, test, self.task.vocabulary
         weights = self._stored(partial(self._weights, counted, test), texts)
         self.weights, self.held_out_weights = weights["searched"], weights["held_out"]
@@ -143,10 +147,10 @@ class MemorisationPlan(Plan):
         if isinstance(splits, CorpusSplits):
             return corpus_source(self.task, inputs, splits.source, splits.corpus.fit.shape[1], self.width)
         if records := splits.records[0]:
-            return RecordSource(self.task, inputs, records, splits.train, self.width)
+            return RecordSource(self.task, inputs, records, splits.all_train, self.width)
         tokens = inputs.tokens(inputs.sources.train, "--train", _COUNTED_TOKENS)
         framing = Causal.of(inputs.options, inputs.tokenizer_for_ids(), framed=tokens.from_text)
-        length = splits.train.x.shape[1] - len(framing.prefix)
+        length = splits.all_train.x.shape[1] - len(framing.prefix)
         return corpus_source(replace(self.task, prefix=framing.prefix), inputs, tokens, length, self.width)
 
     def _search(self, inputs: Inputs, most: int) -> None:

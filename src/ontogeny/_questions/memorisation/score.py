@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 from ontogeny._questions.memorisation.repeats import Hashes, hashes_of
 
 if TYPE_CHECKING:
-    from ontogeny._tasks.queries import Queries
+    from ontogeny._tasks.language.queries import Queries
 
 Marks = Bool[np.ndarray, " tokens"]
 Weights = Float[np.ndarray, " tokens"]

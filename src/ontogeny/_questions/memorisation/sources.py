@@ -29,9 +29,9 @@ from ontogeny._questions.memorisation.repeats import BLOCK
 from ontogeny._runtime.notes import unheard
 from ontogeny._stats.sampling import pick
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.language import TokenTask
-from ontogeny._tasks.queries import Row
-from ontogeny._tasks.rows import examples_in
+from ontogeny._tasks.language.base import TokenTask
+from ontogeny._tasks.language.queries import Row
+from ontogeny._tasks.text.rows import examples_in
 
 _WINDOW_BYTES = 32
 _LONGEST_WORD = 12

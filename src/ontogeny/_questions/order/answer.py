@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from ontogeny._clones.clones import Clones
-from ontogeny._questions.history import REAL, Answered, History, Quantity
+from ontogeny._questions.history import TEST, Answered, History, Quantity
 from ontogeny._questions.order.caveats import RECORD_EARLY, order_notices
 from ontogeny._questions.order.clearance import STARTED, control_share, shortfall
 from ontogeny._questions.order.resolution import Resolution, more_data, resolve
@@ -67,7 +67,7 @@ def answer(history: History, plan: "OrderPlan") -> Answered:
         clones = (
             each.model_copy(update={"accuracy": accuracy(clone_name(each.order))}) for each in found.clones
         )
-        more |= {"clones": tuple(clones), "real_accuracy": accuracy(REAL)}
+        more |= {"clones": tuple(clones), "real_accuracy": accuracy(TEST)}
     if sample := history.measured[-1].get("sample"):
         more["control"] = Control(
             loss=history.means(history["control", "loss"]),
@@ -140,7 +140,7 @@ def _gather(history: History, cloned: Clones, structure: Structure, seed: int) -
     )
     return _Evidence(
         np.array([step or 0 for step in history.steps], dtype=float),
-        np.mean(history[REAL, "loss"], axis=1),
+        np.mean(history[TEST, "loss"], axis=1),
         np.stack([weights @ scores for scores in history["probe", "scores"]], axis=1),
         np.tensordot(weights, cloned.probe.cross, axes=1),
         weights,

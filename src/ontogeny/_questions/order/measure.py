@@ -21,7 +21,7 @@ from ontogeny._data.text.tokens import Tokens
 from ontogeny._errors import InputError
 from ontogeny._models.calling.forward import Predictor
 from ontogeny._models.loading.loader import Loader
-from ontogeny._questions.history import REAL, History
+from ontogeny._questions.history import TEST, History
 from ontogeny._questions.measurement import Measurement, Scores
 from ontogeny._questions.order.measure_classes import make_clones, refuse_obstacles
 from ontogeny._questions.order.measure_control import MOST_CONTROL_ROWS, ControlSample
@@ -30,12 +30,12 @@ from ontogeny._questions.plan import NotApplicableError, Plan, Request
 from ontogeny._runtime.cache import Arrays, Cache
 from ontogeny._runtime.keys import key_of
 from ontogeny._tasks.base import Pass, Splits
-from ontogeny._tasks.causal import Causal
-from ontogeny._tasks.corpus import CorpusSplits, split_corpus
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.labelled import LabelledSplits
-from ontogeny._tasks.masked import Masked
-from ontogeny._tasks.rows import RowSplits
+from ontogeny._tasks.labelled.base import LabelledSplits
+from ontogeny._tasks.language.causal import Causal
+from ontogeny._tasks.language.masked import Masked
+from ontogeny._tasks.text.corpus import CorpusSplits, split_corpus
+from ontogeny._tasks.text.rows import RowSplits
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,17 +106,17 @@ class OrderPlan(Plan):
             self.clones, passes, self.gallery, rows = make_clones(splits, self.options.seed, cache)
             self.used = {"fit_rows": rows, "fit_sampled": rows < len(splits.fit)}
         probe = GeneratorProbe(
-            Pass(splits.task, splits.real, splits.chooses, tokens), self.clones.probe.weights
+            Pass(splits.task, splits.test, splits.chooses, tokens), self.clones.probe.weights
         )
         return {
             "probe": probe,
-            REAL: Scores(Pass(splits.task, splits.real), splits.task.kept_scores),
+            TEST: Scores(Pass(splits.task, splits.test), splits.task.kept_scores),
             **{clone_name(order): Scores(forward) for order, forward in passes.items()},
         }
 
     def follow_up(self, history: History, loader: Loader) -> Iterator[Request]:
         """The control clone is sampled from the last checkpoint, and then scored by all."""
-        task, real = (self.packed or self.splits).task, (self.packed or self.splits).real.x
+        task, real = (self.packed or self.splits).task, (self.packed or self.splits).test.x
         if self.options.generator == "squared" and isinstance(task, Masked):
             yield Request(
                 "sample",
@@ -170,5 +170,5 @@ def _packed(splits: RowSplits, inputs: Inputs) -> CorpusSplits:
             examples.name, whole[np.arange(whole.shape[1]) < examples.lengths[:, None]].astype(np.int64)
         )
 
-    given = [splits.train, splits.real][: len(inputs.sources.given)]
+    given = [splits.all_train, splits.test][: len(inputs.sources.given)]
     return split_corpus(type(splits.task), inputs, list(map(stream_of, given)))

@@ -22,8 +22,8 @@ from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.progress import stage
 from ontogeny._stats.sampling import derived_seed, stream
 from ontogeny._tasks.base import Pass
-from ontogeny._tasks.classification import Classification
-from ontogeny._tasks.labelled import MOST_FIT_ROWS, LabelledSplits, LabelledTask
+from ontogeny._tasks.labelled.base import MOST_FIT_ROWS, LabelledSplits, LabelledTask
+from ontogeny._tasks.labelled.classification import Classification
 
 MOST_CLASSES = 100
 FEWEST_ROWS = 40
@@ -54,7 +54,7 @@ def make_clones(
     splits: LabelledSplits, seed: int, cache: Cache
 ) -> tuple[Clones, dict[int, Pass], list[GalleryRow], int]:
     """With the pass over each order's rows, examples to show, and the count of fitted rows."""
-    task, real, first = splits.task, splits.real, splits.task.preprocessing.convert(splits.fit.x[:1])
+    task, real, first = splits.task, splits.test, splits.task.preprocessing.convert(splits.fit.x[:1])
     shape = tuple(_reduced(first).shape[1:])
     fit = splits.fit[: min(MOST_FIT_ROWS, _MOST_VALUES // int(np.prod(shape)))]
     count = min(_MOST_CLONED_ROWS, max(splits.budget // 4, 100), max(len(real), 500))

@@ -13,8 +13,8 @@ from ontogeny._models.calling.forward import Predictor
 from ontogeny._questions.measurement import Measurement
 from ontogeny._runtime.cache import Arrays, pack_text
 from ontogeny._stats.sampling import derived_seed
-from ontogeny._tasks.masked import Masked
-from ontogeny._tasks.token_scores import answer
+from ontogeny._tasks.language.masked import Masked
+from ontogeny._tasks.language.token_scores import answer
 
 MOST_CONTROL_ROWS = 128
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from ontogeny._questions.history import NO_TEST, REAL, SEEN, Answered, History
+from ontogeny._questions.history import NO_TEST, TEST, TRAIN, Answered, History
 from ontogeny._questions.overfitting.audit import listings
 from ontogeny._questions.overfitting.findings import findings, label_findings
 from ontogeny._questions.overfitting.objective import objective_differs
@@ -53,10 +53,10 @@ def answer(history: History, plan: "OverfittingPlan") -> Answered:
     if not splits.has_test:
         return Answered(OverfittingAnswer(status="skipped", reason=NO_TEST[0], remedy=NO_TEST[1], **fields))
     scales, tempered = history["temperature", "scale"], history["temperature", "tempered"]
-    held_out, unit = Mean.of(history[REAL, "loss"][-1], splits.structure), splits.task.units(splits.real)[0]
-    gap = held_out.minus(Mean.of(history[SEEN, "loss"][-1], plan.seen.structure))
+    held_out, unit = Mean.of(history[TEST, "loss"][-1], splits.structure), splits.task.units(splits.test)[0]
+    gap = held_out.minus(Mean.of(history[TRAIN, "loss"][-1], plan.train.structure))
     apart = _Cost(gap, 0, max(0.01 * held_out.value, 0.005 * unit), max(0.5 * held_out.value, 0.1 * unit))
-    tempered_or_plain = tempered or history[REAL, "loss"]
+    tempered_or_plain = tempered or history[TEST, "loss"]
     costs = _costs(history, splits, tempered_or_plain) if len(history) > 1 else {}
     fields |= {f"{name}_cost": cost.mean.estimate() for name, cost in costs.items()} | {
         "gap": gap.estimate(),
@@ -75,7 +75,7 @@ def answer(history: History, plan: "OverfittingPlan") -> Answered:
     by = (
         Course(tempered_or_plain, splits.structure)
         if "tempered" in judged
-        else history.course(REAL, splits.metric, splits.structure)
+        else history.course(TEST, splits.metric, splits.structure)
     )
     harms = [costs[name] for name in judged if name in costs]
     miscalibrated = bool(costs) and costs["loss"].clear and not differs and splits.task.classifies
@@ -86,15 +86,15 @@ def answer(history: History, plan: "OverfittingPlan") -> Answered:
 
 
 def files(history: History, plan: "OverfittingPlan") -> dict[str, pl.DataFrame]:
-    ids = list(map(plan.seen.id_of, range(len(plan.seen))))
+    ids = list(map(plan.train.id_of, range(len(plan.train))))
     ranks = {"rank": np.argsort(listings(history, plan)["train"].order) + 1}
-    examples = pl.DataFrame({"row": plan.seen.rows, **learning_curves(history), "id": ids, **ranks})
+    examples = pl.DataFrame({"row": plan.train.rows, **learning_curves(history), "id": ids, **ranks})
     found = {"examples": examples.sort("row").with_columns(pl.col("^fitted_at$").replace(-1, None))}
     return found | ({RELABEL: to_relabel(history, plan)} if plan.splits.task.picks_one_class else {})
 
 
 def _gained(history: History, splits: "Splits", since: int) -> bool:
-    levels = history.course(REAL, splits.metric, splits.structure).levels
+    levels = history.course(TEST, splits.metric, splits.structure).levels
     return bool(levels[-1] <= levels[since])
 
 
@@ -124,7 +124,7 @@ def _costs(history: History, splits: "Splits", tempered: list[np.ndarray]) -> di
     """Against the earlier checkpoint that is best on the rows that choose, measured on the others."""
     structure = splits.structure
     judges = ~splits.chooses
-    loss_unit, error_unit = splits.task.units(splits.real)
+    loss_unit, error_unit = splits.task.units(splits.test)
 
     def cost(values: list[np.ndarray], unit: float) -> _Cost:
         backwards = [structure.mean(each, splits.chooses) for each in values[-2::-1]]
@@ -134,10 +134,10 @@ def _costs(history: History, splits: "Splits", tempered: list[np.ndarray]) -> di
         return _Cost(mean, index, max(0.01 * level, 0.003 * unit), max(0.25 * level, 0.05 * unit))
 
     costs = {
-        "loss": cost(history[REAL, "loss"], loss_unit),
+        "loss": cost(history[TEST, "loss"], loss_unit),
         "tempered": cost(tempered, loss_unit),
-        "error": cost(history[REAL, "error"], error_unit),
+        "error": cost(history[TEST, "error"], error_unit),
     }
     if splits.metric.is_share and splits.metric is not ACCURACY:
-        costs["metric"] = cost(list(history.course(REAL, splits.metric, structure).values), 1.0)
+        costs["metric"] = cost(list(history.course(TEST, splits.metric, structure).values), 1.0)
     return costs

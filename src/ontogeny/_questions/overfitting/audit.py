@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ontogeny._data.examples import Examples
-from ontogeny._questions.history import REAL, SEEN, History
+from ontogeny._questions.history import TEST, TRAIN, History
 from ontogeny._questions.overfitting.schema import Doubt
 from ontogeny._runtime.keys import key_of
 from ontogeny._schema.base import Estimate
@@ -42,16 +42,16 @@ def obstacle(splits: "Splits") -> Doubt | None:
     """Why no checkpoint could give a rate."""
     if len(splits.used.classes) > MOST_CLASSES:
         return "many_classes"
-    return None if splits.has_test and len(splits.real) >= _FEWEST_HELD_OUT else "few_held_out"
+    return None if splits.has_test and len(splits.test) >= _FEWEST_HELD_OUT else "few_held_out"
 
 
 def listings(history: History, plan: "OverfittingPlan") -> dict[str, Listing]:
     """Under `train`, and for a classifier with held-out rows under `test` too."""
     if not plan.splits.task.picks_one_class:
-        order = np.argsort(-np.mean(history[SEEN, "loss"], axis=0), kind="stable")
-        return {"train": Listing(plan.seen, SEEN, history, order)}
-    if (key := key_of(history.steps, history[SEEN, "loss"])) not in plan.listings:
-        plan.listings[key] = _audited(history, plan.splits, plan.seen)
+        order = np.argsort(-np.mean(history[TRAIN, "loss"], axis=0), kind="stable")
+        return {"train": Listing(plan.train, TRAIN, history, order)}
+    if (key := key_of(history.steps, history[TRAIN, "loss"])) not in plan.listings:
+        plan.listings[key] = _audited(history, plan.splits, plan.train)
     return plan.listings[key]
 
 
@@ -60,11 +60,11 @@ def _audited(history: History, splits: "Splits", seen: Examples) -> dict[str, Li
     if doubt is None:
         train, test = (
             Scored(history[f"{name}_logits", "logits"], history[name, "target"][0], structure)
-            for name, structure in ((SEEN, seen.structure), (REAL, splits.structure))
+            for name, structure in ((TRAIN, seen.structure), (TEST, splits.structure))
         )
         audits = audited(train, test, [step or 0 for step in history.steps])
         doubt = None if audits else "not_learned"
-    found = {"train": _listing(seen, SEEN, history, audits.train if audits else None, doubt)}
+    found = {"train": _listing(seen, TRAIN, history, audits.train if audits else None, doubt)}
     if splits.has_test:
         if audits:
             steps = [history.steps[at] for at in audits.useful]
@@ -72,7 +72,7 @@ def _audited(history: History, splits: "Splits", seen: Examples) -> dict[str, Li
             history = replace(history, steps=steps, measured=measured)
         # Clumps are the model's own errors, and the training rows, being more, show them best.
         doubt = "clumps" if found["train"].doubt == "clumps" else doubt
-        found["test"] = _listing(splits.real, REAL, history, audits.test if audits else None, doubt)
+        found["test"] = _listing(splits.test, TEST, history, audits.test if audits else None, doubt)
     return found
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ontogeny._questions.history import REAL, SEEN, History, trained_course
+from ontogeny._questions.history import TEST, TRAIN, History, trained_course
 from ontogeny._questions.overfitting.audit_words import advice, verdict
 from ontogeny._questions.overfitting.schema import PREFIXES, OverfittingAnswer
 from ontogeny._runtime.notes import warn
@@ -36,19 +36,19 @@ def findings(history: History, plan: "OverfittingPlan", answer: OverfittingAnswe
         yield _miscalibration(history, plan, answer, keeps_last=not worse)
         return
     since = scores.best() if worse else history.steps.index(answer.best_step)
-    trained = history.course(SEEN, metric if answer.objective_differs else LOSS, plan.seen.structure)
+    trained = history.course(TRAIN, metric if answer.objective_differs else LOSS, plan.train.structure)
     if since < scores.first or trained.levels[-1] > trained.levels[since]:
         return  # What is worse on the training rows too was not overfitted.
     if answer.verdict == "underconfident" and only_loss:
         yield _miscalibration(history, plan, answer, keeps_last=not worse)
     elif worse or scores.rises(since, -1) or not splits.task.classifies:
-        if not history.course(SEEN, metric, plan.seen.structure).follows(scores, since):
+        if not history.course(TRAIN, metric, plan.train.structure).follows(scores, since):
             yield _harm(history, plan, scores, since, confirmed=answer.verdict == "harmful")
     else:
         at = moment(history.steps[since])
         message = (
             f"Overfitting set in after {at}, though the {metric.title} is not clearly worse: "
-            f"{change(LOSS, history.course(REAL, LOSS, splits.structure), since)}."
+            f"{change(LOSS, history.course(TEST, LOSS, splits.structure), since)}."
         )
         remedy = f"If you use its probabilities, take the checkpoint of {at}. {_NEXT_TIME}"
         yield history.finding("overfitting", "caution", since, message, remedy)
@@ -72,7 +72,7 @@ def _harm(
     history: History, plan: "OverfittingPlan", scores: Course, since: int, *, confirmed: bool
 ) -> Diagnosed:
     metric, at = plan.splits.metric, moment(history.steps[since])
-    trained = history.course(SEEN, metric, plan.seen.structure)
+    trained = history.course(TRAIN, metric, plan.train.structure)
     size = plan.splits.size(metric, scores.levels[since])
     # The optimiser's noise hits the training rows too, so it is ruled out where they clearly gained.
     least = size if trained.rises(-1, since, size) else max(size, WOBBLES * scores.wobble())
@@ -88,7 +88,7 @@ def _harm(
 def _miscalibration(
     history: History, plan: "OverfittingPlan", answer: OverfittingAnswer, *, keeps_last: bool
 ) -> Diagnosed:
-    losses = history.course(REAL, LOSS, plan.splits.structure)
+    losses = history.course(TEST, LOSS, plan.splits.structure)
     best, kept = losses.best(), trained_course(history, plan.splits, plan.splits.metric).best()
     message = (
         f"The model grew {answer.verdict} after {moment(history.steps[best])}: {change(LOSS, losses, best)}, "

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ontogeny._models.calling.forward import Predictor
-from ontogeny._questions.history import NO_TEST, NO_TRAIN, REAL, SEEN
+from ontogeny._questions.history import NO_TEST, NO_TRAIN, TEST, TRAIN
 from ontogeny._questions.measurement import Measurement, Scores, temperature
 from ontogeny._questions.overfitting.audit import Listing, obstacle
 from ontogeny._questions.plan import NotApplicableError, Plan
@@ -14,7 +14,7 @@ from ontogeny._schema.options import Options
 from ontogeny._stats.geometry import signal_to_noise
 from ontogeny._tasks.base import Pass, Splits
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.labelled import LabelledSplits
+from ontogeny._tasks.labelled.base import LabelledSplits
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +33,9 @@ class OverfittingPlan(Plan):
 
     def __init__(self, splits: Splits, options: Options, inputs: Inputs) -> None:
         super().__init__(splits, options, inputs)
-        if splits.seen is None:
+        if splits.train is None:
             raise NotApplicableError(*(NO_TRAIN if splits.has_test else NO_TEST))
-        self.seen = seen = splits.seen
+        self.train = seen = splits.train
         self.listings: dict[str, dict[str, Listing]] = {}
         """Of each run that was audited, so that its answer and its files share the work."""
         binary = splits.task.picks_one_class and len(splits.used.classes) == 2
@@ -43,7 +43,7 @@ class OverfittingPlan(Plan):
             second = splits.task.targets(seen) == 1
             if 1 < second.sum() < len(seen) - 1:
                 self.signal_to_noise = (
-                    signal_to_noise(seen.x.reshape(len(seen), -1), second) * len(splits.train) / len(seen)
+                    signal_to_noise(seen.x.reshape(len(seen), -1), second) * len(splits.all_train) / len(seen)
                 )
 
     def measurements(self, cache: Cache) -> dict[str, Measurement]:
@@ -51,7 +51,7 @@ class OverfittingPlan(Plan):
         if task.classifies and self.splits.has_test:
             found["temperature"] = temperature(self.splits)
         if task.picks_one_class:
-            sets = {SEEN: self.seen} | ({REAL: self.splits.real} if self.splits.has_test else {})
+            sets = {TRAIN: self.train} | ({TEST: self.splits.test} if self.splits.has_test else {})
             for name, examples in sets.items():
                 found[f"{name}_rivals"] = Scores(Pass(task, examples), ("rival", "rival_loss"))
                 if not obstacle(self.splits):

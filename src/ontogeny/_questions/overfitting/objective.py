@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from ontogeny._questions.history import SEEN, History
+from ontogeny._questions.history import TRAIN, History
 from ontogeny._stats.course import WOBBLES, Course
 from ontogeny._stats.intervals import FEWEST_EVENTS
 from ontogeny._stats.metrics import LOSS
@@ -24,13 +24,13 @@ def objective_differs(history: History, plan: "OverfittingPlan", *, overconfiden
 
 def _loss_rose(history: History, plan: "OverfittingPlan") -> bool:
     """On training rows, while the ranking or the error got no worse: noise and divergence harm both."""
-    structure, unit = plan.seen.structure, plan.splits.task.units(plan.splits.real)[0]
-    losses = history.course(SEEN, LOSS, structure)
+    structure, unit = plan.train.structure, plan.splits.task.units(plan.splits.test)[0]
+    losses = history.course(TRAIN, LOSS, structure)
     lowest, level = losses.best(), losses.levels.min()
     by_row = losses.values[-1] - losses.values[lowest]
     if plan.splits.used.vocabulary and np.median(by_row) < by_row.mean() / 2:
         return False  # Another objective moves all rows of a text alike. These few were forgotten.
-    other = Course([-each for each in history[SEEN, "ranking"]] or history[SEEN, "error"], structure)
+    other = Course([-each for each in history[TRAIN, "ranking"]] or history[TRAIN, "error"], structure)
     least = max(0.05 * level, 0.005 * unit)
     if not other.rises(-1, lowest):
         least = max(least, 0.1 * level, WOBBLES * losses.wobble())
@@ -43,8 +43,8 @@ def _favours_rare_class(history: History) -> bool:
     Without them that is so only at the start, and passes before the classes are told apart.
     """
     if (
-        not (margins := history[SEEN, "margin"])
-        or (rare := history[SEEN, "positive"][0]).sum() < FEWEST_EVENTS
+        not (margins := history[TRAIN, "margin"])
+        or (rare := history[TRAIN, "positive"][0]).sum() < FEWEST_EVENTS
     ):
         return False
     halfway = np.searchsorted([each or 0 for each in history.steps], (history.steps[-1] or 0) / 2)

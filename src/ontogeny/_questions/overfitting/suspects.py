@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from ontogeny._questions.history import REAL, SEEN, History
+from ontogeny._questions.history import TEST, TRAIN, History
 from ontogeny._questions.overfitting.audit import Listing, listings
 from ontogeny._questions.overfitting.schema import PREFIXES, Audited, Suspect, Swap
 
@@ -30,14 +30,14 @@ _RELABEL = {
 }
 
 
-def learning_curves(history: History, name: str = SEEN) -> dict[str, np.ndarray]:
+def learning_curves(history: History, name: str = TRAIN) -> dict[str, np.ndarray]:
     """Columns with a row for each example. `fitted_at` is −1 where the last checkpoint is wrong."""
     losses = history[name, "loss"]
     columns = {"mean_loss": np.mean(losses, axis=0), "last_loss": losses[-1]}
-    if name != SEEN or not history[f"{SEEN}_rivals", "rival"]:
+    if name != TRAIN or not history[f"{TRAIN}_rivals", "rival"]:
         return columns
     fitted_at, forgotten = np.full(len(losses[0]), -1), np.zeros(len(losses[0]), int)
-    for step, wrong in zip(history.steps, history[SEEN, "error"], strict=True):
+    for step, wrong in zip(history.steps, history[TRAIN, "error"], strict=True):
         forgotten += wrong & (fitted_at >= 0)
         fitted_at = np.where(wrong, -1, np.where(fitted_at < 0, step or 0, fitted_at))
     return columns | {"fitted_at": fitted_at, "forgotten": forgotten}
@@ -71,12 +71,12 @@ def _suspects(
     listing: Listing, splits: "Splits", count: int, pictured: int = PICTURED
 ) -> tuple[Suspect, ...]:
     history, chosen = listing.history, listing.order[:count]
-    curves, usual = learning_curves(history, listing.name), splits.structure.mean(history[REAL, "loss"][-1])
+    curves, usual = learning_curves(history, listing.name), splits.structure.mean(history[TEST, "loss"][-1])
     wrong, suggested = np.mean(history[listing.name, "error"], axis=0), _suggested(listing, splits, count)
     suspects = []
     for rank, index in enumerate(chosen.tolist()):
         own = {name: column[index].item() for name, column in curves.items()}
-        own["memorised"] = listing.name == SEEN and own["last_loss"] < usual / 2 < own["mean_loss"]
+        own["memorised"] = listing.name == TRAIN and own["last_loss"] < usual / 2 < own["mean_loss"]
         if "fitted_at" in own:
             own["memorised"] = own["fitted_at"] >= 0 and wrong[index] >= 0.4
             own["fitted_at"] = None if own["fitted_at"] < 0 else own["fitted_at"]

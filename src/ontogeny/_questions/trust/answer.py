@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ontogeny._questions.history import CHECK, REAL, SEEN, Answered, History
+from ontogeny._questions.history import CHECK, TEST, TRAIN, Answered, History
 from ontogeny._questions.trust.leakage import Overlap, leakage
 from ontogeny._questions.trust.schema import ContextLoss, TrustAnswer
 from ontogeny._schema.held_out import Bound, Leak
@@ -24,14 +24,14 @@ _FEWEST_ROWS_A_CONTEXT = 5
 def answer(history: History, plan: "TrustPlan") -> Answered:
     kept, splits, overlap = history.measured[history.kept], plan.splits, plan.overlap
     structure = splits.structure
-    losses, errors = kept[REAL]["loss"], kept[REAL]["error"].astype(float)
+    losses, errors = kept[TEST]["loss"], kept[TEST]["error"].astype(float)
     # A cross-entropy grows only as fast as the logits. A squared error may have any tail.
     loss = LOSS if splits.task.classifies else GIVEN_LOSS
     found = held_out_bounds(errors, structure, compared=len(history)) if splits.task.classifies else []
     if overlap is not None and splits.task.classifies:
         parameters = int(kept[CHECK]["parameters"])
         value = bounds.uniform_convergence(
-            float(kept[SEEN]["error"].mean()), parameters, overlap.training_rows
+            float(kept[TRAIN]["error"].mean()), parameters, overlap.training_rows
         )
         assumed = f"Independent training rows, and a VC dimension of {parameters:,}, the count of parameters."
         found.append(
@@ -41,7 +41,7 @@ def answer(history: History, plan: "TrustPlan") -> Answered:
             found.append(_pac_bayes(kept.get("bound"), len(splits.used.classes)))
     return Answered(
         TrustAnswer(
-            **described(loss.mean(kept[REAL], structure), losses, structure),
+            **described(loss.mean(kept[TEST], structure), losses, structure),
             step=history.steps[history.kept],
             metric="mse" if splits.task.name == "regression" else "loss",
             error=mean_loss(errors, structure).estimate(),

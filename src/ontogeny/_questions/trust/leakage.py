@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from jaxtyping import Bool
 
-from ontogeny._questions.history import REAL, History
+from ontogeny._questions.history import TEST, History
 from ontogeny._schema.profile import Diagnosed
 from ontogeny._stats.course import is_clear
 from ontogeny._stats.intervals import FEWEST_ROWS, Mean
@@ -51,7 +51,7 @@ def leakage(history: History, splits: "Splits", overlap: Overlap) -> Iterator[Di
             continue
         told = f"{leaked.sum():,} of the {len(leaked):,} held-out rows {how}"
         if (~leaked).sum() >= FEWEST_ROWS:
-            flattered, effect = _effect(history.measured[history.kept][REAL], splits, leaked)
+            flattered, effect = _effect(history.measured[history.kept][TEST], splits, leaked)
             at = f", at {moment(history.steps[history.kept])}," * (len(history) > 1)
             effect = f"Without them{at} {effect}."
             if leaked is overlap.near and overlap.stock > 0.5:

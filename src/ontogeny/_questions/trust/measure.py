@@ -21,10 +21,10 @@ from ontogeny._runtime.progress import stage
 from ontogeny._schema.options import Options
 from ontogeny._stats.copies import CONTEXT_LENGTHS, copied_rows, seen_contexts, span_beyond_chance
 from ontogeny._tasks.base import Pass, Splits
-from ontogeny._tasks.corpus import CorpusSplits
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.labelled import LabelledSplits
-from ontogeny._tasks.rows import RowSplits
+from ontogeny._tasks.labelled.base import LabelledSplits
+from ontogeny._tasks.text.corpus import CorpusSplits
+from ontogeny._tasks.text.rows import RowSplits
 
 MOST_SEARCHED_TOKENS = 1 << 25
 
@@ -52,14 +52,14 @@ class TrustPlan(Plan):
 
     def measurements(self, cache: Cache) -> dict[str, Measurement]:
         splits = self.splits
-        if splits.seen is not None and isinstance(splits, CorpusSplits):
+        if splits.train is not None and isinstance(splits, CorpusSplits):
             self.overlap, contexts = _token_overlap(splits, cache)
-            queries = splits.task.queries_of(splits.real)
+            queries = splits.task.queries_of(splits.test)
             contexts = np.take_along_axis(contexts, queries.sites, axis=1)
-            return {"contexts": LossByContext(Pass(splits.task, splits.real), contexts, queries.weights)}
-        if splits.seen is not None and isinstance(splits, LabelledSplits):
-            self.overlap = _labelled_overlap(splits.train, splits.real, cache)
-        if splits.seen is not None and isinstance(splits, RowSplits):
+            return {"contexts": LossByContext(Pass(splits.task, splits.test), contexts, queries.weights)}
+        if splits.train is not None and isinstance(splits, LabelledSplits):
+            self.overlap = _labelled_overlap(splits.all_train, splits.test, cache)
+        if splits.train is not None and isinstance(splits, RowSplits):
             self.overlap = _record_overlap(splits)
         return {}
 
@@ -67,17 +67,17 @@ class TrustPlan(Plan):
         splits = self.splits
         if (
             isinstance(splits, LabelledSplits)
-            and splits.seen
+            and splits.train
             and splits.task.picks_one_class
             and history.steps[0] == 0
             and len(set(map(int, history[CHECK, "parameters"]))) == 1
         ):
-            seen = splits.seen[: np.clip(splits.budget // 16, 256, 2000)]
+            seen = splits.train[: np.clip(splits.budget // 16, 256, 2000)]
             start = history.measured[0][CHECK]["weights"]
             prior = partial(Predictor.of, history.checkpoints[0], loader)
             yield Request(
                 "bound",
-                PacBayes(splits.task, seen, len(splits.train), self.options.seed, start, prior),
+                PacBayes(splits.task, seen, len(splits.all_train), self.options.seed, start, prior),
                 history.kept,
             )
 
@@ -123,7 +123,7 @@ def _natural_copies(source: np.ndarray, length: int) -> float:
 
 def _text_of(splits: CorpusSplits) -> Int[np.ndarray, "rows length"]:
     """The held-out tokens, with -1 for padding and for the tokens that frame a row."""
-    real, task = splits.real, splits.task
+    real, task = splits.test, splits.task
     if real.mask is None or real.lengths is None:
         return real.x
     rows = np.where(real.mask, real.y, real.x)
@@ -137,10 +137,10 @@ def _record_overlap(splits: RowSplits) -> Overlap | None:
     if train is None or test is None:
         return None
     by_row = dict(zip(test.rows.tolist(), test.digests(), strict=True))
-    copied = np.array([by_row[row] in train.copies for row in splits.real.rows.tolist()])
+    copied = np.array([by_row[row] in train.copies for row in splits.test.rows.tolist()])
     natural = 1 - len(train.copies) / train.copies.total()
     recurring = [test.copies[digest] > 1 for digest in by_row.values() if digest in train.copies]
-    groups, stock = _leaked_groups(splits.train, splits.real), sum(recurring) / max(len(recurring), 1)
+    groups, stock = _leaked_groups(splits.all_train, splits.test), sum(recurring) / max(len(recurring), 1)
     return Overlap(train.copies.total(), copied, copied, True, groups, natural, stock)
 
 

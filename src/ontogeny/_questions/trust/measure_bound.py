@@ -16,7 +16,7 @@ from ontogeny._runtime.progress import ignore
 from ontogeny._stats.bounds import DELTA, pac_bayes
 from ontogeny._stats.sampling import derived_seed
 from ontogeny._tasks.base import Pass
-from ontogeny._tasks.labelled import LabelledTask
+from ontogeny._tasks.labelled.base import LabelledTask
 
 _DEVIATIONS = 2.0 ** np.arange(-10, 2)
 _DRAWS = 8

@@ -7,7 +7,7 @@ import numpy as np
 
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled.tables import INDEX
-from ontogeny._questions.history import REAL, Answered, History
+from ontogeny._questions.history import TEST, Answered, History
 from ontogeny._questions.weaknesses import findings
 from ontogeny._questions.weaknesses.classes import Tally
 from ontogeny._questions.weaknesses.schema import (
@@ -47,7 +47,7 @@ def answer(history: History, plan: "WeaknessesPlan") -> Answered:
     )
     classes, usual = _classes(measured, plan) if plan.task.classes else ([], {})
     features, unsearched = list(_features(plan)), [*plan.unsearched, *filter(None, [tried.failure])]
-    if features and len(splits.real) < 10 * FEWEST_ROWS:
+    if features and len(splits.test) < 10 * FEWEST_ROWS:
         features = []
         unsearched.append(f"To look for slices takes {10 * FEWEST_ROWS} held-out rows.")
     found = WeaknessesAnswer(
@@ -60,7 +60,7 @@ def answer(history: History, plan: "WeaknessesPlan") -> Answered:
         searched=["slices"] * bool(features) + ["shortcuts"] * (ALTERED in measured and not tried.failure),
         unsearched=unsearched,
     )
-    giveaways = {_column(splits.real, each.column): each for each in tried.giveaways}
+    giveaways = {_column(splits.test, each.column): each for each in tried.giveaways}
     return Answered(found, findings=list(findings.of(history, splits, found, usual, giveaways)))
 
 
@@ -68,9 +68,9 @@ def _classes(
     measured: dict[str, Arrays], plan: "WeaknessesPlan"
 ) -> tuple[list[ClassScore], dict[str, findings.Usual]]:
     splits, names = plan.splits, plan.splits.used.classes
-    tally, trained = Tally(measured[REAL], splits.structure), None
-    if splits.seen is not None:
-        targets = plan.task.targets(splits.train)
+    tally, trained = Tally(measured[TEST], splits.structure), None
+    if splits.train is not None:
+        targets = plan.task.targets(splits.all_train)
         trained = np.bincount(targets, minlength=len(names)) if targets.ndim == 1 else (targets > 0.5).sum(0)
     odds = measured[RANKED]["odds"].T if RANKED in measured else ()
     aucs = {
@@ -93,7 +93,7 @@ def _classes(
                 confusions=confusions,
                 weak=is_weak,
                 auc=aucs[label].estimate() if is_weak and label in aucs else None,
-                examples=_shown(plan, measured[REAL], np.flatnonzero(tally.has(label) & ~tally.called(label)))
+                examples=_shown(plan, measured[TEST], np.flatnonzero(tally.has(label) & ~tally.called(label)))
                 if label in tally.weak[: findings.MOST]
                 else (),
             )
@@ -103,7 +103,7 @@ def _classes(
 
 
 def _features(plan: "WeaknessesPlan") -> Iterator[Feature]:
-    real = plan.splits.real
+    real = plan.splits.test
     # A name that starts with NUL is a second copy of a column, and an index says only where a row stands.
     names = [name for name in real.other if not (name.startswith("\0") or INDEX.fullmatch(name))]
     yield from features_of({name: real.other[name] for name in names})
@@ -115,10 +115,10 @@ def _features(plan: "WeaknessesPlan") -> Iterator[Feature]:
 
 
 def _slices(measured: dict[str, Arrays], plan: "WeaknessesPlan", features: list[Feature]) -> Iterator[Slice]:
-    splits, scores, classifies = plan.splits, measured[REAL], bool(plan.task.classes)
+    splits, scores, classifies = plan.splits, measured[TEST], bool(plan.task.classes)
     errors = scores["error"].astype(float)
     weak = Tally(scores, splits.structure).weak if features and classifies else []
-    least = _LEAST_GAP * plan.task.units(splits.real)[1]
+    least = _LEAST_GAP * plan.task.units(splits.test)[1]
     for found in weak_slices(features, errors, splits.chooses, splits.structure, least):
         rows, borderline = found.rows, False
         if "target" in scores and is_a_class(found, scores["target"], errors, weak):
@@ -147,7 +147,7 @@ def _shown(plan: "WeaknessesPlan", scores: Arrays, rows: np.ndarray) -> list[Ans
     splits = plan.splits
     return [
         Answering(
-            **plan.task.show(splits.real, row, with_picture=True).model_dump(),
+            **plan.task.show(splits.test, row, with_picture=True).model_dump(),
             predicted=splits.used.classes[scores["predicted"][row]] if "target" in scores else None,
         )
         for row in rows[:_SHOWN].tolist()

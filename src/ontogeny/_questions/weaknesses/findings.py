@@ -106,7 +106,7 @@ def _column(name: str, found: Giveaway, splits: "Splits") -> _Told:
         message = f"The column {name} alone explains {alone} of the target's variance"
     message += f", and the model rests on it. A simple model of all other columns reaches {others}."
     # In a series, the value before is known in time and often nearly the same.
-    forecasts = splits.real.times is not None and not splits.used.classes
+    forecasts = splits.test.times is not None and not splits.used.classes
     is_grave = found.alone >= NEARLY_PERFECT and found.flatters and not (found.defines or forecasts)
     return _Told("problem" if is_grave else "caution", message, _IF_KNOWN, name)
 
@@ -120,7 +120,7 @@ def _weak_class(found: ClassScore, usual: Usual, splits: "Splits") -> _Told:
         message += f" It is most often taken for {found.confused_with}."
     starved, total = False, splits.used.training_rows
     if found.training_rows is not None and total:
-        starved = found.training_rows / total < _STARVED * found.rows / len(splits.real)
+        starved = found.training_rows / total < _STARVED * found.rows / len(splits.test)
         message += f" It has {counted(found.training_rows, 'training row')} of {total:,}."
     remedy = "Give it more training rows or more weight, and check its labels."
     subject = f"class={found.label}"
@@ -147,7 +147,7 @@ def scores_of(found: Slice, classifies: bool) -> str:
 def _weak_slice(found: Slice, splits: "Splits") -> _Told:
     return _Told(
         "caution",
-        f"Where {shortened(found.rule, 120)} ({found.rows:,} of {len(splits.real):,} held-out rows), "
+        f"Where {shortened(found.rule, 120)} ({found.rows:,} of {len(splits.test):,} held-out rows), "
         f"{scores_of(found, bool(splits.used.classes))}.",
         "Check the inputs and labels of such rows, train on more of them, or do not rely on the model there.",
         found.rule,

@@ -11,7 +11,7 @@ from scipy import special
 from ontogeny._data.examples import Examples
 from ontogeny._models.calling.forward import Predictor
 from ontogeny._models.loading.loader import Loader
-from ontogeny._questions.history import NO_TEST, REAL, History
+from ontogeny._questions.history import NO_TEST, TEST, History
 from ontogeny._questions.measurement import Measurement, Scores
 from ontogeny._questions.plan import NotApplicableError, Plan, Request
 from ontogeny._questions.weaknesses.answer import ALTERED, RANKED, RIVALS
@@ -21,9 +21,9 @@ from ontogeny._questions.weaknesses.patches import image_shape
 from ontogeny._runtime.cache import Arrays, Cache
 from ontogeny._schema.options import Options
 from ontogeny._tasks.base import Pass, Splits
-from ontogeny._tasks.classification import Classification
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.labelled import LabelledSplits
+from ontogeny._tasks.labelled.base import LabelledSplits
+from ontogeny._tasks.labelled.classification import Classification
 from ontogeny._views.words import counted
 
 _FEWEST_ALTERED, _MOST_ALTERED = 1000, 8000
@@ -56,15 +56,15 @@ class WeaknessesPlan(Plan):
             raise NotApplicableError("It is for classifiers and regressors of whole rows.")
         if splits.used.real_rows_from == "train":
             raise NotApplicableError(*NO_TEST)
-        self.task, self.unsearched, real = splits.task, list[str](), splits.real
-        self.budget = int(np.clip(len(real) + len(splits.seen or ()), _FEWEST_ALTERED, _MOST_ALTERED))
+        self.task, self.unsearched, real = splits.task, list[str](), splits.test
+        self.budget = int(np.clip(len(real) + len(splits.train or ()), _FEWEST_ALTERED, _MOST_ALTERED))
         self.full_shape = usual_shape(real.x) if real.kind == "files" else None
         """Of the image files, which are searched at a smaller size if they are large."""
         self.kind, self.shape = self._reading(real)
 
     def measurements(self, cache: Cache) -> dict[str, Measurement]:
         wanted = self.task.picks_one_class and self.kind == "columns"
-        return {RIVALS: Scores(Pass(self.task, self.splits.real), ("rival_loss",))} if wanted else {}
+        return {RIVALS: Scores(Pass(self.task, self.splits.test), ("rival_loss",))} if wanted else {}
 
     def follow_up(self, history: History, loader: Loader) -> Iterator[Request]:
         if not history:
@@ -72,17 +72,17 @@ class WeaknessesPlan(Plan):
         if self.altering:
             yield Request(ALTERED, self.altering, history.kept)
         if self.task.classes:
-            tally = Tally(history.measured[history.kept][REAL], self.splits.structure)
+            tally = Tally(history.measured[history.kept][TEST], self.splits.structure)
             if tally.weak:
-                odds = ClassOdds(Pass(self.task, self.splits.real), tally.ranked)
+                odds = ClassOdds(Pass(self.task, self.splits.test), tally.ranked)
                 yield Request(RANKED, odds, history.kept)
 
     @cached_property
     def altering(self) -> Swaps | Shuffles | None:
         """Without training rows, half of the held-out ones suggest and the other half confirms."""
         splits, task = self.splits, self.task
-        train, test = splits.fit, splits.real
-        if splits.seen is None:
+        train, test = splits.fit, splits.test
+        if splits.train is None:
             train, test = test[splits.chooses], test[~splits.chooses]
         size = np.prod(self.shape) if self.full_shape else train.x[:1].nbytes
         most = int(np.clip(_MOST_BYTES // size, 10 * _FEWEST_OF_A_CLASS, min(_MOST_ROWS, self.budget)))
@@ -128,7 +128,7 @@ class WeaknessesPlan(Plan):
                 np.argsort(np.concatenate([np.arange(len(each)) for each in rows]), kind="stable")
             ]
 
-        spare = train[sample(0, share)] if self.splits.seen else train[:0]
+        spare = train[sample(0, share)] if self.splits.train else train[:0]
         return Swaps(task, self.kind, self.shape, train[sample(0, 0)], test[sample(1, 0)], spare, self.budget)
 
     def _reading(self, real: Examples) -> tuple[Literal["image", "text", "ids", "columns"], tuple[int, ...]]:

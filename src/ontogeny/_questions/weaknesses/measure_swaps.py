@@ -22,8 +22,8 @@ from ontogeny._questions.weaknesses.trials import Outcome, Part, Sample, Shuffle
 from ontogeny._questions.weaknesses.words import propose_words
 from ontogeny._runtime.cache import Arrays, pack_text
 from ontogeny._stats.sampling import stream
-from ontogeny._tasks.classification import Classification
-from ontogeny._tasks.labelled import LabelledTask
+from ontogeny._tasks.labelled.base import LabelledTask
+from ontogeny._tasks.labelled.classification import Classification
 
 FEWEST_ROWS = 8
 _SCREENED, _CONFIRMED, _MOST_TRIALS = 12, 100, 12

@@ -17,7 +17,7 @@ from ontogeny._runtime.memory import in_parts
 from ontogeny._runtime.progress import Advance
 from ontogeny._stats.temperature import best_scale
 from ontogeny._tasks.base import Pass
-from ontogeny._tasks.queries import Passages, Queries
+from ontogeny._tasks.language.queries import Passages, Queries
 
 _SCALES = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.85, 1.0, 1.25, 1.7])
 _NUDGE = 0.005

@@ -13,7 +13,7 @@ from ontogeny._stats.last_value import horizon_of, last_values
 from ontogeny._stats.metrics import RMSE, Metric
 from ontogeny._tasks.base import Guess
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.labelled import LabelledTask, Outputs
+from ontogeny._tasks.labelled.base import LabelledTask, Outputs
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,11 +20,11 @@ from ontogeny._stats.metrics import LOSS
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.base import Splits
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.passages import Cutting
-from ontogeny._tasks.residues import Residues
+from ontogeny._tasks.text.passages import Cutting
+from ontogeny._tasks.text.residues import Residues
 
 if TYPE_CHECKING:
-    from ontogeny._tasks.language import TokenTask
+    from ontogeny._tasks.language.base import TokenTask
 
 _SAMPLES_SHOWN = 3
 
@@ -35,7 +35,7 @@ class CorpusSplits(Splits):
     corpus: Corpus
     source: Tokens
     """What the corpus was taken from."""
-    test: Tokens | None = None
+    test_tokens: Tokens | None = None
     of_clones: "CorpusSplits | None" = None
     """The same data in the short rows that clones have, if the rows of training differ from those."""
 
@@ -84,12 +84,12 @@ def _as_trained(short: CorpusSplits, inputs: Inputs, cuttings: list[Cutting]) ->
         if options.sequences
         else task.sparsity * inputs.scored_tokens // DEFAULT_LENGTH
     )
-    count = len(short.real) if short.corpus.layout == "rows" else count
+    count = len(short.test) if short.corpus.layout == "rows" else count
     real, share = cuttings[-1].examples(count, "--test", exactly=bool(options.sequences))
     if len(real) < FEWEST_HELD_OUT_ROWS:
         raise InputError(f"it makes fewer than {FEWEST_HELD_OUT_ROWS} rows.", "Give more text.", real.name)
     size = len(real) if short.corpus.layout == "rows" or options.sequences else min(count, len(real))
-    seen = short.seen and cuttings[0].examples(size, "--train", exactly=bool(options.sequences))[0]
+    seen = short.train and cuttings[0].examples(size, "--train", exactly=bool(options.sequences))[0]
     used = {
         "length": length,
         "real_rows": len(real),
@@ -102,10 +102,10 @@ def _as_trained(short: CorpusSplits, inputs: Inputs, cuttings: list[Cutting]) ->
     }
     return replace(
         short,
-        real=real,
+        test=real,
         structure=real.structure,
         chooses=halves(len(real), real.structure, options.seed),
-        seen=seen,
+        train=seen,
         baseline=task.baseline(Examples.of_tokens("", short.corpus.fit), real),
         used=short.used.model_copy(update=used),
         resolved=short.resolved | {"sequences": len(real), "length": length},
@@ -167,10 +167,10 @@ def split_corpus(kind: "type[TokenTask]", inputs: Inputs, given: list[Tokens]) -
         seen = examples(given[0].name, corpus.fit, corpus.fit_places)[: len(real)]
     return CorpusSplits(
         task=task,
-        real=real,
+        test=real,
         structure=real.structure,
         chooses=halves(len(real), real.structure, options.seed),
-        seen=seen,
+        train=seen,
         baseline=task.baseline(Examples.of_tokens("", corpus.fit), real),
         metric=LOSS,
         used=DataUsed(
@@ -192,7 +192,7 @@ def split_corpus(kind: "type[TokenTask]", inputs: Inputs, given: list[Tokens]) -
         hashes={"fit_rows": key_of(corpus.fit), "real_rows": key_of(corpus.held_out)},
         corpus=corpus,
         source=given[0],
-        test=given[1] if inputs.sources.test is not None else None,
+        test_tokens=given[1] if inputs.sources.test is not None else None,
     )
 
 

@@ -14,8 +14,8 @@ from ontogeny._models.inputs.batches import by_length
 from ontogeny._models.runs.training_files import Training
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.inputs import DataOptions, Inputs
-from ontogeny._tasks.language import TokenTask
-from ontogeny._tasks.queries import Queries, Row, Rows
+from ontogeny._tasks.language.base import TokenTask
+from ontogeny._tasks.language.queries import Queries, Row, Rows
 from ontogeny._tasks.setup import Setup
 
 TOKENS_PER_MASK = 8

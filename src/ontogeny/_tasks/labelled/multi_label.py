@@ -22,14 +22,14 @@ from ontogeny._stats.auc import auc_of_commonest
 from ontogeny._stats.metrics import CLASS_SCORES, LOSS, MACRO_F1, Metric
 from ontogeny._stats.temperature import fitted_scale
 from ontogeny._tasks.base import Guess, Pass, Task
-from ontogeny._tasks.classification import (
+from ontogeny._tasks.inputs import Inputs
+from ontogeny._tasks.labelled.base import LabelledTask, Outputs
+from ontogeny._tasks.labelled.classification import (
     MOST_RANKED_CLASSES,
     Classification,
     has_one_logit,
     is_cross_encoder,
 )
-from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.labelled import LabelledTask, Outputs
 
 Labels = Float[np.ndarray, "rows labels"]
 

@@ -28,11 +28,11 @@ from ontogeny._schema.profile import Part
 from ontogeny._stats.metrics import ACCURACY, CLASS_SCORES, MACRO_F1, Metric
 from ontogeny._stats.temperature import fitted_scale
 from ontogeny._tasks.base import Guess, Pass, Splits, Task
-from ontogeny._tasks.classification import RARE_AMONG_SEVERAL, class_shares
 from ontogeny._tasks.inputs import DataOptions, Inputs
-from ontogeny._tasks.language import TokenTask
-from ontogeny._tasks.queries import Row
-from ontogeny._tasks.token_scores import answer, tokens_at_once
+from ontogeny._tasks.labelled.classification import RARE_AMONG_SEVERAL, class_shares
+from ontogeny._tasks.language.base import TokenTask
+from ontogeny._tasks.language.queries import Row
+from ontogeny._tasks.language.token_scores import answer, tokens_at_once
 
 _WORDS = ("tokens", "words")
 _TAGS = ("tags", "ner_tags", "labels", "pos_tags", "upos")

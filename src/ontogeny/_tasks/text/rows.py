@@ -21,13 +21,13 @@ from ontogeny._schema.options import LONGEST_ROW
 from ontogeny._schema.profile import DataUsed, ScoredExample
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.base import Splits
-from ontogeny._tasks.exchanges import EXTRA_FIELDS, Exchanges
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.passages import Cutting, Span, of_spans
-from ontogeny._tasks.queries import Row
+from ontogeny._tasks.language.queries import Row
+from ontogeny._tasks.text.exchanges import EXTRA_FIELDS, Exchanges
+from ontogeny._tasks.text.passages import Cutting, Span, of_spans
 
 if TYPE_CHECKING:
-    from ontogeny._tasks.language import TokenTask
+    from ontogeny._tasks.language.base import TokenTask
 
 _FEWEST_ROWS, _ENOUGH_ROWS = 32, 200
 _MOST_OVERSPENT = 4
@@ -39,7 +39,7 @@ _ROWS_ENCODED = 2000
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RowSplits(Splits):
     task: "TokenTask"
-    train: Examples
+    all_train: Examples
     """A sample of the source, without the real rows."""
     records: Sequence[Records | None]
     """Of the source and the held-out data, unless one is a corpus."""
@@ -66,10 +66,10 @@ def prepare_rows(kind: "type[TokenTask]", inputs: Inputs, given: list[tuple[Any,
         _name_unused(own, inputs)
     return RowSplits(
         task=task,
-        real=real,
+        test=real,
         structure=real.structure,
         chooses=halves(len(real), real.structure, options.seed),
-        seen=seen,
+        train=seen,
         baseline=task.baseline(train, real),
         metric=task.metric(train),
         used=DataUsed(
@@ -87,7 +87,7 @@ def prepare_rows(kind: "type[TokenTask]", inputs: Inputs, given: list[tuple[Any,
         resolved={"sequences": len(real)},
         hashes={"fit_rows": train.key(), "real_rows": real.key()},
         settings=_settings(task, inputs, records[0] or records[-1], real),
-        train=train,
+        all_train=train,
         records=records,
     )
 

@@ -15,9 +15,9 @@ from ontogeny._models.loading.pretrained import context_of
 from ontogeny._schema.options import LONGEST_ROW
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.base import Splits
-from ontogeny._tasks.causal import Causal
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.queries import Row
+from ontogeny._tasks.language.causal import Causal
+from ontogeny._tasks.language.queries import Row
 
 _SIDES = (("sentence_good", "sentence_bad"), ("chosen", "rejected"))
 _MOST_PAIRS = 4000

@@ -25,9 +25,9 @@ from ontogeny._schema.base import Example
 from ontogeny._schema.profile import Part
 from ontogeny._tasks.base import Pass
 from ontogeny._tasks.inputs import DataOptions, Inputs
-from ontogeny._tasks.language import TokenTask
-from ontogeny._tasks.queries import Queries, Row
-from ontogeny._tasks.token_scores import TokenScorer
+from ontogeny._tasks.language.base import TokenTask
+from ontogeny._tasks.language.queries import Queries, Row
+from ontogeny._tasks.language.token_scores import TokenScorer
 
 Pairs = Int[np.ndarray, "rows length 2"]
 """Each source beside its labels. Both are filled up with IGNORED."""

@@ -16,11 +16,11 @@ from ontogeny._errors import InputError
 from ontogeny._models.calling.forward import Predictor
 from ontogeny._models.calling.trials import looks_ahead
 from ontogeny._models.runs.training_files import Training
-from ontogeny._tasks.exchanges import Exchanges
 from ontogeny._tasks.inputs import DataOptions, Inputs
-from ontogeny._tasks.language import TokenTask
-from ontogeny._tasks.queries import Queries, Row, Rows
+from ontogeny._tasks.language.base import TokenTask
+from ontogeny._tasks.language.queries import Queries, Row, Rows
 from ontogeny._tasks.setup import Setup
+from ontogeny._tasks.text.exchanges import Exchanges
 from ontogeny._tasks.trainers import sft_setup
 
 

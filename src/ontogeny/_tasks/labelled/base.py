@@ -47,7 +47,7 @@ MOST_FEATURE_ROWS = 4000
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LabelledSplits(Splits):
     task: "LabelledTask"
-    train: Examples
+    all_train: Examples
     """All of the source."""
     fit: Examples
     """Those that are not real rows."""
@@ -144,12 +144,12 @@ class LabelledTask(Task):
         seen = None if inputs.sources.train is None else train[:budget]
         return LabelledSplits(
             task=task,
-            real=real,
+            test=real,
             structure=real.structure,
             chooses=halves(
                 len(real), real.structure, options.seed, task.labels(real) if task.classes else None
             ),
-            seen=seen,
+            train=seen,
             baseline=_guess(task, fit, pool, picked),
             metric=task.metric(train),
             used=DataUsed(
@@ -163,7 +163,7 @@ class LabelledTask(Task):
             ),
             resolved={"sequences": budget},
             hashes={"fit_rows": train[: max(budget, MOST_FIT_ROWS)].key(), "real_rows": real.key()},
-            train=train,
+            all_train=train,
             fit=fit,
             pool=pool,
             picked=picked,

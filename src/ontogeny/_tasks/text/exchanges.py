@@ -13,8 +13,8 @@ from ontogeny._data.text.chats import ALPACA, SETTINGS, Turn, is_chat, text_of, 
 from ontogeny._data.text.tokenizer import Tokenizer, shared_start
 from ontogeny._errors import InputError
 from ontogeny._runtime.notes import assume, warn
-from ontogeny._tasks.chat_template import ChatTemplate, dropped_fields
 from ontogeny._tasks.setup import Joining, Setup
+from ontogeny._tasks.text.chat_template import ChatTemplate, dropped_fields
 
 EXTRA_FIELDS = ("system", "history")
 _SURVEYED = 256

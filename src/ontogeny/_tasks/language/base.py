@@ -27,13 +27,13 @@ from ontogeny._runtime.progress import Advance
 from ontogeny._schema.base import Example
 from ontogeny._schema.profile import Part
 from ontogeny._tasks.base import Guess, Pass, Splits, Task
-from ontogeny._tasks.corpus import prepare_corpus, read_corpus, task_for_corpus
 from ontogeny._tasks.inputs import DataOptions, Inputs
-from ontogeny._tasks.passages import Cutting
-from ontogeny._tasks.queries import Passages, Queries, Row, Rows
-from ontogeny._tasks.rows import prepare_rows, records_for
+from ontogeny._tasks.language.queries import Passages, Queries, Row, Rows
+from ontogeny._tasks.language.token_scores import TokenScorer
 from ontogeny._tasks.setup import Setup
-from ontogeny._tasks.token_scores import TokenScorer
+from ontogeny._tasks.text.corpus import prepare_corpus, read_corpus, task_for_corpus
+from ontogeny._tasks.text.passages import Cutting
+from ontogeny._tasks.text.rows import prepare_rows, records_for
 
 _TRIAL_TOKENS = 32
 

@@ -20,7 +20,7 @@ from ontogeny._stats.metrics import ACCURACY, AVERAGE_PRECISION, MACRO_F1, Metri
 from ontogeny._stats.temperature import fitted_scale
 from ontogeny._tasks.base import Guess, Pass, Task
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.labelled import LabelledTask, Outputs
+from ontogeny._tasks.labelled.base import LabelledTask, Outputs
 from ontogeny._tasks.setup import Setup
 
 _RARE = 0.2

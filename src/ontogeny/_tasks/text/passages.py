@@ -21,11 +21,11 @@ from ontogeny._errors import InputError
 from ontogeny._models.loading.pretrained import context_of
 from ontogeny._stats.sampling import pick, stream
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.queries import Row
+from ontogeny._tasks.language.queries import Row
 from ontogeny._tasks.setup import Setup
 
 if TYPE_CHECKING:
-    from ontogeny._tasks.language import TokenTask
+    from ontogeny._tasks.language.base import TokenTask
 
 LONGEST_DEFAULT = 2048
 _FEWEST_RECORDS = 8

@@ -1,0 +1,1 @@
+"""Tasks with one input and one target for each example."""

@@ -1,0 +1,1 @@
+"""Tasks with a prediction for each token."""
