@@ -1,8 +1,9 @@
 """What a run is, once it has been found."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NoReturn
 
 from torch import nn
 
@@ -11,6 +12,11 @@ from ontogeny._schema.base import Clock, Notice
 
 class UnreadableError(Exception):
     """A damaged checkpoint. The rest of its run is still profiled."""
+
+
+def no_weights() -> NoReturn:
+    """The source of a checkpoint of which only the measurements were kept."""
+    raise UnreadableError("its weights were not saved")
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,13 @@ class Checkpoint:
     applied_to: BaseModel | None = None
     """For an adapter, and for the base model of one."""
 
+    @property
+    def has_weights(self) -> bool:
+        return self.source is not no_weights
+
+    def without_weights(self) -> "Checkpoint":
+        return replace(self, source=no_weights)
+
     def resolve(self) -> Path | nn.Module:
         return self.source if isinstance(self.source, Path | nn.Module) else self.source()
 
@@ -56,3 +69,5 @@ class Run:
     clock: Clock = "step"
     final: Checkpoint | None = None
     """The model that training ended with: a checkpoint, not always the last, or a suite's `main`."""
+    is_live: bool = False
+    """Whether it is still training. Steps then arrive one by one, and only the latest has weights."""

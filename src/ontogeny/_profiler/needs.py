@@ -175,7 +175,7 @@ _BUILT_IN = {
     ),
     "wrong_scaling": Requirements((_scores,), lambda run: bool(run.profiler.scaling.requests)),
     "wrong_class_order": Requirements((_scores,), _picks_one_class),
-    "broken_checkpoint": Requirements(applies=lambda run: bool(run.profiler.scored)),
+    "broken_checkpoint": Requirements(applies=lambda run: not run.profiler.is_live),
     "instability": Requirements((_scores, _two_checkpoints)),
     "forgetting": Requirements((_scores, _two_checkpoints, _rows_for_a_curve)),
     "recitation": Requirements((*_BOTH, _answer_to("memorisation")), _is_causal_text),

@@ -1,50 +1,43 @@
-"""From runs and their data to answers: plan, measure, answer, recommend."""
+"""The profiler behind `profile`, `diff` and `Monitor`: prepare, add checkpoints, and report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ontogeny._errors import InputError
-from ontogeny._models.calling.forward import NonFiniteError
-from ontogeny._models.calling.survey import code_of, first_predictor
 from ontogeny._models.loading.loader import Loader
 from ontogeny._models.run import Checkpoint, Run
+from ontogeny._profiler.answering import answer_questions
 from ontogeny._profiler.baseline import baseline_findings, judge_baseline
-from ontogeny._profiler.checks import check_base, check_steady, warn_of_run, with_dependence
-from ontogeny._profiler.chosen_metric import check_values, in_file_order, judged_by, scores_of
+from ontogeny._profiler.checks import warn_of_run, with_dependence
+from ontogeny._profiler.chosen_metric import check_values, in_file_order
 from ontogeny._profiler.class_order import class_order_findings
 from ontogeny._profiler.curves import follow
 from ontogeny._profiler.events import find_events
 from ontogeny._profiler.export import Export
 from ontogeny._profiler.keep import Choice, recommend
 from ontogeny._profiler.log_findings import log_findings
+from ontogeny._profiler.preparation import Prepared, SetupFor
 from ontogeny._profiler.probes import follow_probe
 from ontogeny._profiler.scaling import ScalingTrial
 from ontogeny._profiler.schema import AnsweredRun
 from ontogeny._profiler.scored_run import ScoredRun
-from ontogeny._profiler.scoring import Scorer
-from ontogeny._profiler.setup.decide import Decision, decide
-from ontogeny._profiler.setup.trials import Trials
+from ontogeny._profiler.scoring import Failure, Measured
 from ontogeny._profiler.stability import improvement_findings, instability_findings, non_finite_findings
-from ontogeny._profiler.watchlist import ANSWERS, Watchlist
+from ontogeny._profiler.watchlist import ANSWERS
 from ontogeny._profiler.worsening import worsening_findings
-from ontogeny._questions.history import CHECK, TEST, TRAIN, Answered, History, Quantity
-from ontogeny._questions.measurement import Check, Measurement
+from ontogeny._questions.history import TEST, Answered, History, Quantity
+from ontogeny._questions.measurement import Measurement
 from ontogeny._questions.plan import NotApplicableError, Plan, Request
 from ontogeny._questions.registry import QUESTIONS, Question
-from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.keys import key_of
 from ontogeny._schema.options import Options
 from ontogeny._schema.profile import Diagnosed, Keep, RunResult
 from ontogeny._stats.metrics import Metric
-from ontogeny._tasks.base import Splits, Task
+from ontogeny._tasks.base import Task
 from ontogeny._tasks.inputs import DataOptions, Inputs, Sources
-from ontogeny._tasks.registry import choose_task
 from ontogeny._tasks.setup import Setup
 from ontogeny._views.diagnosis import MISREAD
 from ontogeny._views.words import counting
-
-Asking = dict[Question, Options]
 
 _NOT_ASKED = ("It is not among the questions in --only.",)
 _PUT_OFF = (
@@ -71,8 +64,15 @@ class Outcome:
     """Data frames and named arrays, by the stem of their file."""
 
 
-class Profiler:
-    """Making one looks at a checkpoint of each run, so that most bad input is refused early."""
+class Profiler(Prepared):
+    """Prepared runs, with the questions to answer of them. `profile` measures what is new and answers.
+
+    Args:
+        questions: The options of each question.
+        only: The names of the questions to answer. By default all.
+        probes: The user's own measurements, each of which gets a curve.
+        export: Writes the best weights of the first run.
+    """
 
     def __init__(
         self,
@@ -80,68 +80,42 @@ class Profiler:
         loader: Loader,
         sources: Sources,
         data: DataOptions,
-        options: Asking,
-        only: list[str] | None,
-        probes: dict[str, Measurement],
+        questions: Mapping[Question, Options] = {},
+        only: list[str] | None = None,
+        probes: Mapping[str, Measurement] = {},
         metric: Metric | None = None,
         export: Export | None = None,
-        setup: Setup | None = None,
+        setup: Setup | SetupFor | None = None,
     ) -> None:
-        """All runs are scored under one set-up: the one that is given, or else that of the first run."""
-        self.probes, self.metric, self.export = probes, metric, export
+        self.questions, self.only, self.probes, self.export = questions, only, probes, export
         self.exported: Keep | None = None
-        self.loader, self.cache, self.codes = loader, sources.cache, dict[Run, str]()
         self.plans: dict[Question, Plan] = {}
         self.later: dict[Question, Plan] = {}
-        self.scored: list[ScoredRun] = []
-        self.skipped: dict[Question, tuple[str, ...]] = dict.fromkeys(options, _NOT_ASKED)
+        self.skipped: dict[Question, tuple[str, ...]] = dict.fromkeys(questions, _NOT_ASKED)
         self.is_narrowed, self.seed = only is not None, data.seed
-        self.setup, self.decisions = setup, dict[str, Decision]()
-        for run in runs:
-            with private_randomness(0):
-                self._add(run, sources, data, options, only)
-            if run.base in run.checkpoints:
-                check_base(run.checkpoints[0], loader, self.splits)
+        self.follows_up = True
+        """Whether the questions get their further rounds of measurements."""
+        self._requests: dict[str, list[Request]] = {}
+        super().__init__(runs, loader, sources, data, metric, setup)
 
-    def _add(
-        self, run: Run, sources: Sources, data: DataOptions, options: Asking, only: list[str] | None
-    ) -> None:
-        inputs = Inputs(sources, data, run, first_predictor(run, self.loader))
-        earliest = next(each for each in run.checkpoints if each.path == inputs.first.where)
-        try:
-            kind = type(self.splits.task) if self.codes else choose_task(self.loader.task, inputs)
-            trials = Trials(kind, inputs, self.loader)
-            del inputs  # A trial loads another checkpoint in this one's place.
-            self.decisions[run.name] = decision = self._decide(trials)
-            self.setup, first = decision.setup, trials.load(earliest)
-            if self.codes:
-                self.splits.task.check_run(trials.inputs.under(self.setup))
-            else:
-                self._plan(kind, trials.inputs.under(self.setup), options, only)
-            self.splits.task.check(first, self.splits.test)
-            check_steady(first, self.splits)
-            self.codes[run] = code_of(first, self.loader, self.splits.task.first_batch(self.splits.test))
-        except NonFiniteError:
-            remedy = "Check the weights, and the scale of the inputs."
-            raise InputError("its output is not finite.", remedy, earliest.path) from None
-
-    def _decide(self, trials: Trials) -> Decision:
-        return decide(trials, self.setup)
-
-    def _plan(self, kind: type[Task], inputs: Inputs, options: Asking, only: list[str] | None) -> None:
-        self.splits: Splits = judged_by(kind.prepare(inputs), self.metric)
-        self.resolved, self.watchlist = dict(self.splits.resolved), Watchlist(self.splits, inputs)
-        if self.watchlist.answers:
-            self.splits = replace(self.splits, settings=self.splits.settings | {"keep_by": "answers"})
+    def _read(self, kind: type[Task], inputs: Inputs) -> None:
+        super()._read(kind, inputs)
+        self._as_read = self.splits
         self.scaling = ScalingTrial(self.splits, may_fail=self.loader.device.type == "cpu")
-        for question, own in options.items():
+        for question, own in self.questions.items():
             self.resolved |= question.plan.resolved(self.splits, own)
             try:
-                if only is None or question.name in only:
+                if self.only is None or question.name in self.only:
                     self.plans[question] = question.plan(self.splits, own, inputs)
                     del self.skipped[question]
             except NotApplicableError as error:
                 self.skipped[question] = error.args
+
+    def add(
+        self, checkpoint: Checkpoint, measured: Measured | None = None, failure: Failure | None = None
+    ) -> None:
+        """Add a checkpoint at the end of the first run, with what is already known of it."""
+        self.scored[0].add(checkpoint, measured or {}, failure)
 
     def put_off_slow_questions(self) -> bool:
         """Until `take_up_the_rest`, they count as skipped. Whether there are any."""
@@ -156,13 +130,14 @@ class Profiler:
         self.skipped = {each: why for each, why in self.skipped.items() if each not in plans}
 
     def profile(self) -> list[Outcome]:
-        """Asked again, it measures only what is new."""
-        requests, is_first = list(self._first_round()), not self.scored
-        self.scored = self.scored or [self._scored(run, code) for run, code in self.codes.items()]
+        """Each run's outcome. Only measurements carry over from an earlier call, and no conclusion."""
+        self.splits, requests = self._as_read, list(self.first_round())
         for each in self.scored:
+            each.keys.clear()
+            each.scopes.clear()
             each.measure(requests)
             each.measure(self.scaling.requests)  # The last checkpoint may have been set aside.
-        if is_first and (history := next(filter(len, (each.history() for each in self.scored)), None)):
+        if history := next(filter(len, (each.history() for each in self.scored)), None):
             if (dependent := with_dependence(self.splits, history)) is not self.splits:
                 self.splits = in_file_order(dependent)
             for plan in (self.plans | self.later).values():
@@ -173,19 +148,23 @@ class Profiler:
                 outcomes.append(self._outcome(each))
         return outcomes
 
-    def _scored(self, run: Run, code: str) -> ScoredRun:
-        return ScoredRun(run, Scorer(self.loader, self.cache, code))
+    def first_round(self) -> Iterator[tuple[str, Request]]:
+        """What to measure of each checkpoint, with the question that asks, or "" if all get it.
 
-    def _first_round(self) -> Iterator[tuple[str, Request]]:
-        task, saves = self.splits.task, self.is_narrowed and self.cache.folder is not None
-        yield "", Request(CHECK, Check(task, self.splits.test[:8]))
-        for name, examples in self.watchlist.sets.items():
-            reusable = saves and (name == TEST or (name == TRAIN and examples.kind != "tokens"))
-            yield "", Request(name, scores_of(self.splits, examples, reusable=reusable))
-        yield from (("", Request(*each)) for each in (self.watchlist.measurements | self.probes).items())
+        It is planned once, since planning draws rows and fits generators.
+        """
+        if not self._requests:
+            saves = self.is_narrowed and self.cache.folder is not None
+            probes = (Request(*each) for each in self.probes.items())
+            self._requests[""] = [*self.curve_requests(saves_passes=saves), *probes]
+        yield from (("", each) for each in self._requests[""])
         yield from self.scaling.requests
         for question, plan in self.plans.items():
-            yield from ((question.name, Request(*each)) for each in plan.measurements(self.cache).items())
+            if question.name not in self._requests:
+                self._requests[question.name] = [
+                    Request(*each) for each in plan.measurements(self.cache).items()
+                ]
+            yield from ((question.name, each) for each in self._requests[question.name])
 
     def _outcome(self, scored: ScoredRun) -> Outcome:
         splits, history, checkpoints = self.splits, scored.history(), list(scored.results(self.splits))
@@ -222,7 +201,7 @@ class Profiler:
             "baseline": judge_baseline(history, splits),
             "curves": [each.curve(history, splits) for each in followed],
         }
-        answered = self._answer(scored, [each for each in self.plans if each.judges], None)
+        answered = self._answer(scored, judges=True)
         judged = AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()})
         keep, choice = self._recommend(scored.history(), judged)
         misread = self.scaling.findings(history) or class_order_findings(history, splits)
@@ -242,7 +221,7 @@ class Profiler:
             self.exported = keep = self.exported or export(choice, keep)
         findings += [*misread, *verdict.findings(history, splits)]
         kept = history.checkpoints[history.steps.index(keep.step)]
-        answered |= self._answer(scored, [each for each in self.plans if not each.judges], kept)
+        answered |= self._answer(scored, judges=False, kept=kept)
         findings += baseline_findings(history, splits, fields["baseline"], misread)
         findings += [
             *instability_findings(history, splits),
@@ -261,8 +240,9 @@ class Profiler:
         for question, plan in self.plans.items():
             outcome.quantities |= answered[question.name].quantities
             outcome.findings += answered[question.name].findings
-            if files := getattr(question.part("answer"), "files", None):
-                outcome.files |= files(scored.history(question.name, kept), plan)
+            files, own = getattr(question.part("answer"), "files", None), scored.history(question.name, kept)
+            if files and own:
+                outcome.files |= files(own, plan)
         return outcome
 
     def _recommend(self, history: History, judged: AnsweredRun) -> tuple[Keep, Choice]:
@@ -277,17 +257,7 @@ class Profiler:
         return keep, Choice(history, splits, judged, self.seed)
 
     def _answer(
-        self, scored: ScoredRun, questions: list[Question], kept: Checkpoint | None
+        self, scored: ScoredRun, *, judges: bool, kept: Checkpoint | None = None
     ) -> dict[str, Answered]:
-        while scored.measure(
-            [
-                (each.name, request)
-                for each in questions
-                for request in self.plans[each].follow_up(scored.history(each.name, kept), self.loader)
-            ]
-        ):
-            pass
-        return {
-            each.name: each.part("answer").answer(scored.history(each.name, kept), self.plans[each])
-            for each in questions
-        }
+        plans = {question: plan for question, plan in self.plans.items() if question.judges == judges}
+        return answer_questions(scored, plans, kept, may_measure=self.follows_up)

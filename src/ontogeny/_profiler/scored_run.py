@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +21,19 @@ from ontogeny._tasks.base import Splits
 from ontogeny._views.words import counted
 
 
+class Scope(NamedTuple):
+    """The part of a run that a question is asked of."""
+
+    checkpoints: list[Checkpoint]
+    kept: Checkpoint | None = None
+    """The one that it describes. None while that is still to be chosen."""
+    follows_up: bool = True
+    """Whether it gets its further rounds of measurements."""
+
+
 class ScoredRun:
+    """A run with what has been measured of each checkpoint, and why any cannot be used."""
+
     def __init__(self, run: Run, scorer: Scorer) -> None:
         self.run, self.scorer = run, scorer
         self.measured: dict[Checkpoint, Measured] = {checkpoint: {} for checkpoint in run.checkpoints}
@@ -27,36 +41,72 @@ class ScoredRun:
         self.events: list[Event] = []
         self.keys: dict[tuple[str, str], str] = {}
         """For each question's name for a measurement. The name of no question stands for all."""
+        self.scopes: dict[str, Scope] = {}
+        """By question. One that has none is asked of the whole run."""
 
     @property
     def usable(self) -> list[Checkpoint]:
-        return [checkpoint for checkpoint in self.run.checkpoints if checkpoint not in self.failures]
+        return self._asked("")
+
+    def add(self, checkpoint: Checkpoint, measured: Measured, failure: Failure | None) -> None:
+        """Append a checkpoint. In a live run, the earlier ones give up their weights."""
+        self.keep(self.run.checkpoints, with_weights=not self.run.is_live)
+        self.run = replace(self.run, checkpoints=(*self.run.checkpoints, checkpoint))
+        self.measured[checkpoint] = measured
+        if failure:
+            self.failures[checkpoint] = failure
+
+    def keep(self, checkpoints: Iterable[Checkpoint], *, with_weights: bool = True) -> None:
+        """Forget all other checkpoints. Which are duplicates is then decided anew."""
+        kept = {each: each if with_weights else each.without_weights() for each in checkpoints}
+        self.run = replace(self.run, checkpoints=tuple(kept.values()))
+        self.measured = {kept[each]: self.measured[each] for each in kept}
+        self.failures = {
+            kept[each]: why
+            for each, why in self.failures.items()
+            if each in kept and why.status != "duplicate"
+        }
+
+    def lacking(self, question: str, requests: Iterable[Request]) -> Iterator[Checkpoint]:
+        """The checkpoints that would have to be loaded for these requests."""
+        for request in requests:
+            key = key_of(request.measurement)
+            yield from (
+                each for each in request.among(self._asked(question)) if key not in self.measured[each]
+            )
 
     def measure(self, requests: Iterable[tuple[str, Request]]) -> bool:
-        """One round, for the questions that are named. Whether anything was new."""
-        usable = self.usable
+        """Make one round of measurements, each for the question that is named. Whether any was new."""
+        known = dict(self.keys)
         measurements = dict[str, Measurement]()
         wanted = defaultdict[Checkpoint, list[str]](list)
         for question, request in requests:
             self.keys[question, request.name] = key = key_of(request.measurement)
             measurements.setdefault(key, request.measurement)
-            for checkpoint in filter(self._has_weights, request.among(usable)):
-                if key not in self.measured[checkpoint] and key not in wanted[checkpoint]:
+            for checkpoint in request.among(self._asked(question)):
+                if (
+                    checkpoint.has_weights
+                    and key not in self.measured[checkpoint]
+                    and key not in wanted[checkpoint]
+                ):
                     wanted[checkpoint].append(key)
-        if not wanted:
-            return False
-        with stage(f"Scoring {counted(len(wanted), 'checkpoint')}", len(wanted)) as advance:
-            results = self.scorer.measure(measurements, wanted, advance)
+        results = {}
+        if wanted:
+            with stage(f"Scoring {counted(len(wanted), 'checkpoint')}", len(wanted)) as advance:
+                results = self.scorer.measure(measurements, wanted, advance)
         for checkpoint, result in results.items():
             if isinstance(result, Failure):
                 self.failures[checkpoint] = result
             else:
                 self.measured[checkpoint] |= result
         self._set_copies_aside()
-        return True
+        return bool(wanted) or self.keys != known
 
     def history(self, question: str = "", kept: Checkpoint | None = None) -> History:
-        usable = self.usable
+        """The measurements that a question sees: its own, and those that all get."""
+        usable = self._asked(question)
+        if question in self.scopes:
+            kept = self.scopes[question].kept or kept
         return History(
             self.run.name,
             [checkpoint.step for checkpoint in usable],
@@ -90,8 +140,9 @@ class ScoredRun:
         named = {checkpoint: self._named(checkpoint) for checkpoint in self.run.checkpoints}
         return {checkpoint: unpack_text(each[CHECK]["weights"]) for checkpoint, each in named.items() if each}
 
-    def _has_weights(self, checkpoint: Checkpoint) -> bool:
-        return True
+    def _asked(self, question: str) -> list[Checkpoint]:
+        checkpoints = self.scopes[question].checkpoints if question in self.scopes else self.run.checkpoints
+        return [each for each in checkpoints if each not in self.failures]
 
     def _named(self, checkpoint: Checkpoint, question: str = "") -> Measured:
         measured = self.measured[checkpoint]

@@ -31,6 +31,9 @@ class Plan:
 
     used: Mapping[str, Any] = {}
     """What it changes of the report's account of the data."""
+    needs_follow_up = False
+    """Whether there is no answer without `follow_up`. Where that needs earlier weights, which a monitor
+    lacks, such a question is asked of the latest checkpoint alone. Any other is answered without it."""
 
     def __init__(self, splits: Splits, options: Any, inputs: Inputs) -> None:
         self.splits, self.options, self.device = splits, options, inputs.first.device

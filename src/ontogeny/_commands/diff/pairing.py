@@ -140,8 +140,8 @@ def _profilers(
     runs: Sequence[Run], loader: Loader, sources: list[Sources], data: DataOptions
 ) -> list[Profiler]:
     """Both get the set-up of NEW, with the count and the length of rows that both models can afford."""
-    tuned = Profiler([runs[1]], loader, sources[1], data, {}, [], {})
-    profilers = [Profiler([runs[0]], loader, sources[0], data, {}, [], {}, setup=tuned.setup), tuned]
+    tuned = Profiler([runs[1]], loader, sources[1], data)
+    profilers = [Profiler([runs[0]], loader, sources[0], data, setup=tuned.setup), tuned]
     old, new = (each.resolved for each in profilers)
     for name in ("length", "sequences"):
         if getattr(data, name) is None and old.get(name) != new.get(name):

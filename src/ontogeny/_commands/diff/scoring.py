@@ -10,8 +10,7 @@ from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError
 from ontogeny._profiler.checks import warn_of_run
 from ontogeny._profiler.scored import PREFERENCE
-from ontogeny._profiler.scored_run import ScoredRun
-from ontogeny._profiler.scoring import Measured, Scorer
+from ontogeny._profiler.scoring import Measured
 from ontogeny._profiler.watchlist import Watchlist
 from ontogeny._questions.history import CHECK, TEST, History
 from ontogeny._questions.measurement import Check, Measurement, Scores
@@ -47,7 +46,7 @@ def is_in_bytes(pairing: Pairing, history: History) -> bool:
 
 
 def _measured(pairing: Pairing, side: int, watchlist: Watchlist) -> Measured:
-    run, profiler = pairing.runs[side], pairing.profilers[side]
+    profiler = pairing.profilers[side]
     task, sets = profiler.splits.task, (watchlist if pairing.shares_rows else profiler.watchlist).sets
     wanted: dict[str, Measurement] = {
         CHECK: Check(task, sets[TEST][:8]),
@@ -61,7 +60,7 @@ def _measured(pairing: Pairing, side: int, watchlist: Watchlist) -> Measured:
         )
     if pairing.documents is not None:
         wanted[DOCUMENTS] = Scores(Pass(task, pairing.documents))
-    scored = ScoredRun(run, Scorer(profiler.loader, profiler.cache, profiler.codes[run]))
+    (scored,) = profiler.scored
     scored.measure([("", Request(*each)) for each in wanted.items()])
     for checkpoint, failure in scored.failures.items():
         raise InputError(f"{failure.problem}.", "Compare another checkpoint.", checkpoint.path)

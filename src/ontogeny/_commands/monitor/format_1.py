@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from ontogeny._profiler.live import LiveProfiler
+from ontogeny._profiler.profiler import Profiler
 from ontogeny._runtime.keys import key_of
 from ontogeny._tasks.base import Task
 from ontogeny._tasks.inputs import Inputs
@@ -29,7 +29,7 @@ def setup_of(kind: type[Task], inputs: Inputs) -> Setup:
     return Setup(extra_fields=False) if kind.reads_rows(inputs) else Setup(length=64, packed=True)
 
 
-def setting_of(profiler: LiveProfiler) -> str:
+def setting_of(profiler: Profiler) -> str:
     """The digest that format 1 stored for this data and these options. It names all that went into it."""
     splits, plans = profiler.splits, {question.name: plan for question, plan in profiler.plans.items()}
     return key_of(

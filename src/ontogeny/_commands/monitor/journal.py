@@ -5,26 +5,25 @@ import itertools
 import json
 import shutil
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ontogeny._commands.monitor import format_1
 from ontogeny._data.examples import Examples
 from ontogeny._errors import InputError
-from ontogeny._profiler.live import LiveProfiler, Observation
-from ontogeny._profiler.scoring import Failure
+from ontogeny._profiler.preparation import SetupFor
+from ontogeny._profiler.profiler import Profiler
+from ontogeny._profiler.scoring import Failure, Measured
 from ontogeny._runtime.atomic import write_bytes
 from ontogeny._runtime.cache import pack_text, unpack_text
 from ontogeny._runtime.encodings import as_npz
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.writer import move_aside
-from ontogeny._tasks.base import Task
-from ontogeny._tasks.inputs import Inputs
 from ontogeny._tasks.setup import Setup
 
 FORMAT = 2
@@ -32,6 +31,14 @@ Problems = set[tuple[str, str]]
 """Codes of the diagnosis, each with its subject."""
 
 _DAMAGE = (OSError, EOFError, ValueError, LookupError, TypeError, zipfile.BadZipFile)
+
+
+class Observation(NamedTuple):
+    """What was measured at one step."""
+
+    step: int
+    measured: Measured
+    failure: Failure | None
 
 
 class Journal:
@@ -42,7 +49,7 @@ class Journal:
     run can do without, are stored under their cache keys.
     """
 
-    def __init__(self, folder: Path, profiler: LiveProfiler) -> None:
+    def __init__(self, folder: Path, profiler: Profiler) -> None:
         self.folder, self._profiler, splits = folder, profiler, profiler.splits
         # Training rows may be augmented anew at each reading, so only held-out inputs are compared.
         inputs = _inputs_digest(splits.test) if splits.has_test else None
@@ -52,7 +59,7 @@ class Journal:
             for question, plan in profiler.plans.items()
         }
         self._keys, self._inputs, self._needed = dict[str, str](), dict[str, str](), set[str]()
-        for question, request in profiler.requests:
+        for question, request in profiler.first_round():
             name, passes = f"{question}:{request.name}", request.measurement.passes
             self._keys[name] = key_of(request.measurement)
             rows = [_targets_digest(each.examples) for each in passes]
@@ -74,7 +81,7 @@ class Journal:
         about = {
             "format": FORMAT,
             "data": self._data,
-            "setup": (self._profiler.setup or Setup()).changes,
+            "setup": self._profiler.setup.changes,
             "failure": observation.failure and observation.failure._asdict(),
             "warned": sorted(warned),
             "measurements": measurements,
@@ -90,7 +97,7 @@ class Journal:
                     about = format_1.migrated(about, self._data, self._inputs)
                 if about["format"] != FORMAT or about["data"] != self._data:
                     continue
-                found = Observation(step, failure=about["failure"] and Failure(**about["failure"]))
+                found = Observation(step, {}, about["failure"] and Failure(**about["failure"]))
                 for name, each in about["measurements"].items():
                     if each["input"] == self._inputs.get(name):
                         arrays = {array: stored[place] for array, place in each["arrays"].items()}
@@ -120,7 +127,7 @@ def headers(folder: Path) -> Iterator[dict[str, Any]]:
             yield _header(stored)
 
 
-def stored_setup(folder: Path, step: int) -> Callable[[type[Task], Inputs], Setup] | None:
+def stored_setup(folder: Path, step: int) -> SetupFor | None:
     """How to prepare the data for a run that is resumed at this step: as for its earlier observations."""
     if not step or (about := next(headers(folder), None)) is None:
         return None

@@ -18,20 +18,16 @@ from ontogeny._commands.monitor.session import Session
 from ontogeny._commands.output import Folder, check_outside, open_out
 from ontogeny._commands.profile.command import profile
 from ontogeny._commands.profile.loading import function_if_given
-from ontogeny._commands.profile.options import RunOptions
+from ontogeny._commands.profile.preparing import Settings
 from ontogeny._commands.redaction.messages import without_data
 from ontogeny._commands.report import Report, as_file, load
 from ontogeny._errors import InputError, describe
 from ontogeny._models.saving.clock import Clock, checked_step
 from ontogeny._models.saving.live import Part, Taken, is_first_rank, taken
 from ontogeny._models.saving.snapshot import snapshot
-from ontogeny._profiler.diagnosis import check_gate
-from ontogeny._profiler.live import Observation
-from ontogeny._questions.registry import QUESTIONS
 from ontogeny._runtime.out_folder import RESULT, observations_in, write_result
 from ontogeny._runtime.writer import Writer
 from ontogeny._schema.profile import Diagnosed
-from ontogeny._tasks.inputs import DataOptions
 from ontogeny._views.diagnosis import MISREAD
 
 _NEED_CHECKPOINTS = ("run", "more_runs", "against", "base", "steps", "export", "workers", "cluster")
@@ -134,7 +130,7 @@ class Monitor:
         model = snapshot(live, self._build)
         if self._session is None:
             keywords = {"device": self._device} | self._keywords
-            self._session = Session(self._out, keywords, Observation(step, model=model), self._homes)
+            self._session = Session(self._out, keywords, step, model, self._homes)
         session, stored = self._session, self._session.last_step
         if (folder := session.go_back_to(step)) and step == 0:
             message = f"Ontogeny: training starts anew, so the earlier run's observations moved to {folder}."
@@ -200,11 +196,6 @@ def _checked(keywords: dict[str, Any]) -> dict[str, Any]:
             raise InputError(f"The monitor has no stored checkpoints, and so takes no `{name}`.", remedy)
         if name not in parameters:
             raise InputError(f"The monitor does not know `{name}`.", "It takes the keywords of `profile`.")
-    arguments = {name: each.default for name, each in parameters.items()} | keywords
-    options = RunOptions.among(arguments)
-    check_gate(options.fail_on, options.only)
-    DataOptions.among(arguments)
-    for question in QUESTIONS:
-        question.options.among(arguments)
+    Settings(keywords)
     # A tokenizer remembers how it last padded and truncated.
     return keywords | {name: copy.deepcopy(keywords[name]) for name in keywords.keys() & {"tokenizer"}}

@@ -1,4 +1,4 @@
-"""`profile`, held open: the data is read once, and checkpoints arrive one by one."""
+"""A monitor's profiler with its stored observations. The data is read once, and steps arrive one by one."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,14 +6,19 @@ from typing import Any
 
 from torch import nn
 
-from ontogeny._commands.monitor.journal import Journal, Problems, stored_setup
+from ontogeny._commands.monitor.journal import Journal, Observation, Problems, stored_setup
 from ontogeny._commands.output import cache_in, delivered
-from ontogeny._commands.profile.command import profile
+from ontogeny._commands.profile.preparing import Settings
+from ontogeny._commands.profile.result import report_of
+from ontogeny._commands.redaction.messages import redacting_errors
 from ontogeny._commands.report import Report
-from ontogeny._profiler.live import LiveProfiler, LiveRun, Observation
+from ontogeny._models.run import Checkpoint, Run, no_weights
+from ontogeny._profiler.preparation import SetupFor
 from ontogeny._questions.registry import QUESTIONS
+from ontogeny._runtime.memory import minding_memory
 from ontogeny._runtime.notes import DataFolder, Input, Name, note, noted, taking_notes, warn
 from ontogeny._runtime.out_folder import RESULT, observations_in
+from ontogeny._runtime.progress import showing_progress
 from ontogeny._schema.base import Assumption, Notice
 from ontogeny._schema.options import Options
 from ontogeny._tasks.text.corpus import CorpusSplits
@@ -28,39 +33,46 @@ class Session:
     """Making one reads the data, and what the folder holds of the run so far."""
 
     def __init__(
-        self, out: Path, keywords: dict[str, Any], first: Observation, homes: tuple[Path, ...]
+        self, out: Path, keywords: dict[str, Any], step: int, model: nn.Module, homes: tuple[Path, ...]
     ) -> None:
-        self._out, self._keywords, self._redact = out, keywords, bool(keywords.get("redact"))
+        self._out, self._redact = out, bool(keywords.get("redact"))
         folder = observations_in(out, redact=self._redact)
-        setup = stored_setup(folder, first.step)
-        run = LiveRun(
-            out.absolute().name, (first.checkpoint(),), homes, take_over=self._take_over, setup=setup
-        )
-        profile(run, **{"cache": cache_in(out, None).folder, "progress": False} | keywords)  # type: ignore[arg-type]
-        self._journal = Journal(folder, self._profiler)
+        run = Run(out.absolute().name, (_checkpoint(step, model),), homes, is_live=True)
+        keywords = {"cache": cache_in(out, None).folder, "progress": False} | keywords
+        self._prepare(run, stored_setup(folder, step), folder, **keywords)
         self._read()
 
-    def _take_over(self, profiler: LiveProfiler, answer: Callable[[], Report]) -> None:
-        self._profiler, self._answer = profiler, answer
-        if isinstance(profiler.splits, CorpusSplits) and not profiler.is_narrowed:
-            for question in (each for each in QUESTIONS if each.name in _DEAR and each in profiler.plans):
-                if not self._keywords.keys() & (question.options.model_fields.keys() - Options.model_fields):
-                    del profiler.plans[question]
-                    profiler.skipped[question] = _LEFT_OUT
-        _ = profiler.requests  # Planning takes notes too.
+    @taking_notes
+    @redacting_errors
+    def _prepare(self, run: Run, setup: SetupFor | None, folder: Path, /, **keywords: Any) -> None:
+        self._settings = Settings(keywords)
+        with showing_progress(keywords["progress"]), minding_memory():
+            profiler = self._settings.profiler([run], setup=setup)
+            if isinstance(profiler.splits, CorpusSplits) and not profiler.is_narrowed:
+                for question in (each for each in QUESTIONS if each.name in _DEAR and each in profiler.plans):
+                    if not keywords.keys() & (question.options.model_fields.keys() - Options.model_fields):
+                        del profiler.plans[question]
+                        profiler.skipped[question] = _LEFT_OUT
+            self._profiler, self._scored, self._journal = (
+                profiler,
+                profiler.scored[0],
+                Journal(folder, profiler),
+            )
         self._notes: list[Any] = [
             each for kind in (Notice, Assumption, Input, DataFolder, Name) for each in noted(kind)
         ]
 
     def _read(self) -> None:
         stored = list(self._journal.read())
-        self._profiler.observations = [each for each, _ in stored]
+        self._scored.keep([])
+        for each, _ in stored:
+            self._profiler.add(_checkpoint(each.step), each.measured, each.failure)
         self._left_out = len(self._journal.steps()) - len(stored)
         self.warned: Problems = stored[-1][1] if stored else set()
 
     @property
     def last_step(self) -> int | None:
-        return self._profiler.observations[-1].step if self._profiler.observations else None
+        return next((each.step for each in reversed(self._scored.run.checkpoints)), None)
 
     def go_back_to(self, step: int) -> Path | None:
         """What was seen beyond it belongs to a course that training has left. Returns where that now is."""
@@ -72,21 +84,21 @@ class Session:
         return folder
 
     def observe(self, step: int, model: nn.Module, *, thorough: bool) -> Report:
-        earlier = [each for each in self._profiler.observations if each.step < step]
-        for each in earlier:
-            each.model = None
-        self._profiler.observations = [*earlier, latest := Observation(step, model=model)]
+        """Measure the model, in place of an earlier observation of this step, and report."""
+        scored, latest = self._scored, _checkpoint(step, model)
+        scored.keep(each for each in scored.run.checkpoints if each.step != step)
+        self._profiler.add(latest)
         try:
             return self.report(thorough=thorough)
         finally:
-            if not (latest.measured or latest.failure):
-                self._profiler.observations = earlier
+            if not (scored.measured[latest] or latest in scored.failures):
+                scored.keep(scored.run.checkpoints[:-1])
 
     @taking_notes
     def report(self, *, thorough: bool) -> Report:
         self._recall()
-        self._profiler.is_thorough = thorough
-        report = self._answer()
+        self._profiler.follows_up = thorough or self._profiler.is_narrowed
+        report = report_of(self._profiler, 1, self._settings)
         if (keep := report.runs[0].keep) and keep.step != self.last_step:
             warn(
                 "weights_not_saved",
@@ -96,8 +108,12 @@ class Session:
         return delivered(report, None, redact=self._redact)
 
     def store(self) -> None:
-        if self._profiler.observations:
-            self._journal.write(self._profiler.observations[-1], self.warned)
+        if (step := self.last_step) is not None:
+            latest = self._scored.run.checkpoints[-1]
+            failure = self._scored.failures.get(latest)
+            if failure and failure.status == "duplicate":  # That depends on the other steps.
+                failure = None
+            self._journal.write(Observation(step, self._scored.measured[latest], failure), self.warned)
 
     @taking_notes
     def guarding_inputs(self, write: Callable[[], None]) -> None:
@@ -112,3 +128,7 @@ class Session:
                 f"Of {self._journal.folder}, {counted(self._left_out, 'step')} cannot be used: damaged, or "
                 "measured with other data or options. To continue a report, give the same ones.",
             )
+
+
+def _checkpoint(step: int, model: nn.Module | None = None) -> Checkpoint:
+    return Checkpoint(step, f"step {step}", no_weights if model is None else model)

@@ -7,31 +7,23 @@ from typing import Any
 
 import torch
 
-from ontogeny._commands.arguments import listed, named_evals
-from ontogeny._commands.output import Folder, cache_in, check_outside, delivered, open_cache
-from ontogeny._commands.profile.exporting import export_to, failing_unless_exported
-from ontogeny._commands.profile.loading import find_runs, function_if_given, loader_for
-from ontogeny._commands.profile.options import RunOptions
+from ontogeny._commands.arguments import listed
+from ontogeny._commands.output import Folder, delivered
+from ontogeny._commands.profile.exporting import failing_unless_exported
+from ontogeny._commands.profile.loading import find_runs
+from ontogeny._commands.profile.preparing import Settings
 from ontogeny._commands.profile.result import report_of
 from ontogeny._commands.redaction.messages import redacting_errors
 from ontogeny._commands.report import Report, show_so_far
-from ontogeny._data.files.data_sets import has_held_out
 from ontogeny._data.labelled.sources import Labelled
 from ontogeny._data.text.tokens import Data
 from ontogeny._models.runs.find import RunSource
 from ontogeny._models.runs.hub import is_streamed
 from ontogeny._models.user_code import FunctionSource
-from ontogeny._profiler.chosen_metric import metric_in
-from ontogeny._profiler.diagnosis import check_gate
-from ontogeny._profiler.live import LiveProfiler, LiveRun
-from ontogeny._profiler.probes import probes_in
-from ontogeny._profiler.profiler import Profiler
-from ontogeny._questions.registry import QUESTIONS
 from ontogeny._runtime.jobs import using
 from ontogeny._runtime.notes import taking_notes
 from ontogeny._runtime.out_folder import PAGE
 from ontogeny._runtime.progress import showing_progress
-from ontogeny._tasks.inputs import DataOptions, Sources
 
 
 @taking_notes
@@ -141,48 +133,16 @@ def profile(
     Raises:
         InputError: For bad input, with its cause and remedy.
     """
-    arguments = dict(locals())
-    options, asking = RunOptions.among(arguments), {each: each.options.among(arguments) for each in QUESTIONS}
-    check_gate(options.fail_on, options.only)
-    if redact:
-        check_outside(out, cache=cache)
-    judge = metric_in(metric)
-    prepare = function_if_given(transform, "--transform")
-    data = DataOptions.among(arguments)
-    if test is None and has_held_out(train, "--train"):
-        test = train  # Each option reads its own split.
-    if train is None and reference is None and not data.for_clones:
-        reference = test  # Without clones it only gives the baseline.
-    sources = Sources(
-        train,
-        reference,
-        test,
-        data.columns,
-        tokenizer,
-        labels,
-        prepare,
-        cache_in(out, cache),
-        named_evals(evals),
-    )
-    own = [*listed(run), *more_runs]
-    with showing_progress(progress):
-        runs = find_runs(own, listed(against), base, options, builds=model is not None)
-    loader = loader_for(runs, options, device, model, forward, tokenizer)
-    exporter = export_to(export, runs, len(own), loader, tokenizer, out, cache)
+    settings, own = Settings(locals()), [*listed(run), *more_runs]
     with showing_progress(progress), using(workers, cluster, device):
-        kind = LiveProfiler if isinstance(run, LiveRun) else Profiler
-        profiler = kind(runs, loader, sources, data, asking, options.only, probes_in(probes), judge, exporter)
-        open_cache(out, cache)
-        if exporter:
-            exporter.folder.open()
-        answer = partial(report_of, profiler, len(own), [options, data, *asking.values()])
-        if isinstance(run, LiveRun):
-            return run.take_over(profiler, answer)
+        runs = find_runs(own, listed(against), base, settings.run, builds=model is not None)
+        profiler = settings.profiler(runs, len(own))
+        answer = partial(report_of, profiler, len(own), settings)
         is_awaited = (progress or out is not None) and not any(map(is_streamed, runs))
-        if options.only is None and is_awaited and profiler.put_off_slow_questions():
+        if only is None and is_awaited and profiler.put_off_slow_questions():
             early = delivered(answer(), out, redact=redact)
             if progress:
                 show_so_far(early, None if out is None else Path(out, PAGE))
             profiler.take_up_the_rest()
         report = answer()
-    return delivered(failing_unless_exported(report) if exporter else report, out, redact=redact)
+    return delivered(failing_unless_exported(report) if profiler.export else report, out, redact=redact)

@@ -13,7 +13,6 @@ from ontogeny._models.loading.precision import choose_dtype
 from ontogeny._models.run import Run
 from ontogeny._models.runs.find import RunSource, find_run, from_base
 from ontogeny._models.user_code import FunctionSource, load_function
-from ontogeny._profiler.live import LiveRun
 from ontogeny._runtime.device import choose_device
 from ontogeny._tasks.registry import TASKS
 
@@ -29,8 +28,6 @@ def find_runs(
     """A function that `builds` the model does not load adapters, and so not their base."""
     if not own:
         raise InputError("No run was given.", "Name a folder of checkpoints.")
-    if isinstance(own[0], LiveRun):
-        return [own[0]]
     find = partial(find_run, allow_pickle=options.allow_pickle)
     named = None if base is None else find(base)
 

@@ -5,28 +5,28 @@ from collections import ChainMap, defaultdict
 import polars as pl
 
 from ontogeny._commands.output import provenance_of
+from ontogeny._commands.profile.preparing import Settings
 from ontogeny._commands.report import Report
 from ontogeny._models.loading.precision import name_of
 from ontogeny._profiler.against import compare
 from ontogeny._profiler.broken import broken_findings
 from ontogeny._profiler.diagnosis import ranked
 from ontogeny._profiler.gate import coverage, failed_on, refuse_blind_gate
-from ontogeny._profiler.live import LiveProfiler
 from ontogeny._profiler.profiler import Outcome, Profiler
 from ontogeny._profiler.schema import ProfileResult
 from ontogeny._profiler.seeds import summarise
 from ontogeny._runtime.encodings import as_npz, as_parquet
-from ontogeny._schema.options import Options
 from ontogeny._views.words import counting
 
 
-def report_of(profiler: Profiler, own: int, options: list[Options]) -> Report:
+def report_of(profiler: Profiler, own: int, given: Settings) -> Report:
     """The first `own` runs are the experiment, and the rest are what it is set against."""
+    options = [given.run, given.data, *given.questions.values()]
     settings = {
         name: value for group in options for name, value in group.model_dump(exclude={"seed"}).items()
     }
-    if not isinstance(profiler, LiveProfiler):  # A run under way gets more checkpoints.
-        refuse_blind_gate(settings["fail_on"], profiler, list(profiler.codes)[:own])
+    if not profiler.is_live:  # A run under way gets more checkpoints.
+        refuse_blind_gate(settings["fail_on"], profiler, [each.run for each in profiler.scored[:own]])
     outcomes = profiler.profile()
     splits, results = profiler.splits, [each.result for each in outcomes]
     sides = [
@@ -36,7 +36,7 @@ def report_of(profiler: Profiler, own: int, options: list[Options]) -> Report:
     settings["dtype"] = name_of(profiler.loader.dtype)
     hashes = splits.hashes | {f"run_{number}": each.weights for number, each in enumerate(outcomes, start=1)}
     findings = [finding for each in outcomes[:own] for finding in each.findings]
-    for scored in profiler.scored[:own]:
+    for scored in () if profiler.is_live else profiler.scored[:own]:
         with counting(scored.run.clock):
             findings += broken_findings(scored)
     diagnosis = ranked(findings)

@@ -35,6 +35,8 @@ _SHOWN, _SHOWN_TOKENS, _SHOWN_DRAWS = 3, 24, 4
 
 
 class ContextPlan(Plan):
+    needs_follow_up = True
+
     def __init__(self, splits: Splits, options: Options, inputs: Inputs) -> None:
         super().__init__(splits, options, inputs)
         if not isinstance(splits, CorpusSplits | RowSplits) or not splits.task.reads_corpus:

@@ -73,6 +73,8 @@ class Decoding(Measurement):
 
 
 class MemorisationPlan(Plan):
+    needs_follow_up = True
+
     def __init__(self, splits: Splits, options: Options, inputs: Inputs) -> None:
         super().__init__(splits, options, inputs)
         if not isinstance(splits, CorpusSplits | RowSplits) or not isinstance(splits.task, Causal):

@@ -70,6 +70,7 @@ class TrustPlan(Plan):
             and splits.train
             and splits.task.picks_one_class
             and history.steps[0] == 0
+            and history.checkpoints[0].has_weights
             and len(set(map(int, history[CHECK, "parameters"]))) == 1
         ):
             seen = splits.train[: np.clip(splits.budget // 16, 256, 2000)]
