@@ -19,9 +19,6 @@ from ontogeny._runtime.notes import assume, warn
 from ontogeny._stats.metrics import AVERAGE_PRECISION, F1, METRICS, Metric
 from ontogeny._stats.own_metric import Jackknife, OwnMetric
 from ontogeny._tasks.base import Pass, Splits
-from ontogeny._tasks.further import fitted_rows
-from ontogeny._tasks.labelled.base import LabelledSplits, LabelledTask
-from ontogeny._tasks.labelled.classification import Classification
 from ontogeny._views.words import figures, series, step
 
 _ADDED = {
@@ -36,8 +33,7 @@ _CONTRACT = "It takes (truth, outputs) as NumPy arrays, and returns one number, 
 @dataclass(frozen=True, eq=False)
 class _WithAdded(Scores):
     def compute(self, predictor: Predictor, outputs: list[Arrays]) -> Arrays:
-        task = self.forward.task
-        assert isinstance(task, LabelledTask)
+        task: Any = self.forward.task
         return super().compute(predictor, outputs) | task.added(outputs[0]["outputs"], self.forward.examples)
 
 
@@ -89,18 +85,18 @@ def metric_in(given: FunctionSource | None) -> Metric | None:
 def judged_by(splits: Splits, metric: Metric | None) -> Splits:
     """By the user's metric if there is one, and else by the task's."""
     if metric is None:
-        if why := splits.task.why(splits.metric, fitted_rows(splits)):
+        if why := splits.task.why(splits.metric, splits.fit):
             assume("the metric", why, "To judge a profile by another, pass --metric.")
         return splits
     if not _fits(metric, splits):
         raise _misfit(metric, splits)
     task = splits.task
-    if isinstance(splits, LabelledSplits) and not metric.can_score(splits.baseline.scores):
+    if splits.task.scores_examples and not metric.can_score(splits.baseline.scores):
         splits = splits.adding(next(_ADDED[name] for name in metric.reads if name in task.offered_scores))
     if isinstance(metric, OwnMetric):
         guess = _strictly(metric, splits.baseline.scores)
         metric = replace(metric, values=replace(metric.values, undefined=0.0 if np.isnan(guess) else guess))
-    if metric in (F1, AVERAGE_PRECISION) and isinstance(task, Classification) and task.outputs <= 2:
+    if metric in (F1, AVERAGE_PRECISION) and task.picks_one_class and task.outputs <= 2:
         assumed = f"The {metric.title} is that of the class {splits.used.classes[task.rare_class]!r}."
         assume("the metric", assumed, "For the other class, give --metric a function of your own.")
     return replace(splits, metric=metric, resolved=splits.resolved | {"metric": metric.name})

@@ -12,7 +12,6 @@ from ontogeny._schema.profile import Diagnosed
 from ontogeny._stats.course import is_clear
 from ontogeny._stats.intervals import Mean
 from ontogeny._tasks.base import Splits
-from ontogeny._tasks.labelled.classification import Classification
 from ontogeny._views.words import percent
 
 _MOST_CLASSES, _MOST_LISTED = 2000, 30
@@ -27,7 +26,7 @@ Labels = Int[np.ndarray, " rows"]
 def class_order_findings(history: History, splits: Splits) -> list[Diagnosed]:
     """From the last checkpoint, on training rows where there are any. Held-out rows must gain too."""
     task, rows = splits.task, TRAIN if splits.train else TEST
-    if not isinstance(task, Classification) or not task.classes or len(task.classes.names) > _MOST_CLASSES:
+    if not task.picks_one_class or not task.classes or len(task.classes.names) > _MOST_CLASSES:
         return []
     count, scores = len(task.classes.names), history.measured[-1][rows]
     targets, outputs = scores["target"].astype(int), scores["predicted"].astype(int)

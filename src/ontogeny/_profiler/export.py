@@ -28,7 +28,6 @@ from ontogeny._stats.intervals import Mean
 from ontogeny._stats.metrics import gaps
 from ontogeny._stats.own_metric import OwnMetric
 from ontogeny._tasks.base import Splits
-from ontogeny._tasks.labelled.base import LabelledSplits
 from ontogeny._views.words import figures
 
 NOT_EXPORTED = "not_exported"
@@ -162,7 +161,7 @@ def _scores(writer: Writer, folder: Path, blend: Blend, splits: Splits) -> Array
 
 def _training_batches(splits: Splits) -> Iterator[Batch]:
     """Without any, BatchNorm's statistics are averaged like the weights."""
-    if isinstance(splits, LabelledSplits) and splits.train is not None:
+    if splits.task.scores_examples and splits.train is not None:
         yield from (
             batch for _, batch in splits.task.preprocessing.batches(splits.all_train.x[:_ROWS_FOR_STATISTICS])
         )

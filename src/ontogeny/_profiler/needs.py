@@ -10,9 +10,6 @@ from ontogeny._schema.base import Answer
 from ontogeny._schema.profile import RunResult
 from ontogeny._stats.intervals import FEWEST_ROWS
 from ontogeny._tasks.base import Splits
-from ontogeny._tasks.labelled.base import LabelledSplits
-from ontogeny._tasks.language.causal import Causal
-from ontogeny._tasks.text.corpus import CorpusSplits
 
 if TYPE_CHECKING:
     from ontogeny._profiler.profiler import Profiler
@@ -131,8 +128,8 @@ def _confirmed_setup(run: Known) -> str | None:
 
 
 def _is_causal_text(run: Known) -> bool:
-    is_alignment = isinstance(run.splits, CorpusSplits) and run.splits.corpus.layout == "alignment"
-    return isinstance(run.splits.task, Causal) and not is_alignment
+    is_alignment = run.splits.layout == "alignment"
+    return run.splits.task.generates and not is_alignment
 
 
 def _picks_one_class(run: Known) -> bool:
@@ -140,7 +137,7 @@ def _picks_one_class(run: Known) -> bool:
 
 
 def _has_classes(run: Known) -> bool:
-    return isinstance(run.splits, LabelledSplits) and bool(run.splits.used.classes)
+    return run.splits.task.scores_examples and bool(run.splits.used.classes)
 
 
 def _can_have_shortcuts(run: Known) -> bool:
@@ -152,7 +149,7 @@ def _can_have_shortcuts(run: Known) -> bool:
 def _can_have_slices(run: Known) -> bool:
     """Images without further columns have nothing to slice by, which the answer shows."""
     if run.result is None or (found := run.result.weaknesses).status != "answered":
-        return isinstance(run.splits, LabelledSplits)
+        return run.splits.task.scores_examples
     return any("slices" in each for each in (*found.searched, *found.unsearched))
 
 

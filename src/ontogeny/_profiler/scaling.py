@@ -23,8 +23,7 @@ from ontogeny._stats.course import is_clear
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.own_metric import OwnMetric
 from ontogeny._tasks.base import Pass, Splits
-from ontogeny._tasks.labelled.base import LabelledSplits, LabelledTask
-from ontogeny._tasks.labelled.regression import Regression
+from ontogeny._tasks.labelled.base import LabelledTask
 from ontogeny._views.words import figures, percent
 
 RESCALED, HELD_OUT = "rescaled", "rescaled_held_out"
@@ -75,7 +74,7 @@ class ScalingTrial:
 
     @cached_property
     def _tasks(self) -> dict[str, LabelledTask]:
-        if not isinstance(splits := self.splits, LabelledSplits):
+        if not (splits := self.splits).task.scores_examples:
             return {}
         found = usual_scalings(splits.task.preprocessing, splits.all_train, may_fail=self.may_fail)
         return {name: replace(splits.task, preprocessing=each) for name, each in found.items()}
@@ -99,7 +98,7 @@ class ScalingTrial:
     @property
     def _tries_targets(self) -> bool:
         """The user's metric may need no scale, as a correlation does not, or may undo it."""
-        return isinstance(self.splits.task, Regression) and not isinstance(self.splits.metric, OwnMetric)
+        return self.splits.task.predicts_values and not isinstance(self.splits.metric, OwnMetric)
 
     @property
     def _rows(self) -> str:
@@ -119,7 +118,7 @@ class ScalingTrial:
         return [history.finding("wrong_scaling", "problem", None, advice.message, remedy)]
 
     def _of_targets(self, found: Arrays, history: History) -> _Advice | None:
-        if "outputs 0" not in found or not isinstance(splits := self.splits, LabelledSplits):
+        if "outputs 0" not in found or not (splits := self.splits).task.scores_examples:
             return None
         inputs = ["", *self._tasks]
         outputs = {at: found[key] for at in range(len(inputs)) if (key := f"outputs {at}") in found}

@@ -11,12 +11,9 @@ from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._models.calling.forward import Predictor
 from ontogeny._questions.measurement import Measurement
 from ontogeny._runtime.cache import Arrays
-from ontogeny._tasks.base import Pass
-from ontogeny._tasks.further import fitted_rows
+from ontogeny._tasks.base import Pass, Splits
 from ontogeny._tasks.inputs import Inputs
 from ontogeny._tasks.language.base import TokenTask
-from ontogeny._tasks.text.corpus import CorpusSplits
-from ontogeny._tasks.text.rows import RowSplits
 
 KINDS = ("rare", "digits", "punctuation", "early", "copyable")
 _RARE_MASS = 0.1
@@ -44,8 +41,8 @@ class TokenKinds:
     tokenizer: Tokenizer | None
 
     @classmethod
-    def of(cls, splits: CorpusSplits | RowSplits, inputs: Inputs) -> "TokenKinds":
-        return cls(splits.task, splits.task.frequencies(fitted_rows(splits)), inputs.tokenizer_for_ids())
+    def of(cls, splits: Splits, inputs: Inputs) -> "TokenKinds":
+        return cls(splits.task, splits.task.frequencies(splits.fit), inputs.tokenizer_for_ids())
 
     def measurement(self, examples: Examples) -> tuple[LossByKind, Arrays]:
         """With what it gives for the baseline."""

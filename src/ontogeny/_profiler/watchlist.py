@@ -34,10 +34,7 @@ from ontogeny._tasks.further import (
     with_classes,
 )
 from ontogeny._tasks.inputs import DataOptions, Inputs
-from ontogeny._tasks.labelled.base import LabelledSplits
 from ontogeny._tasks.language.pairs import read_pairs
-from ontogeny._tasks.text.corpus import CorpusSplits
-from ontogeny._tasks.text.rows import RowSplits
 
 MOST_NAMED_VALUES = 500
 MOST_CLASSES = 100
@@ -56,16 +53,16 @@ class Watchlist:
         """The columns of --by that no data has shown yet."""
         for name, data in inputs.sources.evals.items():
             self._add_eval(splits, inputs, name, data)
-        if isinstance(splits, CorpusSplits):
+        if splits.corpus is not None:
             self._add_documents(splits, inputs)
-        elif isinstance(splits, LabelledSplits | RowSplits):
+        else:
             self._add_groups(splits, inputs)
         self.rows: dict[str, Arrays] = {}
         self.measurements: dict[str, Measurement] = {}
         """Beside the scores of the sets."""
         self.answers: Splits | None = None
         """The held-out rows with only their answers as targets, if training's targets were wider."""
-        if isinstance(splits, RowSplits) and inputs.options.loss_on is None and inputs.setup.loss_on == "all":
+        if splits.records and inputs.options.loss_on is None and inputs.setup.loss_on == "all":
             self._add_answers(splits)
         self._add_roles(splits.test)
         if self.absent:
@@ -74,7 +71,7 @@ class Watchlist:
         for name in self.sets.keys() - {TRAIN, *self.baselines}:
             self.baselines[name] = guess_for(splits, self.sets[name]).scores
         self.rows |= {name: _how_they_hang_together(each) for name, each in self.sets.items()}
-        if isinstance(splits, CorpusSplits | RowSplits) and splits.task.reads_corpus:
+        if splits.task.reads_corpus:
             self._add_kinds(splits, inputs)
 
     def _add_eval(self, splits: Splits, inputs: Inputs, name: str, data: Any) -> None:
@@ -92,7 +89,7 @@ class Watchlist:
                     replace(whole, name=f"{column}={value}", held_out=rows, family=f"{name} {column}")
                 )
 
-    def _add_kinds(self, splits: CorpusSplits | RowSplits, inputs: Inputs) -> None:
+    def _add_kinds(self, splits: Splits, inputs: Inputs) -> None:
         kinds, sides = TokenKinds.of(splits, inputs), [name for name in (TEST, TRAIN) if name in self.sets]
         for name in sides:
             key = f"kinds {name}"
@@ -117,7 +114,7 @@ class Watchlist:
         self.sets[name] = examples
         return [(name, _ALL)]
 
-    def _add_documents(self, splits: CorpusSplits, inputs: Inputs) -> None:
+    def _add_documents(self, splits: Splits, inputs: Inputs) -> None:
         texts, columns = (
             corpus_documents(inputs, inputs.sources.test, "--test") if splits.has_test else ([], {})
         )
@@ -134,13 +131,11 @@ class Watchlist:
                     )
                     self.curves.append(Watched(name, held_out, training, column))
 
-    def _add_groups(self, splits: LabelledSplits | RowSplits, inputs: Inputs) -> None:
+    def _add_groups(self, splits: Splits, inputs: Inputs) -> None:
         """The real rows stay a fair sample. A group that has few of them gets more, in a set of its own."""
-        records = splits.records[-1] if isinstance(splits, RowSplits) else None
+        records = splits.records[-1] if splits.records else None
         everything = (
-            records.carried(inputs.options.columns)["other"]
-            if records
-            else with_classes(splits, getattr(splits, "pool", splits.test))
+            records.carried(inputs.options.columns)["other"] if records else with_classes(splits, splits.pool)
         )
         wanted: dict[str, list[Any]] = self._followed(everything, inputs.options, splits.test)
         if CLASS in everything:
@@ -162,7 +157,7 @@ class Watchlist:
             ]
 
     def _members(
-        self, splits: LabelledSplits | RowSplits, inputs: Inputs, side: int, column: str, values: list[Any]
+        self, splits: Splits, inputs: Inputs, side: int, column: str, values: list[Any]
     ) -> dict[Any, Selection]:
         """Among the training rows (side 0) or the held-out ones.
 
@@ -208,7 +203,7 @@ class Watchlist:
                 )
         return followed
 
-    def _add_answers(self, splits: RowSplits) -> None:
+    def _add_answers(self, splits: Splits) -> None:
         """Their scores are a part of those on all tokens, so they cost no pass."""
         parts = [OnAnswers.of(splits.task, self.sets[name]) for name in (TEST, TRAIN) if name in self.sets]
         found = {name: part for name, part in zip((ANSWERS, f"seen {ANSWERS}"), parts, strict=False) if part}
@@ -222,7 +217,7 @@ class Watchlist:
         measurement, real = found[ANSWERS]
         self.answers = replace(
             splits,
-            real=real,
+            test=real,
             structure=real.structure,
             chooses=splits.chooses[measurement.rows],
             baseline=guess_for(splits, real),

@@ -1,15 +1,18 @@
 """What every task provides: its examples, and the scores of a model on them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 from jaxtyping import Bool, Int
 
 from ontogeny._data.examples import Examples
+from ontogeny._data.records import Records
+from ontogeny._data.text.corpus import Corpus
+from ontogeny._data.text.tokens import Tokens
 from ontogeny._models.calling.forward import Predictor
 from ontogeny._models.inputs.batches import Batch
 from ontogeny._models.runs.training_files import Training
@@ -20,7 +23,7 @@ from ontogeny._schema.base import Example
 from ontogeny._schema.profile import DataUsed
 from ontogeny._stats.metrics import ERROR, LOSS, MAE, R2, RMSE, Metric
 from ontogeny._stats.structure import Structure
-from ontogeny._tasks.inputs import Inputs
+from ontogeny._tasks.inputs import DataOptions, Inputs
 from ontogeny._tasks.setup import Setup
 
 
@@ -65,19 +68,30 @@ class Guess(NamedTuple):
     name: str
     scores: Arrays
 
+    def of(self, rows: np.ndarray | None) -> "Guess":
+        """The guess for some of its rows, or for all."""
+        return (
+            self if rows is None else Guess(self.name, {key: each[rows] for key, each in self.scores.items()})
+        )
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Splits:
     """A task with its examples. Each set is in random order, so that its start is a fair sample."""
 
-    task: "Task"
+    task: Any
+    """A `Task`. Its capabilities say which further methods it has, such as those of a `TokenTask`."""
     test: Examples
-    """The held-out rows or, without any, a part of the source that no clone is fitted to."""
+    """The held-out rows that are scored or, without any, a part of the source that nothing is fitted to."""
     structure: Structure
     chooses: Bool[np.ndarray, " rows"]
-    """Checkpoints and temperatures are chosen on these real rows, and judged on the others."""
+    """Checkpoints and temperatures are chosen on these test rows, and judged on the others."""
     train: Examples | None
     """The training rows that are scored."""
+    all_train: Examples
+    """All rows that were read from --train or --reference."""
+    fit: Examples
+    """Those of them that are not test rows. Baselines are fitted to these."""
     baseline: Guess
     metric: Metric
     used: DataUsed
@@ -86,6 +100,40 @@ class Splits:
     hashes: dict[str, str]
     settings: dict[str, Any] = field(default_factory=dict)
     """The parts of the set-up that applied to this data, as the report lists them."""
+
+    all_test: Examples | None = None
+    """For a task that `scores_examples`: all rows that the test rows were drawn from."""
+    picked: np.ndarray | None = None
+    """The test rows' places among those."""
+    budget: int = 0
+    """For such a task, the most rows to score of each set."""
+    records: Sequence[Records | None] = ()
+    """If each record is one row of tokens: those of the source and of --test. None stands for plain text."""
+    corpus: Corpus | None = None
+    """If the rows are cut from plain text or a stream of ids: that data in short rows of one length."""
+    tokens: Sequence[Tokens] = ()
+    """What the corpus was taken from: the source, and then --test if it was given."""
+    in_short_rows: "Splits | None" = None
+    """The splits of the corpus's short rows, if training had other rows."""
+
+    @property
+    def short(self) -> "Splits":
+        return self.in_short_rows or self
+
+    @property
+    def layout(self) -> str | None:
+        """How a corpus was stored: as a stream, in rows or as an alignment. None for other data."""
+        return self.corpus.layout if self.corpus else None
+
+    @property
+    def pool(self) -> Examples:
+        """All held-out rows that are at hand, scored or not."""
+        return self.all_test or self.test
+
+    def adding(self, names: tuple[str, ...]) -> Self:
+        """The splits with these scores as well, in every pass and in the baseline."""
+        task = replace(self.task, added_scores=names)
+        return replace(self, task=task, baseline=task.baseline(self.fit, self.pool).of(self.picked))
 
     @property
     def has_test(self) -> bool:
@@ -107,15 +155,34 @@ class Splits:
 
 @dataclass(frozen=True, kw_only=True)
 class Task(ABC):
-    """Its fields are part of every cache key, apart from `added_scores`."""
+    """What a model is trained to do: how its data is read, and how its outputs are scored.
+
+    Other packages never ask which task they have. They read the capabilities below, which each task states.
+    Its fields are part of every cache key, apart from `added_scores`.
+    """
 
     name: ClassVar[str]
     unit: ClassVar[str] = "nats"
     classifies: ClassVar[bool] = True
     """Whether it predicts by logits, so that it has a temperature and its errors are rates."""
 
+    scores_examples: ClassVar[bool] = False
+    """Whether each example is one input with one target. It then has the methods of a `LabelledTask`."""
+
+    predicts_tokens: ClassVar[bool] = False
+    """Whether its targets are the tokens of a row. It then has the methods of a `TokenTask`."""
+
+    reads_corpus: ClassVar[bool] = False
+    """Whether plain text or a stream of ids can be cut into its rows."""
+
+    generates: ClassVar[bool] = False
+    """Whether it continues a text from left to right."""
+
+    predicts_values: ClassVar[bool] = False
+    """Whether its outputs are on the scale of its targets, and its loss is their squared error."""
+
     picks_one_class: ClassVar[bool] = False
-    """For each row. Its passes then also give each row's `rival` class and `rival_loss`."""
+    """Whether each row has one class. Its passes then also give each row's `rival` and `rival_loss`."""
 
     draws_targets: ClassVar[bool] = False
     """Whether its targets are chosen at random, so that no two evaluations score the same ones."""
@@ -147,6 +214,16 @@ class Task(ABC):
     @abstractmethod
     def prepare(cls, inputs: Inputs) -> Splits:
         """Read the data as this model takes it."""
+
+    @classmethod
+    def takes(cls, fields: Sequence[str], options: DataOptions) -> tuple[str, ...]:
+        """The fields from which it makes one row of tokens of each record, if it does."""
+        return ()
+
+    @classmethod
+    def reads_rows(cls, inputs: Inputs) -> bool:
+        """Whether the data is rows with targets of their own, and not plain text or a stream of ids."""
+        return True
 
     @classmethod
     def stated(cls, training: Training, inputs: Inputs) -> tuple[Setup, bool]:

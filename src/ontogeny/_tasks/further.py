@@ -18,13 +18,11 @@ from ontogeny._runtime.cache import NO_CACHE
 from ontogeny._stats.sampling import pick, stream
 from ontogeny._tasks.base import Guess, Splits
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.labelled.base import STRATA, LabelledSplits
-from ontogeny._tasks.labelled.classification import Classification
+from ontogeny._tasks.labelled.base import STRATA
 from ontogeny._tasks.labelled.multi_label import MultiLabel
 from ontogeny._tasks.setup import Setup
-from ontogeny._tasks.text.corpus import CorpusSplits
 from ontogeny._tasks.text.passages import LONGEST_DEFAULT, Cutting
-from ontogeny._tasks.text.rows import RowSplits, affordable, corpus_rows, examples_in, records_for
+from ontogeny._tasks.text.rows import affordable, corpus_rows, examples_in, records_for
 
 ENOUGH_ROWS = 64
 """For the curve of a group."""
@@ -37,17 +35,9 @@ Choice = Callable[[Mapping[str, np.ndarray], np.ndarray], np.ndarray]
 """From the columns of all rows, and their places in the file, to those that are wanted."""
 
 
-def fitted_rows(splits: Splits) -> Examples:
-    """The part of the source from which baselines are taken."""
-    if isinstance(splits, CorpusSplits):
-        return Examples.of_tokens("", splits.corpus.fit)
-    assert isinstance(splits, LabelledSplits | RowSplits)
-    return splits.fit if isinstance(splits, LabelledSplits) else splits.all_train
-
-
 def guess_for(splits: Splits, examples: Examples) -> Guess:
     """The run's baseline, on other examples."""
-    return splits.task.baseline(fitted_rows(splits), examples)
+    return splits.task.baseline(splits.fit, examples)
 
 
 def read_eval(splits: Splits, inputs: Inputs, data: Any, role: str) -> Examples:
@@ -64,13 +54,12 @@ def read_eval(splits: Splits, inputs: Inputs, data: Any, role: str) -> Examples:
         if (name := getattr(options, option)) and name not in fields and name.split(",")[0] not in fields
     ]
     inputs = replace(inputs, options=options.model_copy(update=dict.fromkeys(absent)))
-    if isinstance(splits, LabelledSplits):
+    if splits.task.scores_examples:
         columns = replace(inputs.options.columns, label_sets=isinstance(splits.task, MultiLabel))
         examples = read_like(splits.all_train, data, role, columns)
         splits.task.targets(examples)
         found = examples[pick(len(examples), splits.budget, stream(options.seed, "eval"))]
     else:
-        assert isinstance(splits, CorpusSplits | RowSplits)
         data, inputs = inputs.as_records(data, role), _for_other_data(inputs)
         if records := records_for(splits.task, inputs, data, role):
             found = examples_in(splits.task, inputs, records[: options.sequences or _MOST_RECORDS])
@@ -92,17 +81,15 @@ def _for_other_data(inputs: Inputs) -> Inputs:
 
 def _for_text(splits: Splits, inputs: Inputs) -> Inputs:
     """Plain text beside a fine-tune's records is scored whole, in rows as long as the longest record."""
-    if not isinstance(splits, RowSplits) or splits.all_train.lengths is None:
+    if not splits.records or splits.all_train.lengths is None:
         return inputs
     length = min(max(int(splits.all_train.lengths.max()), DEFAULT_LENGTH), LONGEST_DEFAULT)
     return replace(inputs, setup=Setup(length=length, mask_rate=inputs.setup.mask_rate))
 
 
-def more_rows(
-    splits: LabelledSplits | RowSplits, inputs: Inputs, side: int, choose: Choice
-) -> Examples | None:
+def more_rows(splits: Splits, inputs: Inputs, side: int, choose: Choice) -> Examples | None:
     """Of the training data (side 0) or the held-out data (side 1)."""
-    if isinstance(splits, LabelledSplits):
+    if splits.task.scores_examples:
         whole = (splits.all_train, splits.pool)[side]
         return whole[choose(with_classes(splits, whole), whole.rows)] or None
     if len(splits.records) < 2 or not (records := splits.records[side]):
@@ -114,7 +101,7 @@ def more_rows(
 def with_classes(splits: Splits, examples: Examples) -> dict[str, np.ndarray]:
     """The user's other columns and, where a row has one class, that."""
     columns = {name: cells for name, cells in examples.other.items() if name != STRATA}
-    if isinstance(splits.task, Classification):
+    if splits.task.picks_one_class:
         columns[CLASS] = splits.task.targets(examples)
     return columns
 
@@ -131,9 +118,7 @@ def corpus_documents(inputs: Inputs, data: Any, role: str) -> tuple[list[str], d
     )["other"]
 
 
-def cut_documents(
-    splits: CorpusSplits, inputs: Inputs, texts: Sequence[str], share: float
-) -> Examples | None:
+def cut_documents(splits: Splits, inputs: Inputs, texts: Sequence[str], share: float) -> Examples | None:
     """Rows from these documents alone, so that none mixes two groups, for their `share` of the budget."""
     length, most = splits.short.used.length or 0, max(_ENOUGH_CUT_ROWS, round(share * len(splits.test)))
     enough = 1 + np.searchsorted(np.cumsum(list(map(len, texts))), 4 * most * length * _CHARACTERS_PER_TOKEN)

@@ -155,11 +155,3 @@ def capital(text: str) -> str:
 def visible(text: str) -> str:
     """Spell out the characters that a terminal or a page would obey instead of showing."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
-def errors_of(task: str | None) -> str:
-    """What its error rate counts."""
-    return {
-        "multi-label": "wrong decisions, with one for each label of each row",
-        "token-classification": "wrong tags",
-    }.get(task or "", "wrong first choices")

@@ -33,7 +33,6 @@ from ontogeny._runtime.memory import minding_memory
 from ontogeny._runtime.notes import assume, taking_notes
 from ontogeny._runtime.progress import showing_progress
 from ontogeny._tasks.inputs import DataOptions, Sources
-from ontogeny._tasks.language.base import TokenTask
 
 
 @taking_notes
@@ -175,7 +174,7 @@ def _answer(pairing: Pairing, history: History, watchlist: Watchlist) -> DiffAns
     found["gained"], found["lost"] = listed.gained_and_lost()
     found["fixed"], found["broken"] = rows.fixed_and_broken()
     if (
-        isinstance(task := splits.task, TokenTask)
+        (task := splits.task).predicts_tokens
         and pairing.shares_rows
         and (shares := history[SHARES, "shares"])
     ):

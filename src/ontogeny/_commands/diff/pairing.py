@@ -25,9 +25,6 @@ from ontogeny._schema.options import LONGEST_ROW
 from ontogeny._stats.sampling import pick, stream
 from ontogeny._tasks.base import Task
 from ontogeny._tasks.inputs import DataOptions, Inputs, Sources
-from ontogeny._tasks.language.base import TokenTask
-from ontogeny._tasks.language.causal import Causal
-from ontogeny._tasks.language.masked import Masked
 from ontogeny._tasks.registry import choose_task
 
 _DOCUMENTS_TRIED = 200
@@ -60,15 +57,15 @@ def pair_up(runs: Sequence[Run], loader: Loader, sources: Sources, data: DataOpt
             f"The task of OLD is {old.name}, and that of NEW is {new.name}.",
             "Compare two models of one task.",
         )
-    tokenizers = [each.tokenizer_for_ids() if issubclass(old, TokenTask) else None for each in both]
+    tokenizers = [each.tokenizer_for_ids() if old.predicts_tokens else None for each in both]
     own, documents = [sources, sources], None
-    if issubclass(old, Causal | Masked) and (texts := documents_in(sources.test, "--test", data)):
+    if old.reads_corpus and (texts := documents_in(sources.test, "--test", data)):
         if not _cut_alike([each.tokenizer for each in both], [text for text, _ in texts[:_DOCUMENTS_TRIED]]):
-            own, data = _in_passages(both, old is Masked)
-        elif old is Causal and text_field(sources.test, "--test", data):
+            own, data = _in_passages(both, old.draws_targets)
+        elif old.generates and text_field(sources.test, "--test", data):
             documents = _within_documents(both)
     contexts = {context_of(each.first.model) or LONGEST_ROW for each in both}
-    in_rows = issubclass(old, TokenTask) and old.takes(fields_of(sources.test, "--test"), data)
+    in_rows = old.takes(fields_of(sources.test, "--test"), data)
     if in_rows and len(contexts) > 1 and data.length is None:
         data = data.model_copy(update={"length": min(*contexts, LONGEST_ROW)})
     del both
@@ -162,7 +159,7 @@ def _check(pairing: Pairing) -> None:
             cause = "the same token ids spell different texts for the two models."
             raise InputError(cause, f"Give the data as text. {ONE_TOKENIZER}", old.test.name)
         return
-    if isinstance(old.task, Masked):
+    if old.task.draws_targets:
         raise _masks_differ()
     olds, news = (each.watchlist.sets for each in pairing.profilers)
     for name, examples in olds.items():

@@ -13,6 +13,7 @@ from ontogeny._commands.diff.schema import (
     TokenChange,
 )
 from ontogeny._stats.metrics import METRICS
+from ontogeny._tasks.descriptions import description_of
 from ontogeny._views.drawings import Intervals
 from ontogeny._views.sections import Exhibit, Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
@@ -139,7 +140,7 @@ def records(result: DiffResult) -> dict[str, Records]:
 
 
 def _unit(result: DiffResult, form: str) -> str:
-    return "" if result.task == "regression" else form.format(result.unit)
+    return "" if description_of(result.task).loss else form.format(result.unit)
 
 
 def _is_share(score: ScoreChange) -> bool:

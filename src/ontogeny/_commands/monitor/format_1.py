@@ -7,7 +7,6 @@ from ontogeny._profiler.profiler import Profiler
 from ontogeny._runtime.keys import key_of
 from ontogeny._tasks.base import Task
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.language.base import TokenTask
 from ontogeny._tasks.setup import Setup
 
 _OPTIONS = {
@@ -24,7 +23,7 @@ _OPTIONS = {
 
 def setup_of(kind: type[Task], inputs: Inputs) -> Setup:
     """The set-up with which format 1 was always measured, since it stored none."""
-    if not issubclass(kind, TokenTask):
+    if not kind.predicts_tokens:
         return Setup(length=512, exif=True, classes_by_name=True)
     return Setup(extra_fields=False) if kind.reads_rows(inputs) else Setup(length=64, packed=True)
 

@@ -21,7 +21,6 @@ from ontogeny._runtime.out_folder import RESULT, observations_in
 from ontogeny._runtime.progress import showing_progress
 from ontogeny._schema.base import Assumption, Notice
 from ontogeny._schema.options import Options
-from ontogeny._tasks.text.corpus import CorpusSplits
 from ontogeny._views.words import counted
 
 _DEAR = ("order", "context")
@@ -48,7 +47,7 @@ class Session:
         self._settings = Settings(keywords)
         with showing_progress(keywords["progress"]), minding_memory():
             profiler = self._settings.profiler([run], setup=setup)
-            if isinstance(profiler.splits, CorpusSplits) and not profiler.is_narrowed:
+            if profiler.splits.corpus is not None and not profiler.is_narrowed:
                 for question in (each for each in QUESTIONS if each.name in _DEAR and each in profiler.plans):
                     if not keywords.keys() & (question.options.model_fields.keys() - Options.model_fields):
                         del profiler.plans[question]

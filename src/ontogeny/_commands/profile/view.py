@@ -10,6 +10,7 @@ from ontogeny._commands.profile.lanes import Timeline
 from ontogeny._profiler.schema import ProfileResult
 from ontogeny._questions.registry import QUESTIONS, Question
 from ontogeny._schema.profile import RunResult
+from ontogeny._tasks.descriptions import description_of
 from ontogeny._views.diagnosis import MISREAD, is_misread
 from ontogeny._views.sections import Fragment, Part, Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
@@ -23,11 +24,6 @@ _MEANS = {
 }
 _JUDGES = [question for question in QUESTIONS if question.judges]
 _ROUTINE = ("context", "memorisation", "overfitting", "trust", "weaknesses")
-_MODELS = {
-    "classification": "A classifier of {:,} classes",
-    "token-classification": "A tagger with {:,} tags",
-    "multi-label": "A multi-label classifier with {:,} labels",
-}
 _ROWS = {"test": "held-out rows", "train": "training rows", "reference": "reference rows"}
 _AS_GIVEN = "The data does not seem to be as in training, so these scores say little about the run."
 _CAVEATS = {
@@ -38,7 +34,7 @@ _CAVEATS = {
 
 def facts(result: ProfileResult) -> str:
     data, count = result.data, counted(sum(len(run.checkpoints) for run in result.runs), "checkpoint")
-    model = _MODELS.get(result.task or "", f"A {result.task} model").format(len(data.classes))
+    model = description_of(result.task).model.format(len(data.classes))
     if data.vocabulary:
         model = f"A {result.task} language model with a vocabulary of {data.vocabulary:,}"
     rows = f"{'a sample of' if data.real_sampled else 'all'} {data.real_rows:,} {_ROWS[data.real_rows_from]}"

@@ -15,7 +15,6 @@ from ontogeny._profiler.setup.verdict import Verdict, check
 from ontogeny._runtime.notes import unheard
 from ontogeny._schema.profile import SetupUsed
 from ontogeny._tasks.base import Splits
-from ontogeny._tasks.language.base import TokenTask
 from ontogeny._tasks.setup import Setup
 
 Source = Literal["given", "recorded", "trainer", "inferred"]
@@ -76,7 +75,7 @@ def decide(trials: Trials, shared: Setup | None = None, *, is_trained: bool = Tr
 def _cautious(trials: Trials, setup: Setup) -> Setup:
     """A long context is often a default that training never fills, and too long rows ruin the loss."""
     kind, context = trials.kind, context_of(trials.inputs.first.model) or 0
-    is_corpus = issubclass(kind, TokenTask) and not kind.reads_rows(trials.inputs)
+    is_corpus = not kind.reads_rows(trials.inputs)
     is_doubtful = is_corpus and setup.length is None and context >= _SELDOM_FILLED
     return replace(setup, length=DEFAULT_LENGTH) if is_doubtful else setup
 
@@ -90,7 +89,7 @@ def _to_try(run: Run, training: Training) -> list[Checkpoint]:
 def _search(trials: Trials, training: Training, checkpoint: Checkpoint, *, twice: bool = True) -> Search:
     own = [each for each in trials.inputs.run.checkpoints if each != trials.inputs.run.base]
     step = training.log.last_step if checkpoint.step is None else checkpoint.step
-    logged = LoggedLoss(training, step, issubclass(trials.kind, TokenTask), len(own) == 1)
+    logged = LoggedLoss(training, step, trials.kind.predicts_tokens, len(own) == 1)
     evaluated = (each for each in own if each.step and training.log.eval_loss.at(each.step) is not None)
     other = next((each for each in evaluated if twice and each != checkpoint), None)
     return Search(trials, checkpoint, logged, other and _search(trials, training, other, twice=False))

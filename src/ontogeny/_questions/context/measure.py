@@ -20,10 +20,7 @@ from ontogeny._runtime.cache import Cache
 from ontogeny._schema.options import Options
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.base import Pass, Splits
-from ontogeny._tasks.further import fitted_rows
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.text.corpus import CorpusSplits
-from ontogeny._tasks.text.rows import RowSplits
 
 EPSILON = 0.2
 _FIRST_SITE = 8
@@ -39,16 +36,16 @@ class ContextPlan(Plan):
 
     def __init__(self, splits: Splits, options: Options, inputs: Inputs) -> None:
         super().__init__(splits, options, inputs)
-        if not isinstance(splits, CorpusSplits | RowSplits) or not splits.task.reads_corpus:
+        if not splits.task.reads_corpus:
             raise NotApplicableError("It is for causal and masked language models.")
-        if isinstance(splits, RowSplits) and inputs.options.only is None:
+        if splits.records and inputs.options.only is None:
             raise NotApplicableError(
                 "On rows of their own lengths it is not measured by default.", "Name context in --only."
             )
-        splits = splits.short if isinstance(splits, CorpusSplits) else splits
+        splits = splits.short
         self.task, self.held_out = splits.task, splits.test
         self.rng = stream(options.seed, "context")
-        self.frequencies = splits.task.frequencies(fitted_rows(splits))
+        self.frequencies = splits.task.frequencies(splits.fit)
         self.asked = self.task.queries_of(splits.test)
         self.asked = self.asked[
             : max(32, int(min(_MOST_TOKENS, inputs.scored_tokens / 2) / self.asked.lengths.mean()))

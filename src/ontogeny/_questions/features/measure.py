@@ -29,8 +29,7 @@ from ontogeny._stats.sampling import pick, stream
 from ontogeny._stats.structure import ranks
 from ontogeny._tasks.base import Pass, Reads, Splits
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.labelled.base import MOST_FEATURE_ROWS, MOST_STRATA, STRATA, LabelledSplits, LabelledTask
-from ontogeny._tasks.labelled.classification import Classification
+from ontogeny._tasks.labelled.base import MOST_FEATURE_ROWS, MOST_STRATA, STRATA, LabelledTask
 
 FEWEST_ROWS = 24
 _MOST_ROWS = 8000
@@ -43,7 +42,7 @@ class FeaturesPlan(Plan):
 
     def __init__(self, splits: Splits, options: FeaturesOptions, inputs: Inputs) -> None:
         super().__init__(splits, options, inputs)
-        own = splits if isinstance(splits, LabelledSplits) else None
+        own = splits if splits.task.scores_examples else None
         self.reader = Reader(options.layer, with_outputs=own is not None)
         self.wanted = dict[str, Measurement]()
         if options.transfer is not None:
@@ -77,7 +76,7 @@ class FeaturesPlan(Plan):
             raise NotApplicableError(reason, "Name a module with --layer.")
         return most
 
-    def _probe_transfer(self, own: LabelledSplits | None, inputs: Inputs) -> None:
+    def _probe_transfer(self, own: Splits | None, inputs: Inputs) -> None:
         columns = replace(inputs.options.columns, inputs=own.all_train.columns if own else (), id=None)
         target = read_whole(self.options.transfer, "--transfer", columns)
         if (
@@ -132,15 +131,15 @@ class FeaturesPlan(Plan):
         count = len(self.classes) or None
         self.wanted["probe"] = LinearProbe(forward, count, targets, parts, copies, balanced)
 
-    def _add_collapse(self, own: LabelledSplits, first: Predictor) -> None:
-        if own.train and isinstance(own.task, Classification):
+    def _add_collapse(self, own: Splits, first: Predictor) -> None:
+        if own.train and own.task.picks_one_class:
             count = min(
                 MOST_FEATURE_ROWS, len(own.train), self._most(first, own.task.preprocessing, own.train)
             )
             forward = Pass(own.task, own.train, features=count, layer=self.options.layer)
             self.wanted["collapse"] = NeuralCollapse(forward, own.task.targets(own.train[:count]))
 
-    def _add_shuffles(self, own: LabelledSplits) -> None:
+    def _add_shuffles(self, own: Splits) -> None:
         task, rows = own.task, own.test[: np.clip(own.budget // 8, 128, _MOST_SHUFFLED_ROWS)]
         if not isinstance(sample := task.first_batch(rows), Tensor):
             if self.options.blocks:

@@ -32,13 +32,10 @@ from ontogeny._runtime.notes import unheard
 from ontogeny._schema.options import Options
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.base import Pass, Splits
-from ontogeny._tasks.further import fitted_rows
 from ontogeny._tasks.inputs import Inputs
 from ontogeny._tasks.language.causal import Causal
 from ontogeny._tasks.language.queries import Queries
 from ontogeny._tasks.language.token_scores import answer, output_layer_of
-from ontogeny._tasks.text.corpus import CorpusSplits
-from ontogeny._tasks.text.rows import RowSplits
 
 _COUNTED_TOKENS = 1 << 18
 _MOST_PASSES = 8
@@ -77,19 +74,19 @@ class MemorisationPlan(Plan):
 
     def __init__(self, splits: Splits, options: Options, inputs: Inputs) -> None:
         super().__init__(splits, options, inputs)
-        if not isinstance(splits, CorpusSplits | RowSplits) or not isinstance(splits.task, Causal):
+        if not splits.task.generates:
             raise NotApplicableError("It is for causal language models.")
-        if isinstance(splits, CorpusSplits) and splits.corpus.layout == "alignment":
+        if splits.layout == "alignment":
             raise NotApplicableError("It is for text: the rows of an alignment are near copies by nature.")
         if inputs.sources.train is None:
             raise NotApplicableError(*NO_TRAIN)
         if not splits.has_test:
             raise NotApplicableError(*NO_TEST)
-        splits = splits.short if isinstance(splits, CorpusSplits) else splits
+        splits = splits.short
         self.task, self.cache, self.unseen = splits.task, inputs.sources.cache, splits.test
         self.real = self.task.queries_of(splits.test)
         self.held_out = Text.of(self.real.inputs, self.real.lengths)
-        usual, train = self.real.lengths.mean(), fitted_rows(splits)
+        usual, train = self.real.lengths.mean(), splits.fit
         queries = self.task.queries_of(train[: int(_COUNTED_TOKENS / usual)])
         self.width = window_width(counted := Text.of(queries.inputs, queries.lengths))
         rows = inputs.options.sequences or inputs.scored_tokens / usual
@@ -101,11 +98,7 @@ class MemorisationPlan(Plan):
                 self._search(inputs, int(passes * max(len(self.real), rows)))
         except InputError as error:
             raise NotApplicableError(f"Not all of the training data can be read: {error}") from error
-        test = (
-            splits.test_tokens.ids
-            if isinstance(splits, CorpusSplits) and splits.test_tokens
-            else self.held_out.ids
-        )
+        test = splits.tokens[1].ids if splits.tokens[1:] else self.held_out.ids
         texts = counted, self.text, self.held_out, test, self.task.vocabulary
         weights = self._stored(partial(self._weights, counted, test), texts)
         self.weights, self.held_out_weights = weights["searched"], weights["held_out"]
@@ -145,9 +138,9 @@ class MemorisationPlan(Plan):
     def _right(self, examples: Examples) -> Scores:
         return Scores(Pass(self.task, examples), ("right",))
 
-    def _source(self, splits: CorpusSplits | RowSplits, inputs: Inputs) -> Source:
-        if isinstance(splits, CorpusSplits):
-            return corpus_source(self.task, inputs, splits.source, splits.corpus.fit.shape[1], self.width)
+    def _source(self, splits: Splits, inputs: Inputs) -> Source:
+        if splits.corpus is not None:
+            return corpus_source(self.task, inputs, splits.tokens[0], splits.corpus.fit.shape[1], self.width)
         if records := splits.records[0]:
             return RecordSource(self.task, inputs, records, splits.all_train, self.width)
         tokens = inputs.tokens(inputs.sources.train, "--train", _COUNTED_TOKENS)

@@ -31,11 +31,7 @@ from ontogeny._runtime.cache import Arrays, Cache
 from ontogeny._runtime.keys import key_of
 from ontogeny._tasks.base import Pass, Splits
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.labelled.base import LabelledSplits
-from ontogeny._tasks.language.causal import Causal
-from ontogeny._tasks.language.masked import Masked
-from ontogeny._tasks.text.corpus import CorpusSplits, split_corpus
-from ontogeny._tasks.text.rows import RowSplits
+from ontogeny._tasks.text.corpus import split_corpus
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,23 +56,23 @@ class GeneratorProbe(Measurement):
 class OrderPlan(Plan):
     clones: Clones
     gallery: Sequence[GalleryRow] = ()
-    packed: CorpusSplits | None = None
+    packed: Splits | None = None
     """The data in the clones' short rows of one length, where the scored rows are others."""
 
     def __init__(self, splits: Splits, options: OrderOptions, inputs: Inputs) -> None:
         super().__init__(splits, options, inputs)
-        if isinstance(splits, LabelledSplits):
+        if splits.task.scores_examples:
             refuse_obstacles(splits)
-        elif isinstance(splits, RowSplits):
+        elif splits.records:
             self.packed = _packed(splits, inputs)
-        elif isinstance(splits, CorpusSplits):
-            self.packed = splits.of_clones
+        elif splits.corpus is not None:
+            self.packed = splits.in_short_rows
 
     @classmethod
     def resolved(cls, splits: Splits, options: OrderOptions) -> dict[str, Any]:
-        if isinstance(splits, RowSplits):
+        if splits.records:
             return {}
-        if not isinstance(splits, CorpusSplits):
+        if splits.corpus is None:
             if options.orders and max(options.orders) > 2:
                 raise InputError(
                     "A classifier's clones have orders 1 and 2: means and covariances.", "Leave --orders out."
@@ -89,7 +85,7 @@ class OrderPlan(Plan):
         return {"orders": sorted({1, *orders})}
 
     def is_slow(self, cache: Cache) -> bool:
-        return isinstance(self.splits, CorpusSplits) and cache.get(*self._fitted) is None
+        return self.splits.corpus is not None and cache.get(*self._fitted) is None
 
     @property
     def _fitted(self) -> tuple[str, str]:
@@ -98,11 +94,10 @@ class OrderPlan(Plan):
 
     def measurements(self, cache: Cache) -> dict[str, Measurement]:
         splits, tokens = self.packed or self.splits, None
-        if isinstance(splits, CorpusSplits):
+        if splits.corpus is not None:
             passes, tokens = self._of_corpus(splits, cache), self.clones.probe.tokens
             cache.put(*self._fitted, {})
         else:
-            assert isinstance(splits, LabelledSplits)
             self.clones, passes, self.gallery, rows = make_clones(splits, self.options.seed, cache)
             self.used = {"fit_rows": rows, "fit_sampled": rows < len(splits.fit)}
         probe = GeneratorProbe(
@@ -117,7 +112,7 @@ class OrderPlan(Plan):
     def follow_up(self, history: History, loader: Loader) -> Iterator[Request]:
         """The control clone is sampled from the last checkpoint, and then scored by all."""
         task, real = (self.packed or self.splits).task, (self.packed or self.splits).test.x
-        if self.options.generator == "squared" and isinstance(task, Masked):
+        if self.options.generator == "squared" and task.draws_targets:
             yield Request(
                 "sample",
                 ControlSample(task, self.cloner.alphabet, real, self.cloner.sampling, self.options.seed),
@@ -127,7 +122,7 @@ class OrderPlan(Plan):
                 repeated = np.resize(rows, (2 * MOST_CONTROL_ROWS, real.shape[1]))
                 yield Request("control", Scores(Pass(task, Examples.of_tokens("the control", repeated))))
 
-    def _of_corpus(self, splits: CorpusSplits, cache: Cache) -> dict[int, Pass]:
+    def _of_corpus(self, splits: Splits, cache: Cache) -> dict[int, Pass]:
         task, corpus, options = splits.task, splits.corpus, self.options
         alphabet = Alphabet.of(corpus.fit, task.vocabulary, gapped=task.gap is not None)
         self.cloner = Cloner(
@@ -138,7 +133,7 @@ class OrderPlan(Plan):
             corpus,
             alphabet,
             options.generator,
-            task.name == "causal",
+            task.generates,
             steps,
             options.seed,
             device_for_generators(self.device),
@@ -153,8 +148,8 @@ class OrderPlan(Plan):
         }
 
 
-def _packed(splits: RowSplits, inputs: Inputs) -> CorpusSplits:
-    if not isinstance(splits.task, Causal | Masked):
+def _packed(splits: Splits, inputs: Inputs) -> Splits:
+    if not splits.task.reads_corpus:
         raise NotApplicableError(f"There are no clones for the task {splits.task.name}.")
     if inputs.options.only is None:
         raise NotApplicableError(

@@ -21,9 +21,8 @@ from ontogeny._runtime.cache import Arrays, Cache
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.progress import stage
 from ontogeny._stats.sampling import derived_seed, stream
-from ontogeny._tasks.base import Pass
-from ontogeny._tasks.labelled.base import MOST_FIT_ROWS, LabelledSplits, LabelledTask
-from ontogeny._tasks.labelled.classification import Classification
+from ontogeny._tasks.base import Pass, Splits
+from ontogeny._tasks.labelled.base import MOST_FIT_ROWS, LabelledTask
 
 MOST_CLASSES = 100
 FEWEST_ROWS = 40
@@ -35,9 +34,9 @@ _POINTS_SHOWN = 300
 _MOST_CLONED_ROWS = 2000
 
 
-def refuse_obstacles(splits: LabelledSplits) -> None:
+def refuse_obstacles(splits: Splits) -> None:
     first = splits.task.first_batch(splits.fit[:1])
-    if not isinstance(splits.task, Classification):
+    if not splits.task.picks_one_class:
         raise NotApplicableError(f"Clones need one class for each row, which {splits.task.name} data lacks.")
     if not isinstance(first, Tensor) or not first.is_floating_point():
         raise NotApplicableError("Tokens have no mean or covariance, so a text classifier has no clones.")
@@ -51,7 +50,7 @@ def refuse_obstacles(splits: LabelledSplits) -> None:
 
 
 def make_clones(
-    splits: LabelledSplits, seed: int, cache: Cache
+    splits: Splits, seed: int, cache: Cache
 ) -> tuple[Clones, dict[int, Pass], list[GalleryRow], int]:
     """With the pass over each order's rows, examples to show, and the count of fitted rows."""
     task, real, first = splits.task, splits.test, splits.task.preprocessing.convert(splits.fit.x[:1])

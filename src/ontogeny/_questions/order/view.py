@@ -7,6 +7,7 @@ from ontogeny._questions.order.figures import pictures
 from ontogeny._questions.order.schema import Clone, OrderAnswer
 from ontogeny._schema.base import Series
 from ontogeny._schema.profile import Profile, RunResult
+from ontogeny._tasks.descriptions import description_of
 from ontogeny._views.checkpoints import is_snapshot, last_index
 from ontogeny._views.sections import Folded, Fragment, Section
 from ontogeny._views.tables import Column, Grid, Records
@@ -56,7 +57,8 @@ def _explained(result: Profile, answer: OrderAnswer) -> tuple[str, str]:
     has_budget = any(clone.budget and clone.budget.late_gain is not None for clone in answer.clones)
     method = [
         f"Two {result.generator} generators of each order are fitted to the data independently.",
-        "Every checkpoint and clone is scored under the same masks." * (result.task == "masked"),
+        "Every checkpoint and clone is scored under the same masks."
+        * description_of(result.task).draws_targets,
         "In real contexts, a share measures how far the model's log-probabilities follow what an order adds "
         "to the one below it; reliability is the part of that addition on which the two generators agree.",
         "Intervals cover the choice of rows and of generator.",

@@ -5,6 +5,7 @@ from ontogeny._questions.overfitting.schema import Audited, Suspect
 from ontogeny._runtime.out_folder import RELABEL
 from ontogeny._schema.chart import Chart, line
 from ontogeny._schema.profile import Profile
+from ontogeny._tasks.descriptions import description_of
 from ontogeny._views.sections import Exhibit, Folded, Part, Picture, Section
 from ontogeny._views.tables import Column, Grid
 from ontogeny._views.words import figures
@@ -49,7 +50,11 @@ def hardest(result: Profile) -> Part:
         f"{'Wrong labels gather here, among hard examples. ' * (result.data.vocabulary is None)}"
         f"suspects.parquet lists {len(suspects):,}, and examples.parquet has every row. Rows count from 0."
     )
-    title = "Labels that look wrong" if result.task == "regression" else "The hardest training rows"
+    title = (
+        "Labels that look wrong"
+        if description_of(result.task).has_absolute_error
+        else "The hardest training rows"
+    )
     shown = _exhibit(title, lead, suspects)
     return Folded(title, [shown]) if result.runs[0].memorisation.recited else shown
 

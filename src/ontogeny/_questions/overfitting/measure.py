@@ -14,7 +14,6 @@ from ontogeny._schema.options import Options
 from ontogeny._stats.geometry import signal_to_noise
 from ontogeny._tasks.base import Pass, Splits
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.labelled.base import LabelledSplits
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +38,7 @@ class OverfittingPlan(Plan):
         self.listings: dict[str, dict[str, Listing]] = {}
         """Of each run that was audited, so that its answer and its files share the work."""
         binary = splits.task.picks_one_class and len(splits.used.classes) == 2
-        if isinstance(splits, LabelledSplits) and binary and seen.kind == "array":
+        if binary and seen.kind == "array":
             second = splits.task.targets(seen) == 1
             if 1 < second.sum() < len(seen) - 1:
                 self.signal_to_noise = (

@@ -4,10 +4,11 @@ from ontogeny._questions.overfitting.audit_view import audit_section, hardest
 from ontogeny._questions.overfitting.schema import OverfittingAnswer
 from ontogeny._schema.base import Series
 from ontogeny._schema.profile import Profile
+from ontogeny._tasks.descriptions import description_of
 from ontogeny._views.checkpoints import curve, timeline
 from ontogeny._views.sections import Folded, Part, Section
 from ontogeny._views.tables import Column, Grid, Records
-from ontogeny._views.words import cannot_tell, errors_of, estimate, figures, in_percent, moment, number
+from ontogeny._views.words import cannot_tell, estimate, figures, in_percent, moment, number
 
 _METHOD = (
     "Half of the held-out rows choose the best earlier checkpoint and each temperature. The other half "
@@ -79,7 +80,7 @@ def _harm(answer: OverfittingAnswer, task: str | None) -> str:
     if answer.metric_cost and answer.metric_cost.interval[0] > 0:
         return f"lowered its score by {in_percent(answer.metric_cost, ' points')}"
     in_loss = answer.tempered_cost and answer.tempered_cost.interval[0] > 0 and not answer.objective_differs
-    if task == "regression":
+    if description_of(task).has_absolute_error:
         kind, cost = ("squared", answer.tempered_cost) if in_loss else ("absolute", answer.error_cost)
         return f"raised the {kind} error by {estimate(cost)}"
     if in_loss:
@@ -103,13 +104,13 @@ def sections(result: Profile) -> list[Section]:
         curve(run, "Training", means["train_error"], -1),
         curve(run, "Held-out", means["test_error"], 0),
     ]
-    loss_name = "Mean squared error" if result.task == "regression" else f"Loss ({result.unit})"
-    title, counts = "Training and held-out error", f"The share of {errors_of(result.task)}."
+    loss_name = description_of(result.task).loss or f"Loss ({result.unit})"
+    title, counts = "Training and held-out error", f"The share of {description_of(result.task).errors}."
     wrong = timeline(run, "error", title, counts, "Error rate", errors, marks=marks, percent=True)
     caption = "A gap is not harm. Harm is a held-out curve that rises again" + (
         "." if regression else ", and that no temperature (a divisor of the logits) brings down."
     )
-    audited = result.task == "classification"
+    audited = description_of(result.task).audits_labels
     parts: list[Part | None] = [
         " ".join(sentences(result)) or f"There is no verdict. {answer.reason} {answer.remedy}",
         timeline(run, "loss", "Training and held-out loss", caption, loss_name, losses, marks=marks),

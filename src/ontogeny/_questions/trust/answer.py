@@ -43,7 +43,7 @@ def answer(history: History, plan: "TrustPlan") -> Answered:
         TrustAnswer(
             **described(loss.mean(kept[TEST], structure), losses, structure),
             step=history.steps[history.kept],
-            metric="mse" if splits.task.name == "regression" else "loss",
+            metric="mse" if splits.task.predicts_values else "loss",
             error=mean_loss(errors, structure).estimate(),
             bounds=found,
             leaks=() if overlap is None else _leaks(overlap, losses, structure),

@@ -22,9 +22,6 @@ from ontogeny._schema.options import Options
 from ontogeny._stats.copies import CONTEXT_LENGTHS, copied_rows, seen_contexts, span_beyond_chance
 from ontogeny._tasks.base import Pass, Splits
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.labelled.base import LabelledSplits
-from ontogeny._tasks.text.corpus import CorpusSplits
-from ontogeny._tasks.text.rows import RowSplits
 
 MOST_SEARCHED_TOKENS = 1 << 25
 
@@ -52,22 +49,21 @@ class TrustPlan(Plan):
 
     def measurements(self, cache: Cache) -> dict[str, Measurement]:
         splits = self.splits
-        if splits.train is not None and isinstance(splits, CorpusSplits):
+        if splits.train is not None and splits.corpus is not None:
             self.overlap, contexts = _token_overlap(splits, cache)
             queries = splits.task.queries_of(splits.test)
             contexts = np.take_along_axis(contexts, queries.sites, axis=1)
             return {"contexts": LossByContext(Pass(splits.task, splits.test), contexts, queries.weights)}
-        if splits.train is not None and isinstance(splits, LabelledSplits):
+        if splits.train is not None and splits.task.scores_examples:
             self.overlap = _labelled_overlap(splits.all_train, splits.test, cache)
-        if splits.train is not None and isinstance(splits, RowSplits):
+        if splits.train is not None and splits.records:
             self.overlap = _record_overlap(splits)
         return {}
 
     def follow_up(self, history: History, loader: Loader) -> Iterator[Request]:
         splits = self.splits
         if (
-            isinstance(splits, LabelledSplits)
-            and splits.train
+            splits.train
             and splits.task.picks_one_class
             and history.steps[0] == 0
             and history.checkpoints[0].has_weights
@@ -83,8 +79,8 @@ class TrustPlan(Plan):
             )
 
 
-def _token_overlap(splits: CorpusSplits, cache: Cache) -> tuple[Overlap, Int[np.ndarray, "rows length"]]:
-    ids, rows = splits.source.ids, _text_of(splits)
+def _token_overlap(splits: Splits, cache: Cache) -> tuple[Overlap, Int[np.ndarray, "rows length"]]:
+    ids, rows = splits.tokens[0].ids, _text_of(splits)
     source = ids[: MOST_SEARCHED_TOKENS // ids[:1].size]
 
     def compute() -> Arrays:
@@ -99,7 +95,7 @@ def _token_overlap(splits: CorpusSplits, cache: Cache) -> tuple[Overlap, Int[np.
             return {"exact": exact, "near": near, "contexts": contexts, **shares}
 
     found = cache.fetch("overlaps", key_of(rows, np.asarray(source)), compute)
-    whole = not splits.source.sampled and ids.size <= MOST_SEARCHED_TOKENS
+    whole = not splits.tokens[0].sampled and ids.size <= MOST_SEARCHED_TOKENS
     overlap = Overlap(
         ids.size // rows.shape[1],
         found["exact"],
@@ -122,7 +118,7 @@ def _natural_copies(source: np.ndarray, length: int) -> float:
     return float(copied_rows(rows, source[: -count * width])[1].mean())
 
 
-def _text_of(splits: CorpusSplits) -> Int[np.ndarray, "rows length"]:
+def _text_of(splits: Splits) -> Int[np.ndarray, "rows length"]:
     """The held-out tokens, with -1 for padding and for the tokens that frame a row."""
     real, task = splits.test, splits.task
     if real.mask is None or real.lengths is None:
@@ -132,7 +128,7 @@ def _text_of(splits: CorpusSplits) -> Int[np.ndarray, "rows length"]:
     return np.where(is_text, rows, -1)
 
 
-def _record_overlap(splits: RowSplits) -> Overlap | None:
+def _record_overlap(splits: Splits) -> Overlap | None:
     """Only exact copies count: rows that share a template or a system prompt are all near each other."""
     train, test = splits.records
     if train is None or test is None:

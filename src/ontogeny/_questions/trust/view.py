@@ -2,10 +2,11 @@
 
 from ontogeny._schema.profile import Profile
 from ontogeny._stats.copies import CONTEXT_LENGTHS
+from ontogeny._tasks.descriptions import description_of
 from ontogeny._views.scores import METHOD, bounds_grid, headline, score_grid
 from ontogeny._views.sections import Folded, Part, Section
 from ontogeny._views.tables import Column, Grid
-from ontogeny._views.words import cannot_tell, errors_of, estimate, in_percent, moment, percent
+from ontogeny._views.words import cannot_tell, estimate, in_percent, moment, percent
 
 
 def sentences(result: Profile) -> list[str]:
@@ -25,7 +26,9 @@ def sections(result: Profile) -> list[Section]:
     if answer.interval is None:
         return []
     at = "" if answer.step is None else f"This is for {moment(answer.step)}."
-    error = f"The error rate is {in_percent(answer.error)}, as the share of {errors_of(result.task)}."
+    error = (
+        f"The error rate is {in_percent(answer.error)}, as the share of {description_of(result.task).errors}."
+    )
     if not result.data.has_logits:
         error = f"The mean absolute error is {estimate(answer.error)}."
     partly = "Only a part of the training data was searched." * any(

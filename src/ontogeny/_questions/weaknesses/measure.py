@@ -22,7 +22,6 @@ from ontogeny._runtime.cache import Arrays, Cache
 from ontogeny._schema.options import Options
 from ontogeny._tasks.base import Pass, Splits
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.labelled.base import LabelledSplits
 from ontogeny._tasks.labelled.classification import Classification
 from ontogeny._views.words import counted
 
@@ -48,11 +47,11 @@ class ClassOdds(Measurement):
 
 
 class WeaknessesPlan(Plan):
-    splits: LabelledSplits
+    splits: Splits
 
     def __init__(self, splits: Splits, options: Options, inputs: Inputs) -> None:
         super().__init__(splits, options, inputs)
-        if not isinstance(splits, LabelledSplits):
+        if not splits.task.scores_examples:
             raise NotApplicableError("It is for classifiers and regressors of whole rows.")
         if splits.used.real_rows_from == "train":
             raise NotApplicableError(*NO_TEST)
@@ -88,7 +87,7 @@ class WeaknessesPlan(Plan):
         most = int(np.clip(_MOST_BYTES // size, 10 * _FEWEST_OF_A_CLASS, min(_MOST_ROWS, self.budget)))
         if self.kind == "columns" and train.x[0].size > _MOST_COLUMNS:
             self.unsearched.append(f"Shortcuts are not looked for in over {_MOST_COLUMNS:,} columns.")
-        elif isinstance(task, Classification):
+        elif task.picks_one_class:
             return self._swaps(task, train, test, most)
         elif task.classes or self.kind != "columns":
             self.unsearched.append(

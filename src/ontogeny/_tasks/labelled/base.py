@@ -44,28 +44,9 @@ MOST_FIT_ROWS = 20_000
 MOST_FEATURE_ROWS = 4000
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class LabelledSplits(Splits):
-    task: "LabelledTask"
-    all_train: Examples
-    """All of the source."""
-    fit: Examples
-    """Those that are not real rows."""
-    pool: Examples
-    """All that the real rows were drawn from."""
-    picked: np.ndarray
-    """Their places in it."""
-    budget: int
-    """The most rows to score of each set."""
-
-    def adding(self, names: tuple[str, ...]) -> Self:
-        """With these scores as well, in every pass and in the baseline."""
-        task = replace(self.task, added_scores=names)
-        return replace(self, task=task, baseline=_guess(task, self.fit, self.pool, self.picked))
-
-
 @dataclass(frozen=True, kw_only=True)
 class LabelledTask(Task):
+    scores_examples = True
     offered_scores: ClassVar[tuple[str, ...]] = ("outputs",)
     outputs: int
     preprocessing: Preprocessing
@@ -128,7 +109,7 @@ class LabelledTask(Task):
         return "AutoModelForImageClassification" if sees else "AutoModelForSequenceClassification"
 
     @classmethod
-    def prepare(cls, inputs: Inputs) -> LabelledSplits:
+    def prepare(cls, inputs: Inputs) -> Splits:
         inputs = cls.reading(inputs)
         (train, test), options = inputs.sources.labelled, inputs.options
         task = cls.of(inputs)
@@ -142,7 +123,7 @@ class LabelledTask(Task):
         picked = pick(len(real), budget, rng)
         pool, real, sampled = real, real[picked], test is None or len(real) > budget
         seen = None if inputs.sources.train is None else train[:budget]
-        return LabelledSplits(
+        return Splits(
             task=task,
             test=real,
             structure=real.structure,
@@ -150,7 +131,8 @@ class LabelledTask(Task):
                 len(real), real.structure, options.seed, task.labels(real) if task.classes else None
             ),
             train=seen,
-            baseline=_guess(task, fit, pool, picked),
+            # On the whole pool, where each row in time still has the one before it.
+            baseline=task.baseline(fit, pool).of(picked),
             metric=task.metric(train),
             used=DataUsed(
                 real_rows=len(real),
@@ -165,7 +147,7 @@ class LabelledTask(Task):
             hashes={"fit_rows": train[: max(budget, MOST_FIT_ROWS)].key(), "real_rows": real.key()},
             all_train=train,
             fit=fit,
-            pool=pool,
+            all_test=pool,
             picked=picked,
             budget=budget,
         )
@@ -244,12 +226,6 @@ def _same_tokens(own: Preprocessing, other: Preprocessing, parts: Iterable[Examp
         return False
     texts = np.concatenate([longest_texts(each, 64) for each in parts if each])
     return first(texts) == second(texts) and first.vocabulary_key() == second.vocabulary_key()
-
-
-def _guess(task: LabelledTask, fit: Examples, pool: Examples, picked: np.ndarray) -> Guess:
-    """On the whole pool, where each row in time still has the one before it."""
-    name, scores = task.baseline(fit, pool)
-    return Guess(name, {key: each[picked] for key, each in scores.items()})
 
 
 def _with_strata(train: Examples, test: Examples | None) -> tuple[Examples, Examples | None]:

@@ -21,6 +21,7 @@ class Regression(LabelledTask):
     name = "regression"
     unit = "the target's, squared"
     classifies = False
+    predicts_values = True
     offered_scores = ("outputs", "residual")
 
     @classmethod

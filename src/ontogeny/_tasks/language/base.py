@@ -40,12 +40,12 @@ _TRIAL_TOKENS = 32
 
 @dataclass(frozen=True, kw_only=True)
 class TokenTask(Task):
+    predicts_tokens = True
+    reads_corpus: ClassVar[bool] = True
     shift: ClassVar[int] = 0
     """How many places before a target stands the output that predicts it."""
-    reads_corpus: ClassVar[bool] = True
-    """Whether plain text or a stream of ids can be cut into its rows."""
     needs: ClassVar[str] = ""
-    """If not, what to give instead."""
+    """What to give in place of plain text, if it cannot read that."""
     sparsity: ClassVar[int] = 1
     """A task that asks about few of a row's tokens scores so many times the rows."""
 
@@ -72,7 +72,6 @@ class TokenTask(Task):
 
     @classmethod
     def reads_rows(cls, inputs: Inputs) -> bool:
-        """Whether the data is records with targets of their own, and not plain text or a stream of ids."""
         return not cls.reads_corpus or any(
             cls.takes(fields_of(*each), inputs.options) for each in inputs.given
         )

@@ -27,6 +27,7 @@ from ontogeny._tasks.trainers import sft_setup
 @dataclass(frozen=True, kw_only=True)
 class Causal(TokenTask):
     name = "causal"
+    generates = True
     shift = 1
 
     @classmethod

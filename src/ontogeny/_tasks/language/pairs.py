@@ -16,7 +16,6 @@ from ontogeny._schema.options import LONGEST_ROW
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.base import Splits
 from ontogeny._tasks.inputs import Inputs
-from ontogeny._tasks.language.causal import Causal
 from ontogeny._tasks.language.queries import Row
 
 _SIDES = (("sentence_good", "sentence_bad"), ("chosen", "rejected"))
@@ -28,7 +27,7 @@ def read_pairs(splits: Splits, inputs: Inputs, data: Any, role: str) -> Examples
     fields = fields_of(data, role)
     if not (sides := named_among(fields, *_SIDES)):
         return None
-    if not isinstance(task := splits.task, Causal):
+    if not (task := splits.task).generates:
         raise InputError(
             "it holds pairs, which only a causal language model can compare.",
             "Leave it out.",

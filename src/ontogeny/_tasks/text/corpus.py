@@ -1,6 +1,6 @@
 """From a corpus to rows and budgets that suit a language model and its device."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled.splits import halves
 from ontogeny._data.text.budget import DEFAULT_LENGTH, fit_budget, most_fit_tokens, row_length
-from ontogeny._data.text.corpus import FEWEST_HELD_OUT_ROWS, Corpus, build_corpus
+from ontogeny._data.text.corpus import FEWEST_HELD_OUT_ROWS, build_corpus
 from ontogeny._data.text.tokens import Tokens
 from ontogeny._data.text.writers import Spelling
 from ontogeny._errors import InputError
@@ -29,34 +29,19 @@ if TYPE_CHECKING:
 _SAMPLES_SHOWN = 3
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class CorpusSplits(Splits):
-    task: "TokenTask"
-    corpus: Corpus
-    source: Tokens
-    """What the corpus was taken from."""
-    test_tokens: Tokens | None = None
-    of_clones: "CorpusSplits | None" = None
-    """The same data in the short rows that clones have, if the rows of training differ from those."""
-
-    @property
-    def short(self) -> "CorpusSplits":
-        return self.of_clones or self
-
-
-def prepare_corpus(kind: "type[TokenTask]", inputs: Inputs, sources: list[tuple[Any, str]]) -> CorpusSplits:
+def prepare_corpus(kind: "type[TokenTask]", inputs: Inputs, sources: list[tuple[Any, str]]) -> Splits:
     options = inputs.options
     if options.transfer is None and (options.group_column or options.time_column):
         remedy = "Leave it out: a corpus is taken in the order of its file, which allows for documents."
         raise InputError("A language model's rows have no groups or times.", remedy)
     given = [read_corpus(kind, inputs, data, role) for data, role in sources]
     short = split_corpus(kind, inputs, given)
-    if short.corpus.layout == "alignment":
+    if short.layout == "alignment":
         return short
     cuttings = [Cutting(short.task, inputs, tokens) for tokens in given]
     cutting, setup = cuttings[-1], inputs.setup
     settings: dict[str, Any] = {"length": cutting.length}
-    if short.corpus.layout == "stream":
+    if short.layout == "stream":
         settings |= {"packed": cutting.packed, "lines": setup.lines, "start_token": setup.start_token}
         settings |= {"end_token": setup.end_token} if cutting.has_records else {}
     settings |= {"mask_rate": setup.mask_rate} if setup.mask_rate else {}
@@ -75,20 +60,20 @@ def read_corpus(kind: "type[TokenTask]", inputs: Inputs, data: Any, role: str) -
     )
 
 
-def _as_trained(short: CorpusSplits, inputs: Inputs, cuttings: list[Cutting]) -> CorpusSplits:
+def _as_trained(short: Splits, inputs: Inputs, cuttings: list[Cutting]) -> Splits:
     """The same budget of tokens, in the rows of training."""
     options, task, length = inputs.options, short.task, cuttings[-1].length
-    per_row = 1 if short.corpus.layout == "rows" else max(round((options.length or 0) / DEFAULT_LENGTH), 1)
+    per_row = 1 if short.layout == "rows" else max(round((options.length or 0) / DEFAULT_LENGTH), 1)
     count = (
         options.sequences * per_row
         if options.sequences
         else task.sparsity * inputs.scored_tokens // DEFAULT_LENGTH
     )
-    count = len(short.test) if short.corpus.layout == "rows" else count
+    count = len(short.test) if short.layout == "rows" else count
     real, share = cuttings[-1].examples(count, "--test", exactly=bool(options.sequences))
     if len(real) < FEWEST_HELD_OUT_ROWS:
         raise InputError(f"it makes fewer than {FEWEST_HELD_OUT_ROWS} rows.", "Give more text.", real.name)
-    size = len(real) if short.corpus.layout == "rows" or options.sequences else min(count, len(real))
+    size = len(real) if short.layout == "rows" or options.sequences else min(count, len(real))
     seen = short.train and cuttings[0].examples(size, "--train", exactly=bool(options.sequences))[0]
     used = {
         "length": length,
@@ -106,11 +91,11 @@ def _as_trained(short: CorpusSplits, inputs: Inputs, cuttings: list[Cutting]) ->
         structure=real.structure,
         chooses=halves(len(real), real.structure, options.seed),
         train=seen,
-        baseline=task.baseline(Examples.of_tokens("", short.corpus.fit), real),
+        baseline=task.baseline(short.fit, real),
         used=short.used.model_copy(update=used),
         resolved=short.resolved | {"sequences": len(real), "length": length},
         hashes=short.hashes | {"real_rows": real.key()},
-        of_clones=short,
+        in_short_rows=short,
     )
 
 
@@ -126,7 +111,7 @@ def task_for_corpus(kind: "type[TokenTask]", inputs: Inputs, given: list[Tokens]
     return replace(task, vocabulary=vocabulary, batch_size=options.batch_size, spell=spell), length
 
 
-def split_corpus(kind: "type[TokenTask]", inputs: Inputs, given: list[Tokens]) -> CorpusSplits:
+def split_corpus(kind: "type[TokenTask]", inputs: Inputs, given: list[Tokens]) -> Splits:
     """`given` is the source, and then the held-out tokens if there are any."""
     options, first, device = inputs.options, inputs.first, inputs.first.device.type
     (task, length), tokenizer = task_for_corpus(kind, inputs, given), inputs.tokenizer_for_ids()
@@ -165,13 +150,14 @@ def split_corpus(kind: "type[TokenTask]", inputs: Inputs, given: list[Tokens]) -
     real, seen = examples(given[-1].name, corpus.held_out, corpus.held_out_places), None
     if inputs.sources.train is not None and inputs.sources.test is not None:
         seen = examples(given[0].name, corpus.fit, corpus.fit_places)[: len(real)]
-    return CorpusSplits(
+    fit = Examples.of_tokens("", corpus.fit)
+    return Splits(
         task=task,
         test=real,
         structure=real.structure,
         chooses=halves(len(real), real.structure, options.seed),
         train=seen,
-        baseline=task.baseline(Examples.of_tokens("", corpus.fit), real),
+        baseline=task.baseline(fit, real),
         metric=LOSS,
         used=DataUsed(
             length=length,
@@ -190,9 +176,10 @@ def split_corpus(kind: "type[TokenTask]", inputs: Inputs, given: list[Tokens]) -
             "fit_tokens": fit_budget(options, device, corpus),
         },
         hashes={"fit_rows": key_of(corpus.fit), "real_rows": key_of(corpus.held_out)},
+        all_train=fit,
+        fit=fit,
         corpus=corpus,
-        source=given[0],
-        test_tokens=given[1] if inputs.sources.test is not None else None,
+        tokens=given[: 1 + (inputs.sources.test is not None)],
     )
 
 

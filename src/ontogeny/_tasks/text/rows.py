@@ -1,7 +1,6 @@
 """Data in which one record is one row of tokens, at its own length, and only its targets count."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -36,16 +35,7 @@ _ROWS_ENCODED = 2000
 """At least so many are read, for the baseline and the usual length."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class RowSplits(Splits):
-    task: "TokenTask"
-    all_train: Examples
-    """A sample of the source, without the real rows."""
-    records: Sequence[Records | None]
-    """Of the source and the held-out data, unless one is a corpus."""
-
-
-def prepare_rows(kind: "type[TokenTask]", inputs: Inputs, given: list[tuple[Any, str]]) -> RowSplits:
+def prepare_rows(kind: "type[TokenTask]", inputs: Inputs, given: list[tuple[Any, str]]) -> Splits:
     options, task = inputs.options, kind.fitted_to(inputs)
     records = [records_for(task, inputs, data, role) for data, role in given]
     most = max(options.sequences or 0, _ROWS_ENCODED)
@@ -64,7 +54,7 @@ def prepare_rows(kind: "type[TokenTask]", inputs: Inputs, given: list[tuple[Any,
         )
     for own in filter(None, records[-1:]):
         _name_unused(own, inputs)
-    return RowSplits(
+    return Splits(
         task=task,
         test=real,
         structure=real.structure,
@@ -88,6 +78,7 @@ def prepare_rows(kind: "type[TokenTask]", inputs: Inputs, given: list[tuple[Any,
         hashes={"fit_rows": train.key(), "real_rows": real.key()},
         settings=_settings(task, inputs, records[0] or records[-1], real),
         all_train=train,
+        fit=train,
         records=records,
     )
 

@@ -1,0 +1,32 @@
+"""How reports speak of each task. A saved result names its task, and is shown without torch."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Description:
+    model: str
+    """What the model is. The count of its classes fills the braces."""
+    loss: str | None = None
+    """The name of a loss that has no unit. Any other is shown as a loss in its unit."""
+    errors: str | None = "wrong first choices"
+    """What the error rate counts. None if the task has no error rate."""
+    has_absolute_error: bool = False
+    audits_labels: bool = False
+    draws_targets: bool = False
+
+
+_DESCRIPTIONS = {
+    "masked": Description("A masked model", draws_targets=True),
+    "classification": Description("A classifier of {:,} classes", audits_labels=True),
+    "token-classification": Description("A tagger with {:,} tags", errors="wrong tags"),
+    "multi-label": Description(
+        "A multi-label classifier with {:,} labels",
+        errors="wrong decisions, with one for each label of each row",
+    ),
+    "regression": Description("A regression model", "Mean squared error", None, has_absolute_error=True),
+}
+
+
+def description_of(task: str | None) -> Description:
+    return _DESCRIPTIONS.get(task or "", Description(f"A {task} model"))
