@@ -1,4 +1,3 @@
-import inspect
 import json
 import re
 import subprocess
@@ -7,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import typer
 
 import ontogeny
-from ontogeny._cli import app
+from ontogeny._cli import COMMANDS, app
 from tests import tiny
 from tests.cli.run import invoke, refusal
 
@@ -23,24 +23,36 @@ def in_scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_help_needs_no_torch():
+@pytest.mark.parametrize(("command", "unneeded"), [([], "pydantic"), (["profile"], "numpy")])
+def test_help_imports_nothing_slow(command, unneeded):
     script = (
-        "import atexit, sys; atexit.register(lambda: print('torch' in sys.modules));"
+        f"import atexit, sys; atexit.register(lambda: print({unneeded!r} in sys.modules));"
         "from ontogeny._cli import main; main()"
     )
     shown = subprocess.run(
-        [sys.executable, "-c", script, "--help"], capture_output=True, text=True, check=True
+        [sys.executable, "-c", script, *command, "--help"], capture_output=True, text=True, check=True
     )
     assert "profile" in shown.stdout
     assert shown.stdout.endswith("False\n")
 
 
-@pytest.mark.parametrize("command", [each.callback for each in app.registered_commands])
-def test_every_command_has_an_example_and_its_options_are_keywords(command):
-    assert f"ontogeny {command.__name__}" in command.__doc__
-    if command.__name__ != "report":
-        keywords = inspect.signature(getattr(ontogeny, command.__name__)).parameters
-        assert set(inspect.signature(command).parameters) - {"runs", "as_json"} <= set(keywords)
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_an_example_and_describes_each_option(command):
+    assert f"Examples:\n    ontogeny {command}" in invoke(command, "--help").stdout
+    assert all(len(each.help) > 12 for each in typer.main.get_command(app).commands[command].params)
+
+
+def test_profile_s_help_opens_with_the_few_options_that_most_people_need():
+    first = invoke("profile", "--help").stdout.partition("\nOptions:\n")[2].partition("\n\n")[0]
+    flags = re.findall(r"^  (--[\w-]+)", first, flags=re.M)
+    assert flags[:2] == ["--train", "--test"] and len(flags) <= 8
+
+
+def test_a_mistyped_keyword_fails_at_once_with_the_nearest_name():
+    with pytest.raises(TypeError, match=r"'batchsize'\. Did you mean `batch_size`"):
+        ontogeny.profile("absent", batchsize=4)
+    with pytest.raises(ontogeny.InputError, match="Did you mean `batch_size`"):
+        ontogeny.Monitor("out", train="absent", batchsize=4)
 
 
 def test_json_is_alone_on_stdout_and_report_draws_it_again(plain_run):

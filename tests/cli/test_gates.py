@@ -25,12 +25,9 @@ def test_a_repeated_or_empty_option_is_refused(call, cause):
     assert cause in refusal(invoke(*call.split()))
 
 
-def test_repeats_of_fail_on_add_up(monkeypatch):
-    def profile(runs, fail_on, **options):
-        raise InputError(fail_on)
-
-    monkeypatch.setattr(ontogeny, "profile", profile, raising=False)
-    assert "a,b,c" in refusal(invoke("profile", "run", "--fail-on=a,b", "--fail-on=c"))
+@pytest.mark.parametrize("gates", [("typo", "problem,problem"), ("problem", "problem,typo")])
+def test_repeats_of_fail_on_add_up(gates):
+    assert "'typo'" in refusal(invoke("profile", "run", *(f"--fail-on={each}" for each in gates)))
 
 
 @pytest.mark.parametrize("gate", ["", " ", []])

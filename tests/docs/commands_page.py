@@ -12,7 +12,7 @@ import typer
 from ontogeny._cli import app
 
 PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = dict(typer.main.get_command(app).commands)
 
 _INTRODUCTION = """# Commands
 
@@ -29,15 +29,15 @@ A command prints its answer on stdout, and progress and warnings on stderr. It w
 | 3 | A gate failed: `--fail-on`, `--fail-if-worse`, or an `--export` that had nothing fit to ship |
 | 1 | A fault in Ontogeny |
 
-An option with an empty value is refused. So is a repeated option, unless its values add up, as those of
-`--fail-on`, `--eval`, `--by`, `--probe` and `--against` do.
+An option with an empty value is refused. So is a repeated option, unless its values add up, which is marked
+"Repeatable" below.
 """
 
 
 def line_of(parameter):
     is_option = parameter.param_type_name == "option"
     name = " ".join(filter(None, [parameter.opts[0] if is_option else None, parameter.metavar]))
-    text = parameter.help.replace("[default: ", "Default: ").replace("]", ".")
+    text = parameter.help
     if is_option and parameter.required:
         text += " Required."
     elif parameter.default is not None and parameter.default is not False and is_option:

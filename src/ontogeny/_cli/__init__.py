@@ -1,33 +1,107 @@
-"""The command line: options in, one call, result out. Nothing heavy is imported until a command runs."""
+"""The command line. A command's options are imported when it is named, and its work when it runs."""
 
 import gc
 import io
 import os
+import pkgutil
 import sys
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from ontogeny._cli.clone import clone
-from ontogeny._cli.common import Version
-from ontogeny._cli.demo import demo
-from ontogeny._cli.diff import diff
-from ontogeny._cli.head import head
-from ontogeny._cli.holdout import holdout
-from ontogeny._cli.lab import lab
-from ontogeny._cli.parsing import StrictCommand
-from ontogeny._cli.profile import profile
-from ontogeny._cli.report import report
-from ontogeny._cli.retrain import retrain
-from ontogeny._cli.skills import skills
+import ontogeny
 from ontogeny._runtime.cores import thread_settings
 
+# Each command's class of options, and what it does. Its function is the public one of that name.
+COMMANDS = {
+    "demo": (
+        "_lab.options:DemoOptions",
+        "Train a small transformer on built-in text, with a fault to find, then profile it.",
+    ),
+    "profile": (
+        "_commands.profile.options:ProfileOptions",
+        "Find what a run learned and when, whether its overfitting did harm, and which checkpoint to keep.",
+    ),
+    "diff": (
+        "_commands.diff.options:DiffOptions",
+        "Find what changed between two models, on the same held-out examples.",
+    ),
+    "clone": (
+        "_commands.clone.options:CloneOptions",
+        "Make synthetic data with interactions up to one order, and none above.",
+    ),
+    "holdout": (
+        "_commands.holdout.options:HoldoutOptions",
+        "Score and rank models on held-out rows, with intervals that survive order and groups.",
+    ),
+    "retrain": (
+        "_commands.retrain.options:RetrainOptions",
+        "Fit a recipe many times: is its overfitting benign, what does it memorise, does more data help?",
+    ),
+    "head": (
+        "_commands.head.options:HeadOptions",
+        "Fit a linear head on fixed features, with nothing to tune and a certificate.",
+    ),
+    "skills": (
+        "_commands.skills.options:SkillsOptions",
+        "Find a model's competence on each skill and each pair of skills.",
+    ),
+    "lab": ("_lab.options:LabOptions", "Run a paper's experiment, and check its claims."),
+    "report": (
+        "_cli.report:ReportOptions",
+        "Draw a saved result again. It needs no checkpoints and no data.",
+    ),
+}
+
+
+class _Commands(Mapping[str, Any]):
+    """The commands by name, each built when it is asked for."""
+
+    def __getitem__(self, name: str) -> Any:
+        from ontogeny._cli.parsing import command_for
+
+        options, summary = COMMANDS[name]
+        return command_for(name, summary, pkgutil.resolve_name(f"ontogeny.{options}"))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(COMMANDS)
+
+    def __len__(self) -> int:
+        return len(COMMANDS)
+
+
+class _Program(TyperGroup):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.commands = _Commands()  # type: ignore[assignment]
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+
 app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    cls=_Program,
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"ontogeny {ontogeny.__version__}")
+        raise typer.Exit
+
+
+_VERSION = typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+
+
 @app.callback()
-def ontogeny(version: Version = False) -> None:
+def _program(version: Annotated[bool, _VERSION] = False) -> None:
     """A profiler for learning: what a model learned from its data, and in which order.
 
     \b
@@ -35,10 +109,6 @@ def ontogeny(version: Version = False) -> None:
       ontogeny demo
       ontogeny profile runs/gpt --train train.txt --test valid.txt
     """
-
-
-for command in (demo, profile, diff, clone, holdout, retrain, head, skills, lab, report):
-    app.command(cls=StrictCommand)(command)
 
 
 def main() -> None:

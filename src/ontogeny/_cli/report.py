@@ -1,36 +1,33 @@
+"""`ontogeny report`, which in Python is `load` and `save`."""
+
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import ontogeny
-from ontogeny._cli.common import Json, Redact, finish, option
+from ontogeny._schema.options import Argument, Flag, Group, Redact
 
 
-def report(
-    saved: Annotated[Path, typer.Argument(metavar="DIR", help="A saved result, or its report.json.")],
-    out: Annotated[Path | None, option("DIR", "Where to write. [default: in place]")] = None,
-    redact: Redact = False,
-    as_json: Json = False,
-) -> None:
-    """Draw a saved result again. It needs no checkpoints and no data.
+class ReportOptions(Group):
+    """The options of `report`.
 
-    \b
-    Examples:
-      ontogeny report ontogeny-out/demo
-      ontogeny report ontogeny-out/demo --redact --out to-share
+    ontogeny report ontogeny-out/demo
+    ontogeny report ontogeny-out/demo --redact --out to-share
     """
-    folder = out or (saved.parent if saved.is_file() else saved)
 
-    def redraw() -> "ontogeny.Report":
-        from ontogeny._commands.output import open_out
-        from ontogeny._runtime.out_folder import RESULT, adopt
+    saved: Annotated[str, Argument("DIR")]
+    """A saved result, or its report.json."""
+    out: Annotated[str | None, Flag("DIR")] = None
+    """Where to write. Default: in place."""
+    redact: Redact = False
 
-        loaded = ontogeny.load(saved, redact=redact)
-        if saved.resolve() in (folder.resolve(), (folder / RESULT).resolve()):
-            adopt(folder, loaded.files)
-        open_out(folder)
-        loaded.save(folder)
-        return loaded
 
-    finish(redraw, folder, as_json)
+def redraw(saved: str, *, out: Path, redact: bool) -> "ontogeny.Report":
+    from ontogeny._commands.output import open_out
+    from ontogeny._runtime.out_folder import RESULT, adopt
+
+    loaded = ontogeny.load(Path(saved), redact=redact)
+    if Path(saved).resolve() in (out.resolve(), (out / RESULT).resolve()):
+        adopt(out, loaded.files)
+    open_out(out)
+    loaded.save(out)
+    return loaded

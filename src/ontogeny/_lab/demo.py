@@ -14,17 +14,18 @@ from typing import Any
 import torch
 
 from ontogeny._clones.training import train
-from ontogeny._commands.output import Folder, open_out
+from ontogeny._commands.keywords import command
+from ontogeny._commands.output import open_out
 from ontogeny._commands.profile.command import profile
 from ontogeny._commands.report import Report
 from ontogeny._data.text.tokenizer import Tokenizer
+from ontogeny._lab.options import DemoOptions
 from ontogeny._models.saving.recorder import Recorder
 from ontogeny._runtime.device import choose_device, private_randomness
 from ontogeny._runtime.jobs import using
 from ontogeny._runtime.out_folder import write_kept
 from ontogeny._runtime.progress import showing_progress, stage
 from ontogeny._runtime.threads import one_thread
-from ontogeny._schema.options import Options
 
 STEPS = 1000
 LOG_ENDS = 256
@@ -38,28 +39,14 @@ _PROFILE: dict[str, Any] = {
 }
 
 
-def demo(
-    *,
-    device: str | torch.device | None = None,
-    seed: int = 0,
-    workers: int | None = None,
-    cluster: Any = None,
-    out: Folder | None = None,
-    cache: Folder | None = None,
-    progress: bool = True,
-) -> Report:
+@command(DemoOptions)
+def demo(options: DemoOptions) -> Report:
     """Train a character-level transformer with a planted fault, and profile it. Nothing is downloaded.
 
-    Args:
-        device: A torch device. By default CUDA if it is present, else the CPU.
-        seed: One seed gives one report.
-        out: Where to save it. The text and the checkpoints are kept in its folder `demo-run`.
-        workers, cluster: Run jobs in this many processes, or on this Dask scheduler.
-        cache: Where to keep finished work. By default, in `.ontogeny_cache` beside `out`.
-        progress: Whether to show progress bars.
+    The text and the checkpoints are kept in the folder `demo-run` inside `out`.
     """
-    seed, chosen = Options.among(locals()).seed, choose_device(device)
-    with tempfile.TemporaryDirectory() as scratch, using(workers, cluster, device):
+    seed, out, chosen = options.seed, options.out, choose_device(options.device)
+    with tempfile.TemporaryDirectory() as scratch, using(options.workers, options.cluster, options.device):
         run = Path(scratch if out is None else out).expanduser() / "demo-run"
         open_out(out)
         train_text, test_text = reference_text()
@@ -68,13 +55,15 @@ def demo(
         write_kept(run.parent, {f"demo-run/{name}.txt": text.encode() for name, text in texts.items()})
         for earlier in run.glob("step-*/ontogeny.json"):
             shutil.rmtree(earlier.parent)
-        with showing_progress(progress), private_randomness(seed), one_thread():
+        with showing_progress(options.progress), private_randomness(seed), one_thread():
             _train(
                 run, train_text, log, Tokenizer.of_characters(train_text + test_text + log).backend, chosen
             )
-        options: dict[str, Any] = _PROFILE | {"train": run / "train.txt", "test": run / "test.txt"}
-        options |= {"evals": {"log": run / "log.txt"}, "length": LENGTH}
-        return profile(run, device=chosen, seed=seed, out=out, cache=cache, progress=progress, **options)
+        given: dict[str, Any] = _PROFILE | {"train": run / "train.txt", "test": run / "test.txt"}
+        given |= {"evals": {"log": run / "log.txt"}, "length": LENGTH}
+        return profile(
+            run, device=chosen, seed=seed, out=out, cache=options.cache, progress=options.progress, **given
+        )
 
 
 def reference_text() -> tuple[str, str]:

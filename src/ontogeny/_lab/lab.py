@@ -5,17 +5,15 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, overload
 
-import torch
-
+from ontogeny._commands.keywords import command
 from ontogeny._commands.lab.schema import LabResult
-from ontogeny._commands.output import Folder, delivered, open_out, provenance_of
-from ontogeny._commands.redaction.messages import redacting_errors
+from ontogeny._commands.output import delivered, open_out, provenance_of
 from ontogeny._commands.report import Report
 from ontogeny._errors import InputError
-from ontogeny._lab.setup import LabOptions, Setup
+from ontogeny._lab.options import LabOptions
+from ontogeny._lab.setup import Setup
 from ontogeny._runtime.device import choose_device
 from ontogeny._runtime.jobs import using
-from ontogeny._runtime.notes import taking_notes
 from ontogeny._runtime.progress import showing_progress
 
 
@@ -70,59 +68,32 @@ def lab() -> dict[str, str]: ...
 def lab(name: str, **options: Any) -> Report: ...
 
 
-@taking_notes  # type: ignore[misc]
-@redacting_errors
-def lab(
-    name: str | None = None,
-    *,
-    quick: bool = False,
-    variant: str | None = None,
-    data: Any = None,
-    train: Any = None,
-    model: Any = None,
-    label_column: str | None = None,
-    device: str | torch.device | None = None,
-    seed: int = 0,
-    workers: int | None = None,
-    cluster: Any = None,
-    out: Folder | None = None,
-    redact: bool = False,
-    progress: bool = True,
-) -> Report | dict[str, str]:
+@command(LabOptions)  # type: ignore[misc]
+def lab(options: LabOptions) -> Report | dict[str, str]:
     """Run an experiment and check its claims. Without a name, say what each experiment shows.
 
-        report = ontogeny.lab("gradient-flow", quick=True)
-        all(claim.holds for claim in report.lab.claims)
-
-    Args:
-        name, variant: The experiment, and another setting of it. A wrong one lists the choices.
-        quick: A smaller form, of a few minutes at most.
-        data: Your data in place of the built-in. "dominoes" takes a list of two.
-        model, train: For "bounds", a function that returns an untrained classifier, and its data.
-        label_column: The labels' column in a table.
-        device: A torch device. By default CUDA if it is present, else the CPU.
-        seed, out: One seed gives one report, which is saved in the folder `out` if that is given.
-        redact: Keep the text, ids, labels, column values and images of your data out of the output.
-        workers, cluster: Run jobs in this many processes, or on this Dask scheduler.
-        progress: Whether to show progress bars.
+    report = ontogeny.lab("gradient-flow", quick=True)
+    all(claim.holds for claim in report.lab.claims)
     """
+    name, data = options.name, options.data
     if name is None:
         return {key: experiment.shows for key, experiment in EXPERIMENTS.items()}
     if name not in EXPERIMENTS:
         raise InputError(f"There is no experiment {name!r}.", f"Choose among {', '.join(EXPERIMENTS)}.")
-    given = {"variant": variant, "data": data, "train": train, "model": model, "label_column": label_column}
-    for option, value in given.items():
-        if value is not None and option not in EXPERIMENTS[name].takes:
+    for option in ("variant", "data", "train", "model", "label_column"):
+        if getattr(options, option) is not None and option not in EXPERIMENTS[name].takes:
             takers = ", ".join(key for key, experiment in EXPERIMENTS.items() if option in experiment.takes)
             cause = f"{name} takes no --{option.replace('_', '-')}."
             raise InputError(cause, f"That option is for {takers}.")
-    options = LabOptions.among(locals())
     sources: Sequence[Any] = data if isinstance(data, list) else [] if data is None else [data]
-    setup = Setup(name, choose_device(device), progress, sources, train, model, **dict(options))
-    open_out(out)
-    with showing_progress(progress), using(workers, cluster, device):
+    own = (options.train, options.model, options.seed, options.quick, options.variant, options.label_column)
+    setup = Setup(name, choose_device(options.device), options.progress, sources, *own)
+    open_out(options.out)
+    with showing_progress(options.progress), using(options.workers, options.cluster, options.device):
         answer = import_module(f"ontogeny._lab.{name.replace('-', '_')}").run(setup)
     provenance = provenance_of(options, {"device": setup.device.type}, {})
     return delivered(
-        Report(LabResult(command="lab", task=None, lab=answer, provenance=provenance)), out, redact=redact
+        Report(LabResult(command="lab", task=None, lab=answer, provenance=provenance)),
+        options.out,
+        redact=options.redact,
     )

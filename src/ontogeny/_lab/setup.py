@@ -12,13 +12,6 @@ import torch
 from ontogeny._commands.lab.schema import Claim, LabAnswer, Sheet
 from ontogeny._errors import InputError
 from ontogeny._schema.chart import Chart
-from ontogeny._schema.options import Options
-
-
-class LabOptions(Options):
-    quick: bool = False
-    variant: str | None = None
-    label_column: str | None = None
 
 
 @dataclass(frozen=True)

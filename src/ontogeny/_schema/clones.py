@@ -1,11 +1,26 @@
 """What is known of a generator and its samples."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from ontogeny._schema.base import Frozen
+from ontogeny._schema.options import Flag, Options
 
 Sampler = Literal["gibbs", "metropolis"]
 GeneratorKind = Literal["chain", "squared", "ngram"]
+Order = Annotated[int, Field(ge=1, le=33)]
+
+
+class GeneratorOptions(Options):
+    section = "Clones, for the question `order`"
+
+    generator: Annotated[GeneratorKind, Flag("chain|squared|ngram", hides_default=True)] = "chain"
+    """The kind of generator. Default: chain."""
+    sampler: Annotated[Sampler | None, Flag("gibbs|metropolis")] = None
+    """The Markov chains that draw masked clones. Default: gibbs; metropolis for squared."""
+    sweeps: Annotated[Annotated[int, Field(ge=8, le=10**6)] | None, Flag("N")] = None
+    """Sweeps of each Markov chain, for masked clones."""
 
 
 class Agreement(Frozen):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from jaxtyping import Float
@@ -27,7 +27,7 @@ from ontogeny._models.run import Run
 from ontogeny._runtime.cache import NO_CACHE, Cache
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.notes import note, noted, unheard, warn
-from ontogeny._schema.options import CorpusOptions, listed
+from ontogeny._schema.options import BudgetOptions, ScoringOptions, listed
 from ontogeny._schema.profile import RealRows
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.setup import Setup
@@ -38,20 +38,9 @@ _FEWEST_ROWS = 4
 _LARGE_MODEL = 50_000_000
 
 
-class DataOptions(CorpusOptions):
-    sequences: Annotated[int, Field(ge=8)] | None = None
-    batch_size: Annotated[int, Field(ge=1)] | None = None
-    mask_id: Annotated[int, Field(ge=0, lt=2**31)] | None = None
-    loss_on: Literal["completion", "all"] | None = None
-    gaps: Literal["keep", "strip"] | None = None
-    label_column: str | None = None
-    group_column: str | None = None
-    time_column: str | None = None
-    id_column: str | None = None
-    by: (
-        Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
-        | None
-    ) = None
+class DataOptions(ScoringOptions, BudgetOptions):
+    """What reading the data needs of a command's options."""
+
     transfer: Any = Field(None, exclude=True)
     only: Annotated[list[str], BeforeValidator(listed)] | None = Field(None, exclude=True)
 

@@ -1,12 +1,7 @@
 """What `ontogeny clone` made."""
 
-from typing import Annotated, Literal
-
-from pydantic import Field
-
 from ontogeny._schema.base import Answer, Interval, Result
 from ontogeny._schema.clones import Budget, CloneChecks, GeneratorKind
-from ontogeny._schema.options import CorpusOptions, GeneratorOptions, Order
 
 
 class CloneAnswer(Answer, CloneChecks):
@@ -26,9 +21,3 @@ class CloneResult(Result):
     source: str
     saved_to: str | None = None
     clone: CloneAnswer
-
-
-class CloneOptions(CorpusOptions, GeneratorOptions):
-    task: Literal["causal", "masked"] | None = None
-    order: Order | None = None
-    sequences: Annotated[int, Field(ge=1)] | None = None

@@ -14,7 +14,7 @@ from ontogeny._clones.designs import check_order
 from ontogeny._clones.fit import steps_for
 from ontogeny._clones.fitter import Fitter
 from ontogeny._clones.generator import Generator
-from ontogeny._commands.clone.schema import CloneOptions
+from ontogeny._commands.clone.options import CloneOptions
 from ontogeny._data.text.budget import fit_budget, most_fit_tokens, row_length
 from ontogeny._data.text.corpus import Corpus, build_corpus
 from ontogeny._data.text.tokenizer import Tokenizer

@@ -13,21 +13,21 @@ from ontogeny._commands.baseline import (
     ranks_well,
     warn_unless_beaten,
 )
+from ontogeny._commands.head.options import HeadOptions
 from ontogeny._commands.head.scaling import Scaling, fit_in_any_units
-from ontogeny._commands.head.schema import HeadAnswer, HeadOptions, HeadResult
-from ontogeny._commands.output import Folder, delivered, open_out, provenance_of
-from ontogeny._commands.redaction.messages import redacting_errors
+from ontogeny._commands.head.schema import HeadAnswer, HeadResult
+from ontogeny._commands.keywords import command
+from ontogeny._commands.output import delivered, open_out, provenance_of
 from ontogeny._commands.report import Report
 from ontogeny._data.examples import Examples
 from ontogeny._data.files.reading import name_of
 from ontogeny._data.labelled.classes import Classes, measurements
-from ontogeny._data.labelled.sources import Labelled, read_split
+from ontogeny._data.labelled.sources import read_split
 from ontogeny._data.labelled.splits import FEWEST_ROWS, classes_for, leak_notices, split_off, units_of
 from ontogeny._data.labelled.tables import Columns
 from ontogeny._errors import InputError
 from ontogeny._runtime.encodings import as_npz
 from ontogeny._runtime.keys import key_of
-from ontogeny._runtime.notes import taking_notes
 from ontogeny._schema.base import Notice
 from ontogeny._stats.heads.fit import Head, fit_head
 from ontogeny._stats.heads.losses import Loss, loss_for
@@ -41,48 +41,19 @@ _CLOSE_BY_CHANCE = 0.001
 """Among many rows of few features, up to this share lie as close together as near copies do."""
 
 
-@taking_notes
-@redacting_errors
-def head(
-    features: Labelled,
-    *,
-    test: Labelled | None = None,
-    solver: str = "newton",
-    penalty: float | None = None,
-    trained_features: bool = False,
-    task: str | None = None,
-    label_column: str | None = None,
-    group_column: str | None = None,
-    seed: int = 0,
-    out: Folder | None = None,
-    redact: bool = False,
-) -> Report:
+@command(HeadOptions)
+def head(options: HeadOptions) -> Report:
     """Fit a linear head on fixed features, with nothing to tune and a certificate.
 
-        report = ontogeny.head((x_train, y_train), test=(x_test, y_test))
-        arrays = report.read("head.npz")
-        scores = x_new @ arrays["weight"].T + arrays["bias"]
-
-    Args:
-        features: An .npz, a table with a label column, or a pair of arrays.
-        test: Held-out rows. By default the file's x_test, or else a quarter.
-        solver: "newton", "lbfgs" or "svrg". The result does not depend on it.
-        penalty: λ in mean loss + (λ/2)|w|². By default, leave-one-out chooses it.
-        trained_features: Whether the features were trained on the fitted rows.
-        task: "classification" or "regression". By default, what the labels suggest.
-        label_column, group_column: The labels, and the column whose values tie rows together.
-        seed, out: One seed gives one report, which is saved in the folder `out` if that is given.
-        redact: Keep the text, ids, labels, column values and images of your data out of the output.
-
-    Raises:
-        InputError: For bad input, with its cause and remedy.
+    report = ontogeny.head((x_train, y_train), test=(x_test, y_test))
+    arrays = report.read("head.npz")
+    scores = x_new @ arrays["weight"].T + arrays["bias"]
     """
-    options = HeadOptions.among(locals())
     train, held_out = read_split(
-        features, test, "FEATURES", Columns(options.label_column, group=options.group_column)
+        options.features, options.test, "FEATURES", Columns(options.label_column, group=options.group_column)
     )
     _check(train, options, held_out is not None)
-    open_out(out)
+    open_out(options.out)
     rng = stream(options.seed, "head")
     name = "classification" if classes_for(options.task, train) else "regression"
     if held_out is None:
@@ -141,7 +112,7 @@ def head(
         command="head",
         task=name,
         unit="nats" if classes else "the target's, squared",
-        source=name_of(features, "on arrays"),
+        source=name_of(options.features, "on arrays"),
         head=answer,
         warnings=notices,
         provenance=provenance_of(options, {"task": name}, {"rows": key_of(train.key(), held_out.key())}),
@@ -151,7 +122,7 @@ def head(
         "bias": fitted.intercept,
         "classes": np.array(answer.classes, dtype=str),
     }
-    return delivered(Report(result, {"head.npz": as_npz(arrays)}), out, redact=redact)
+    return delivered(Report(result, {"head.npz": as_npz(arrays)}), options.out, redact=options.redact)
 
 
 _NOT_LEFT_OUT = Notice(

@@ -5,7 +5,6 @@ from typing import Literal
 from ontogeny._commands.baseline import Baseline
 from ontogeny._schema.base import Answer, Estimate, Interval, Result
 from ontogeny._schema.heads import Representation, SolverName
-from ontogeny._schema.options import LabelOptions, Positive
 
 
 class HeadAnswer(Answer):
@@ -35,9 +34,3 @@ class HeadAnswer(Answer):
 class HeadResult(Result):
     source: str
     head: HeadAnswer
-
-
-class HeadOptions(LabelOptions):
-    solver: SolverName = "newton"
-    penalty: Positive | None = None
-    trained_features: bool = False

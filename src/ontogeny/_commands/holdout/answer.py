@@ -4,10 +4,10 @@ import numpy as np
 from jaxtyping import Bool
 
 from ontogeny._commands.holdout.baselines import baselines_of
+from ontogeny._commands.holdout.options import HoldoutOptions
 from ontogeny._commands.holdout.ranks import broken_down, gate, ranked
 from ontogeny._commands.holdout.schema import (
     HoldoutAnswer,
-    HoldoutOptions,
     MixingDiagnostic,
     PairedDifference,
     RowsNeeded,

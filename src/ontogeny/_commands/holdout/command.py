@@ -1,20 +1,19 @@
 """`ontogeny.holdout`. Nothing that it imports needs torch."""
 
 import os
-from collections.abc import Sequence
 
 from ontogeny._commands.baseline import warn_unless_beaten
 from ontogeny._commands.holdout.answer import answer_holdout
+from ontogeny._commands.holdout.options import HoldoutOptions
 from ontogeny._commands.holdout.reading import read
-from ontogeny._commands.holdout.schema import HoldoutAnswer, HoldoutOptions, HoldoutResult
-from ontogeny._commands.output import Folder, delivered, open_out, provenance_of
-from ontogeny._commands.redaction.messages import redacting_errors
+from ontogeny._commands.holdout.schema import HoldoutAnswer, HoldoutResult
+from ontogeny._commands.keywords import command
+from ontogeny._commands.output import delivered, open_out, provenance_of
 from ontogeny._commands.report import Report
 from ontogeny._data.files.reading import name_of
-from ontogeny._data.tables.sources import TableSource, is_table, read_table
+from ontogeny._data.tables.sources import is_table, read_table
 from ontogeny._errors import InputError
 from ontogeny._runtime.keys import key_of
-from ontogeny._runtime.notes import taking_notes
 from ontogeny._schema.base import Notice
 from ontogeny._stats.metrics import ERROR, METRICS, RMSE
 
@@ -27,66 +26,20 @@ _UNITS = {
 }
 
 
-@taking_notes
-@redacting_errors
-def holdout(
-    table: TableSource,
-    *,
-    loss_column: str | Sequence[str] | None = None,
-    truth_column: str | None = None,
-    prediction_column: str | Sequence[str] | None = None,
-    metric: str | None = None,
-    positive_label: str | int | None = None,
-    by: str | Sequence[str] | None = None,
-    fail_if_worse: float | None = None,
-    group_column: str | None = None,
-    time_column: str | None = None,
-    ordered: bool = False,
-    weigh: str = "rows",
-    train: TableSource | None = None,
-    width: float | None = None,
-    mixing_time: float | None = None,
-    loss_cap: float | None = None,
-    seed: int = 0,
-    out: Folder | None = None,
-    redact: bool = False,
-) -> Report:
+@command(HoldoutOptions)
+def holdout(options: HoldoutOptions) -> Report:
     """Score and rank models on held-out rows, with intervals that survive order and groups.
 
-        report = ontogeny.holdout(frame, loss_column="new,old", group_column="patient")
-        report.holdout.interval, report.holdout.difference
-
-    Args:
-        table: A path, a data frame, a dictionary of columns, or an array of losses.
-        loss_column: Each row's loss: a column for each model.
-        truth_column, prediction_column: Or each row's target, and each model's predictions. A model A with
-            a probability for each class has columns such as A_cat and A_dog, or a list in each cell.
-        metric: "accuracy", "error", "balanced_accuracy", "f1", "macro_f1", "auc", "average_precision",
-            "log_loss", "mae", "mse", "rmse", "r2" or "loss". By default it is inferred.
-        positive_label: The class that a lone probability is for, and that F1 and average precision judge.
-        by: Columns, for each value of which the models are ranked too.
-        fail_if_worse: `gate.passed` says whether the first model is shown to be at most this much worse
-            than each other, in the metric's own unit.
-        group_column: Rows with one value here belong together, as a patient's do.
-        time_column, ordered: Numbers or dates that put the rows in order of time, or that they are in it.
-        weigh: Whether "rows" or "groups" weigh the same in the mean.
-        train: What the model was trained on, to check its groups for leaks.
-        width: Give the rows needed for an interval this wide.
-        mixing_time: For the blocking guarantee, a T with β(a) ≤ exp(−a/T) for rows a apart.
-        loss_cap: Clip each loss at this. Choose it before you see the losses.
-        seed, out: One seed gives one report, which is saved in the folder `out` if that is given.
-        redact: Keep the text, ids, labels, column values and images of your data out of the output.
-
-    Raises:
-        InputError: For bad input, with its cause and remedy.
+    report = ontogeny.holdout(frame, loss_column="new,old", group_column="patient")
+    report.holdout.interval, report.holdout.difference
     """
+    table = options.table
     if not isinstance(table, str | os.PathLike) and not is_table(table):
-        table, loss_column = {"loss": table}, "loss"
-    options = HoldoutOptions.among(locals())
-    _check(options, train)
+        table, options = {"loss": table}, options.model_copy(update={"loss_column": "loss"})
+    _check(options)
     rows = read_table(table, "the table")
-    open_out(out)
-    given, parts, leaked, positive = read(rows, options, train)
+    open_out(options.out)
+    given, parts, leaked, positive = read(rows, options, options.train)
     if (options.fail_if_worse or 0) >= 1 and (given.metric.is_share or given.metric is ERROR):
         cause = f"--fail-if-worse {options.fail_if_worse:g} would pass every model on a scale of 0 to 1."
         raise InputError(cause, "Give the margin as a fraction, such as 0.01 for one point.")
@@ -106,10 +59,10 @@ def holdout(
         warnings=_notices(answer),
         provenance=provenance_of(options, {"metric": answer.metric}, hashes),
     )
-    return delivered(Report(result), out, redact=redact)
+    return delivered(Report(result), options.out, redact=options.redact)
 
 
-def _check(options: HoldoutOptions, train: TableSource | None) -> None:
+def _check(options: HoldoutOptions) -> None:
     from_losses, ordered = options.loss_column is not None, options.ordered or options.time_column is not None
     if from_losses and options.prediction_column:
         raise InputError("--loss-column and --prediction-column exclude each other.", "Give one.")
@@ -117,7 +70,7 @@ def _check(options: HoldoutOptions, train: TableSource | None) -> None:
         raise InputError("--metric does not apply to --loss-column.", "Leave it out.")
     if options.weigh == "groups" and not options.group_column:
         raise InputError("--weigh groups needs groups.", "Pass --group-column.")
-    if train is not None and not options.group_column:
+    if options.train is not None and not options.group_column:
         raise InputError("--train is checked by its groups.", "Pass --group-column.")
     if options.mixing_time and not ordered:
         raise InputError("--mixing-time needs an order.", "Pass --ordered or --time-column.")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ontogeny._commands.holdout.schema import HoldoutOptions
+from ontogeny._commands.holdout.options import HoldoutOptions
 from ontogeny._commands.holdout.scoring import Predictions
 from ontogeny._data.labelled.label_columns import labels_of
 from ontogeny._data.predictions.class_probabilities import columns_of

@@ -1,23 +1,10 @@
 """What `ontogeny holdout` found."""
 
-from typing import Annotated, Literal
-
-from pydantic import BeforeValidator, Field
-from pydantic_core import PydanticCustomError
+from typing import Literal
 
 from ontogeny._commands.baseline import Baseline
 from ontogeny._schema.base import Estimate, Frozen, Result
 from ontogeny._schema.held_out import HeldOutScore
-from ontogeny._schema.options import Options, Positive
-from ontogeny._stats.metrics import METRICS
-
-
-def _metric(name: object) -> str:
-    """Whatever its letter case and spacing."""
-    plain = {each.replace("_", ""): each for each in METRICS}
-    if (found := plain.get("".join(filter(str.isalnum, str(name).lower())))) is None:
-        raise PydanticCustomError("metric", f"It should be one of {', '.join(METRICS)}")
-    return found
 
 
 class ModelScore(Estimate):
@@ -92,22 +79,3 @@ class HoldoutResult(Result):
     holdout: HoldoutAnswer
     failed_on: tuple[str, ...] = ()
     """`fail_if_worse`, if the gate is not passed."""
-
-
-class HoldoutOptions(Options):
-    loss_column: str | Annotated[list[str], Field(min_length=1)] | None = None
-    truth_column: str | None = None
-    prediction_column: str | Annotated[list[str], Field(min_length=1)] | None = None
-    metric: Annotated[str, BeforeValidator(_metric)] | None = None
-    positive_label: Annotated[str, BeforeValidator(str)] | None = None
-    by: Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)] = (
-        Field(default_factory=list)
-    )
-    fail_if_worse: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
-    group_column: str | None = None
-    time_column: str | None = None
-    ordered: bool = False
-    weigh: Literal["rows", "groups"] = "rows"
-    width: Positive | None = None
-    mixing_time: Positive | None = None
-    loss_cap: Positive | None = None

@@ -1,7 +1,6 @@
 """`ontogeny.Monitor`."""
 
 import copy
-import inspect
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,19 +11,20 @@ from typing import Any
 import torch
 from torch import nn
 
+from ontogeny._commands.keywords import nearest
 from ontogeny._commands.monitor.isolation import isolated
 from ontogeny._commands.monitor.journal import check_formats
 from ontogeny._commands.monitor.session import Session
 from ontogeny._commands.output import Folder, check_outside, open_out
-from ontogeny._commands.profile.command import profile
 from ontogeny._commands.profile.loading import function_if_given
-from ontogeny._commands.profile.preparing import Settings
+from ontogeny._commands.profile.options import ProfileOptions
 from ontogeny._commands.redaction.messages import without_data
 from ontogeny._commands.report import Report, as_file, load
 from ontogeny._errors import InputError, describe
 from ontogeny._models.saving.clock import Clock, checked_step
 from ontogeny._models.saving.live import Part, Taken, is_first_rank, taken
 from ontogeny._models.saving.snapshot import snapshot
+from ontogeny._profiler.diagnosis import check_gate
 from ontogeny._runtime.out_folder import RESULT, observations_in, write_result
 from ontogeny._runtime.writer import Writer
 from ontogeny._schema.profile import Diagnosed
@@ -188,14 +188,15 @@ def _is_usual_early(problem: Diagnosed) -> bool:
 
 def _checked(keywords: dict[str, Any]) -> dict[str, Any]:
     """Bad options are refused now. Later, a failure is only a warning."""
-    parameters = inspect.signature(profile).parameters
     keywords = {name: value for name, value in keywords.items() if value is not None}
     for name in keywords:
         if name in _NEED_CHECKPOINTS:
             remedy = "Save the run with a Recorder, and profile that."
             raise InputError(f"The monitor has no stored checkpoints, and so takes no `{name}`.", remedy)
-        if name not in parameters:
-            raise InputError(f"The monitor does not know `{name}`.", "It takes the keywords of `profile`.")
-    Settings(keywords)
+        if name not in ProfileOptions.model_fields:
+            remedy = nearest(name, ProfileOptions.model_fields) or "It takes the keywords of `profile`."
+            raise InputError(f"The monitor does not know `{name}`.", remedy)
+    options = ProfileOptions.among(keywords | {"run": ()})
+    check_gate(options.fail_on, options.only)
     # A tokenizer remembers how it last padded and truncated.
     return keywords | {name: copy.deepcopy(keywords[name]) for name in keywords.keys() & {"tokenizer"}}

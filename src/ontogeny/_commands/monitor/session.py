@@ -8,7 +8,8 @@ from torch import nn
 
 from ontogeny._commands.monitor.journal import Journal, Observation, Problems, stored_setup
 from ontogeny._commands.output import cache_in, delivered
-from ontogeny._commands.profile.preparing import Settings
+from ontogeny._commands.profile.options import ProfileOptions
+from ontogeny._commands.profile.preparing import prepare
 from ontogeny._commands.profile.result import report_of
 from ontogeny._commands.redaction.messages import redacting_errors
 from ontogeny._commands.report import Report
@@ -44,9 +45,9 @@ class Session:
     @taking_notes
     @redacting_errors
     def _prepare(self, run: Run, setup: SetupFor | None, folder: Path, /, **keywords: Any) -> None:
-        self._settings = Settings(keywords)
+        self._options = ProfileOptions.among(keywords | {"run": run})
         with showing_progress(keywords["progress"]), minding_memory():
-            profiler = self._settings.profiler([run], setup=setup)
+            profiler = prepare(self._options, [run], setup=setup)
             if profiler.splits.corpus is not None and not profiler.is_narrowed:
                 for question in (each for each in QUESTIONS if each.name in _DEAR and each in profiler.plans):
                     if not keywords.keys() & (question.options.model_fields.keys() - Options.model_fields):
@@ -97,7 +98,7 @@ class Session:
     def report(self, *, thorough: bool) -> Report:
         self._recall()
         self._profiler.follows_up = thorough or self._profiler.is_narrowed
-        report = report_of(self._profiler, 1, self._settings)
+        report = report_of(self._profiler, 1, self._options)
         if (keep := report.runs[0].keep) and keep.step != self.last_step:
             warn(
                 "weights_not_saved",

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import torch
-
-from ontogeny._commands.profile.options import RunOptions
+from ontogeny._commands.arguments import listed
+from ontogeny._commands.options import ScoredOptions
+from ontogeny._commands.profile.options import ProfileOptions
 from ontogeny._errors import InputError
 from ontogeny._models.loading.loader import Loader
 from ontogeny._models.loading.precision import choose_dtype
@@ -17,48 +17,34 @@ from ontogeny._runtime.device import choose_device
 from ontogeny._tasks.registry import TASKS
 
 
-def find_runs(
-    own: list[RunSource],
-    others: list[RunSource],
-    base: RunSource | None,
-    options: RunOptions,
-    *,
-    builds: bool,
-) -> list[Run]:
-    """A function that `builds` the model does not load adapters, and so not their base."""
+def find_runs(own: list[RunSource], options: ProfileOptions) -> list[Run]:
+    """The experiment's own runs, and then those that it is compared against."""
     if not own:
         raise InputError("No run was given.", "Name a folder of checkpoints.")
     find = partial(find_run, allow_pickle=options.allow_pickle)
-    named = None if base is None else find(base)
-
+    named = None if options.base is None else find(options.base)
+    builds = options.model is not None  # Such a function does not load adapters, and so not their base.
     find = partial(
         find, steps=options.steps, base=named, builds=builds, complete=partial(from_base, named=named)
     )
-    runs = [find(source) for source in (*own, *others)]
+    runs = [find(source) for source in (*own, *listed(options.against))]
     if len(set(runs)) < len(runs):
         raise InputError("The same run is named twice.", "Name each run once.")
     return runs
 
 
-def loader_for(
-    runs: list[Run],
-    options: RunOptions,
-    device: str | torch.device | None,
-    model: FunctionSource | None,
-    forward: FunctionSource | None,
-    tokenizer: Any = None,
-) -> Loader:
-    chosen, dtype = choose_device(device), options.dtype if "dtype" in options.model_fields_set else None
+def loader_for(runs: list[Run], options: ScoredOptions) -> Loader:
+    chosen = choose_device(options.device)
     return Loader(
         chosen,
-        choose_dtype(dtype, chosen, runs, allow_pickle=options.allow_pickle),
-        build=function_if_given(model, "--model"),
-        forward=function_if_given(forward, "--forward"),
+        choose_dtype(options.dtype, chosen, runs, allow_pickle=options.allow_pickle),
+        build=function_if_given(options.model, "--model"),
+        forward=function_if_given(options.forward, "--forward"),
         task=options.task,
         tasks=TASKS,
         allow_pickle=options.allow_pickle,
         trust_remote_code=options.trust_remote_code,
-        tokenizer=tokenizer,
+        tokenizer=options.tokenizer,
     )
 
 

@@ -1,35 +1,58 @@
-"""The options of `profile` that belong to no task or question."""
-
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
-from pydantic_core import PydanticCustomError
+from pydantic import Field, create_model
 
+from ontogeny._commands.options import DiagnosisOptions, ScoredOptions
 from ontogeny._questions.registry import QUESTIONS
-from ontogeny._schema.options import Options, listed
-from ontogeny._tasks.registry import TASKS
+from ontogeny._schema.options import (
+    FUNCTION,
+    Argument,
+    BudgetOptions,
+    Flag,
+    Given,
+    Options,
+    Several,
+    WorkerOptions,
+)
 
-Dtype = Annotated[
-    Literal["float32", "bfloat16", "float16", "float64"],
-    BeforeValidator(lambda dtype: str(dtype).removeprefix("torch.")),
-]
-TaskName: Any = Literal[tuple(task.name for task in TASKS)]
 QuestionName: Any = Literal[tuple(question.name for question in QUESTIONS)]
+QuestionOptions: Any = create_model(
+    "QuestionOptions", __base__=tuple(each.options for each in QUESTIONS[::-1] if each.options is not Options)
+)
 
 
-def _gate(given: Any) -> list[Any]:
-    if not (codes := listed(given)):
-        raise PydanticCustomError("gate", "An empty gate passes every run: give problem, or diagnosis codes")
-    return codes
+class ProfileOptions(DiagnosisOptions, ScoredOptions, WorkerOptions, BudgetOptions, QuestionOptions):
+    """The options of `profile`.
 
+    ontogeny profile runs/gpt --train train.txt --test valid.txt
+    ontogeny profile runs/plain --model lm.py:build --train train.npy
+    ontogeny profile runs/bert --train train.csv --test dev.csv --transfer other.csv
+    ontogeny profile EleutherAI/pythia-14m --reference sample.txt
+    """
 
-class RunOptions(Options):
-    task: TaskName | None = None
-    only: Annotated[list[QuestionName], BeforeValidator(listed), Field(min_length=1)] | None = None
-    steps: (
-        Annotated[list[Annotated[int, Field(ge=0)]], BeforeValidator(listed), Field(min_length=1)] | None
-    ) = None
-    fail_on: Annotated[list[str], BeforeValidator(_gate)] = Field(default_factory=list)
-    dtype: Dtype = "float32"
-    allow_pickle: bool = False
-    trust_remote_code: bool = False
+    first = ("train", "test", "model", "only", "fail_on", "out")
+    section = "What to measure"
+
+    run: Annotated[Given[Any], Argument("RUN...", repeats=True)]
+    """A folder of checkpoints, one checkpoint, or a model name. Several are seeds of one experiment."""
+    more_runs: Annotated[Given[tuple[Any, ...]], Argument()] = ()
+    """Its other seeds."""
+    only: Annotated[Several[QuestionName] | None, Flag("Q,Q,..")] = Field(
+        None, description=f"The questions to answer, of {', '.join(QuestionName.__args__)}. Default: all."
+    )
+    steps: Annotated[Several[Annotated[int, Field(ge=0)]] | None, Flag("N,N,..")] = None
+    """Profile only the checkpoints at these steps."""
+    base: Annotated[Given[Any], Flag("MODEL")] = None
+    """What fine-tuning started from, as step 0. Default: an adapter's own base."""
+    against: Annotated[Given[Any], Flag("RUN", repeats=True)] = None
+    """The runs of another experiment, to compare with."""
+    reference: Annotated[Given[Any], Flag("FILE")] = None
+    """Data like the training data, when that is not at hand."""
+    probes: Annotated[Given[Any], Flag(FUNCTION, "--probe", repeats=True)] = None
+    """Your own curve: a function that takes the model, and returns a number or one for each item."""
+    metric: Annotated[Given[Any], Flag(f"NAME|{FUNCTION}")] = None
+    """What counts as better: loss, accuracy, f1, auc, rmse and others, or a function of (truth, outputs) for
+    which higher is better. Default: by the task."""
+    export: Annotated[Given[Any], Flag("DIR")] = None
+    """Try averages of checkpoints too, and write the best weights here. If none are fit to ship, the run
+    fails on not_exported."""

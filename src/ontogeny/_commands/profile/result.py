@@ -5,7 +5,7 @@ from collections import ChainMap, defaultdict
 import polars as pl
 
 from ontogeny._commands.output import provenance_of
-from ontogeny._commands.profile.preparing import Settings
+from ontogeny._commands.profile.options import ProfileOptions
 from ontogeny._commands.report import Report
 from ontogeny._models.loading.precision import name_of
 from ontogeny._profiler.against import compare
@@ -19,20 +19,16 @@ from ontogeny._runtime.encodings import as_npz, as_parquet
 from ontogeny._views.words import counting
 
 
-def report_of(profiler: Profiler, own: int, given: Settings) -> Report:
+def report_of(profiler: Profiler, own: int, options: ProfileOptions) -> Report:
     """The first `own` runs are the experiment, and the rest are what it is set against."""
-    options = [given.run, given.data, *given.questions.values()]
-    settings = {
-        name: value for group in options for name, value in group.model_dump(exclude={"seed"}).items()
-    }
     if not profiler.is_live:  # A run under way gets more checkpoints.
-        refuse_blind_gate(settings["fail_on"], profiler, [each.run for each in profiler.scored[:own]])
+        refuse_blind_gate(options.fail_on, profiler, [each.run for each in profiler.scored[:own]])
     outcomes = profiler.profile()
     splits, results = profiler.splits, [each.result for each in outcomes]
     sides = [
         [each.quantities for each in side if each.quantities] for side in (outcomes[:own], outcomes[own:])
     ]
-    settings |= {"task": splits.task.name, "device": profiler.loader.device.type, **profiler.resolved}
+    settings = {"task": splits.task.name, "device": profiler.loader.device.type, **profiler.resolved}
     settings["dtype"] = name_of(profiler.loader.dtype)
     hashes = splits.hashes | {f"run_{number}": each.weights for number, each in enumerate(outcomes, start=1)}
     findings = [finding for each in outcomes[:own] for finding in each.findings]
@@ -45,11 +41,11 @@ def report_of(profiler: Profiler, own: int, given: Settings) -> Report:
         command="profile",
         task=splits.task.name,
         unit=splits.task.unit,
-        generator=settings["generator"] if splits.used.vocabulary else "gaussian",
+        generator=options.generator if splits.used.vocabulary else "gaussian",
         diagnosis=diagnosis,
         checked=checked,
         unchecked=unchecked,
-        failed_on=failed_on(diagnosis, unchecked, settings["fail_on"]),
+        failed_on=failed_on(diagnosis, unchecked, options.fail_on),
         runs=results[:own],
         against=results[own:],
         summary=summarise(results[:own]).model_copy(
@@ -58,7 +54,7 @@ def report_of(profiler: Profiler, own: int, given: Settings) -> Report:
         data=splits.used.model_copy(
             update=dict(ChainMap(*(dict(plan.used) for plan in profiler.plans.values())))
         ),
-        provenance=provenance_of(options[0], settings, hashes),
+        provenance=provenance_of(options, settings, hashes),
     )
     return Report(result, _files(outcomes[:own]))
 

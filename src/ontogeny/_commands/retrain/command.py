@@ -1,15 +1,15 @@
 """`ontogeny.retrain`."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 from ontogeny._commands.baseline import warn_unless_beaten
-from ontogeny._commands.output import Folder, check_outside, delivered, open_cache, provenance_of
-from ontogeny._commands.redaction.messages import redacting_errors
+from ontogeny._commands.keywords import command
+from ontogeny._commands.output import delivered, open_cache, provenance_of
 from ontogeny._commands.report import Report
 from ontogeny._commands.retrain.frames import Frame, has_columns, read_frames
+from ontogeny._commands.retrain.options import RetrainOptions
 from ontogeny._commands.retrain.recipes import from_estimator, may_want_names
-from ontogeny._commands.retrain.schema import RetrainOptions, RetrainResult
+from ontogeny._commands.retrain.schema import RetrainResult
 from ontogeny._commands.retrain.study import Study
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled.classes import Classes
@@ -20,77 +20,38 @@ from ontogeny._errors import InputError
 from ontogeny._models.user_code import function_key, load_function
 from ontogeny._runtime.jobs import using
 from ontogeny._runtime.keys import key_of
-from ontogeny._runtime.notes import taking_notes
 from ontogeny._runtime.progress import showing_progress
 from ontogeny._stats.sampling import stream
 
 
-@taking_notes
-@redacting_errors
-def retrain(
-    recipe: Any,
-    *,
-    train: Labelled,
-    vary: str,
-    test: Labelled | None = None,
-    repeats: int | None = None,
-    noise: str | Sequence[float] | None = None,
-    sizes: str | Sequence[int] | None = None,
-    loss_cap: float | None = None,
-    task: str | None = None,
-    label_column: str | None = None,
-    text_column: str | None = None,
-    group_column: str | None = None,
-    time_column: str | None = None,
-    seed: int = 0,
-    workers: int | None = None,
-    cluster: Any = None,
-    out: Folder | None = None,
-    redact: bool = False,
-    cache: Folder | None = None,
-    progress: bool = True,
-) -> Report:
+@command(RetrainOptions)
+def retrain(options: RetrainOptions) -> Report:
     """Fit a recipe many times, with flipped labels, on more and more data, or on random subsets.
 
-        report = ontogeny.retrain(KNeighborsClassifier(1), train=(x, y), vary="noise")
-        report.retrain.verdict  # "tempered"
-
-    Args:
-        recipe: FILE.py:FUNCTION, a function `fit(x, y, seed)`, or a scikit-learn estimator. `x` is a pandas
-            data frame if the table has words or missing values, or the recipe selects columns by name.
-        train, test: Labelled rows. By default `test` is the file's x_test, or else a quarter.
-        vary: "noise" flips labels, "size" adds data, and "subsets" leaves rows out.
-        repeats: Fits of each setting. By default 8 for noise, 20 for size and 100 for subsets.
-        noise, sizes: The shares of labels to flip, and the counts of rows or groups to train on.
-        loss_cap: Clip each squared error at this. By default, ten times the target's variance.
-        task: "classification" or "regression". By default, what the labels suggest.
-        label_column, text_column: A table's labels and its text.
-        group_column, time_column: The columns that tie rows together, and put them in order of time.
-        seed, out: One seed gives one report, which is saved in the folder `out` if that is given.
-        redact: Keep the text, ids, labels, column values and images of your data out of the output.
-        workers, cluster: Run jobs in this many processes, or on this Dask scheduler.
-        cache: Where to keep finished work. By default, in `.ontogeny_cache` beside `out`.
-        progress: Whether to show progress bars.
-
-    Raises:
-        InputError: For bad input, and for a recipe that raises.
+    report = ontogeny.retrain(KNeighborsClassifier(1), train=(x, y), vary="noise")
+    report.retrain.verdict  # "tempered"
     """
-    options = RetrainOptions.among(locals())
-    if redact:
-        check_outside(out, cache=cache)
-    is_estimator = hasattr(recipe, "get_params")
-    fit = from_estimator(recipe) if is_estimator else load_function(recipe, "RECIPE")
+    is_estimator = hasattr(options.recipe, "get_params")
+    fit = from_estimator(options.recipe) if is_estimator else load_function(options.recipe, "RECIPE")
     columns = Columns(options.label_column, options.text_column, options.group_column, options.time_column)
-    code = function_key(recipe if is_estimator else fit)
-    source = recipe if isinstance(recipe, str) else getattr(recipe, "__name__", type(recipe).__name__)
+    code = function_key(options.recipe if is_estimator else fit)
+    source = (
+        options.recipe
+        if isinstance(options.recipe, str)
+        else getattr(options.recipe, "__name__", type(options.recipe).__name__)
+    )
 
     def studied(fitted: Examples, held_out: Examples | None, frame: Frame | None = None) -> RetrainResult:
         fitted, held_out, classes = _prepared(fitted, held_out, options)
-        study = Study(fit, code, fitted, classes, options, open_cache(out, cache), frame)
-        with showing_progress(progress), using(workers, cluster):
+        study = Study(fit, code, fitted, classes, options, open_cache(options.out, options.cache), frame)
+        with showing_progress(options.progress), using(options.workers, options.cluster):
             return _result(study, held_out, source)
 
-    return delivered(Report(_in_the_form_it_takes(studied, train, test, columns)), out, redact=redact)
+    return delivered(
+        Report(_in_the_form_it_takes(studied, options.train, options.test, columns)),
+        options.out,
+        redact=options.redact,
+    )
 
 
 def _in_the_form_it_takes(

@@ -1,12 +1,9 @@
 """What retraining a recipe showed."""
 
-from typing import Annotated, Literal
-
-from pydantic import BeforeValidator, Field
+from typing import Literal
 
 from ontogeny._commands.baseline import Baseline
 from ontogeny._schema.base import Answer, Estimate, Example, Frozen, Result
-from ontogeny._schema.options import LabelOptions, Positive, listed
 
 
 class NoiseLevel(Frozen):
@@ -68,21 +65,3 @@ class RetrainAnswer(Answer):
 class RetrainResult(Result):
     source: str
     retrain: RetrainAnswer
-
-
-class RetrainOptions(LabelOptions):
-    vary: Literal["noise", "size", "subsets"]
-    time_column: str | None = None
-    text_column: str | None = None
-    repeats: Annotated[int, Field(ge=3, le=100_000)] | None = None
-    noise: (
-        Annotated[list[Annotated[float, Field(gt=0, lt=0.5)]], BeforeValidator(listed), Field(min_length=1)]
-        | None
-    ) = None
-    sizes: (
-        Annotated[
-            list[Annotated[int, Field(ge=1)]], BeforeValidator(listed), Field(min_length=2, max_length=100)
-        ]
-        | None
-    ) = None
-    loss_cap: Positive | None = None

@@ -14,8 +14,9 @@ from ontogeny._commands.baseline import (
 )
 from ontogeny._commands.retrain.answer import answer_noise, answer_size, answer_subsets
 from ontogeny._commands.retrain.frames import Frame
+from ontogeny._commands.retrain.options import RetrainOptions
 from ontogeny._commands.retrain.recipes import Recipe, Trial
-from ontogeny._commands.retrain.schema import RetrainAnswer, RetrainOptions
+from ontogeny._commands.retrain.schema import RetrainAnswer
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled.classes import Classes, measurements
 from ontogeny._errors import InputError

@@ -4,54 +4,33 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from ontogeny._commands.output import Folder, delivered, open_out, provenance_of
-from ontogeny._commands.redaction.messages import redacting_errors
+from ontogeny._commands.keywords import command
+from ontogeny._commands.output import delivered, open_out, provenance_of
 from ontogeny._commands.report import Report
 from ontogeny._commands.skills.answer import answer_skills
-from ontogeny._commands.skills.schema import SkillsOptions, SkillsResult
+from ontogeny._commands.skills.options import SkillsOptions
+from ontogeny._commands.skills.schema import SkillsResult
 from ontogeny._data.files.reading import name_of
 from ontogeny._data.labelled.label_columns import truths_of
 from ontogeny._data.tables.columns import Table, codes_of
 from ontogeny._data.tables.repeats import repeated_ids
-from ontogeny._data.tables.sources import TableSource, read_table
+from ontogeny._data.tables.sources import read_table
 from ontogeny._errors import InputError
 from ontogeny._runtime.keys import key_of
-from ontogeny._runtime.notes import taking_notes, warn
+from ontogeny._runtime.notes import warn
 
 MOST_TAGS = 100
 
 
-@taking_notes
-@redacting_errors
-def skills(
-    table: TableSource,
-    *,
-    passed_column: str = "passed",
-    skills_column: str = "skills",
-    step_column: str | None = None,
-    seed: int = 0,
-    out: Folder | None = None,
-    redact: bool = False,
-) -> Report:
+@command(SkillsOptions)
+def skills(options: SkillsOptions) -> Report:
     """Find a model's competence on each skill and each pair of skills, from tagged test items.
 
-        report = ontogeny.skills({"passed": [1, 0, 1], "skills": ["irony;logic", "logic", "irony"]})
-        report.skills.skills[0]  # the weakest
-
-    Args:
-        table: A row for each test item: a path, a data frame or a dictionary of columns.
-        passed_column: Whether the model passed the item.
-        skills_column: The item's skills, as a list or separated by ; , or |.
-        step_column: The checkpoint's step. By default `step`, if there is such a column.
-        seed, out: One seed gives one report, which is saved in the folder `out` if that is given.
-        redact: Keep the text, ids, labels, column values and images of your data out of the output.
-
-    Raises:
-        InputError: For bad input, with its cause and remedy.
+    report = ontogeny.skills({"passed": [1, 0, 1], "skills": ["irony;logic", "logic", "irony"]})
+    report.skills.skills[0]  # the weakest
     """
-    options = SkillsOptions.among(locals())
-    items = read_table(table, "the table")
-    open_out(out)
+    items = read_table(options.table, "the table")
+    open_out(options.out)
     passed = truths_of(items, items.find(options.passed_column, "--passed-column"), "--passed-column")
     tags, names = _tags(items, items.find(options.skills_column, "--skills-column"))
     by_step = (
@@ -68,13 +47,13 @@ def skills(
         command="skills",
         task=None,
         unit="share of items",
-        source=name_of(table, "of a table"),
+        source=name_of(options.table, "of a table"),
         skills=answer_skills(passed, tags, names, steps, options.seed),
         provenance=provenance_of(
             options, {"step_column": by_step}, {"items": key_of(passed, tags.indices, names)}
         ),
     )
-    return delivered(Report(result), out, redact=redact)
+    return delivered(Report(result), options.out, redact=options.redact)
 
 
 def _tags(table: Table, column: str) -> tuple[sparse.csr_array, list[str]]:

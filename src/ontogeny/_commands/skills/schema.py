@@ -1,7 +1,6 @@
 """Competence by skill."""
 
 from ontogeny._schema.base import Answer, Frozen, Interval, Result
-from ontogeny._schema.options import Options
 
 
 class Skill(Frozen):
@@ -53,9 +52,3 @@ class SkillsAnswer(Answer):
 class SkillsResult(Result):
     source: str
     skills: SkillsAnswer
-
-
-class SkillsOptions(Options):
-    passed_column: str = "passed"
-    skills_column: str = "skills"
-    step_column: str | None = None

@@ -3,7 +3,7 @@
 from ontogeny._data.text.corpus import Corpus
 from ontogeny._data.text.tokens import Tokens
 from ontogeny._errors import InputError
-from ontogeny._schema.options import LONGEST_ROW, CorpusOptions
+from ontogeny._schema.options import LONGEST_ROW, BudgetOptions
 
 _MOST_PASSES = 8
 
@@ -11,11 +11,11 @@ _MOST_PASSES = 8
 DEFAULT_LENGTH = 64
 
 
-def most_fit_tokens(options: CorpusOptions, device: str) -> int:
+def most_fit_tokens(options: BudgetOptions, device: str) -> int:
     return options.fit_tokens or (1 << 21 if device in ("cpu", "mps") else 1 << 24)
 
 
-def fit_budget(options: CorpusOptions, device: str, corpus: Corpus) -> int:
+def fit_budget(options: BudgetOptions, device: str, corpus: Corpus) -> int:
     """By default, little data gets a smaller budget: more passes over it would only overfit."""
     return options.fit_tokens or min(most_fit_tokens(options, device), _MOST_PASSES * corpus.fit.size)
 

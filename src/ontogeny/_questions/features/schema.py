@@ -1,20 +1,23 @@
 """The answer to the features question."""
 
-from typing import Any, Literal
-
-from pydantic import Field
+from typing import Annotated, Any, Literal
 
 from ontogeny._schema.base import Answer, Estimate, Frozen, Interval, Series
-from ontogeny._schema.options import Options
+from ontogeny._schema.options import Flag, Given, Options
 
 FIT, SELECT, REPORT = range(3)
 """The parts of the probed rows."""
 
 
 class FeaturesOptions(Options):
-    transfer: Any = Field(None, exclude=True)
-    layer: str | None = None
-    blocks: str | None = None
+    section = "Probing, for the question `features`"
+
+    transfer: Annotated[Given[Any], Flag("FILE")] = None
+    """Labelled data of the task or domain to move to."""
+    layer: Annotated[str | None, Flag("NAME")] = None
+    """The module to probe. Default: the last linear layer's input."""
+    blocks: Annotated[str | None, Flag("NAME=PART;..")] = None
+    """Parts of the input to shuffle, as in top=0:14,:;age=age."""
 
 
 class Collapse(Frozen):

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from statistics import geometric_mean
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
-
 from ontogeny._schema.base import Answer, Frozen, Interval, Series, Thumbnail
-from ontogeny._schema.clones import Budget, CloneChecks, Mixing
-from ontogeny._schema.options import GeneratorOptions, Order, listed
+from ontogeny._schema.clones import Budget, CloneChecks, GeneratorOptions, Mixing, Order
+from ontogeny._schema.options import Flag, Several
 from ontogeny._schema.profile import RunResult
 
 OrderStatus = Literal["learned", "learning", "not_started", "before_first_checkpoint", "unresolved"]
@@ -19,7 +17,8 @@ def clone_name(order: int) -> str:
 
 
 class OrderOptions(GeneratorOptions):
-    orders: Annotated[list[Order], BeforeValidator(listed), Field(min_length=1)] | None = None
+    orders: Annotated[Several[Order] | None, Flag("K,K,..")] = None
+    """The clones' orders, beside 1. Default: 2,3,4."""
 
 
 class Clone(Frozen):
