@@ -12,11 +12,11 @@ from itertools import islice
 import torch
 from torch.nn.functional import softplus
 
-from ontogeny._lab.attention.data import Patches
-from ontogeny._lab.attention.networks import Attention
-from ontogeny._lab.attention.sweep import FITTED, MOST_STEPS, Sweep
-from ontogeny._lab.attention_phases import STEPS, sweep_for
-from ontogeny._lab.benign_overfitting import SIZES, STRENGTHS
+from ontogeny._research.lab.attention.data import Patches
+from ontogeny._research.lab.attention.networks import Attention
+from ontogeny._research.lab.attention.sweep import FITTED, MOST_STEPS, Sweep
+from ontogeny._research.lab.attention_phases import STEPS, sweep_for
+from ontogeny._research.lab.benign_overfitting import SIZES, STRENGTHS
 from tests.reference.attention import descend
 
 

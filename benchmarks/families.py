@@ -21,7 +21,7 @@ from arDCA.parser import add_args_train
 
 from ontogeny import clone
 from ontogeny._data.text.alignments import read_alignment
-from ontogeny._data.text.writers import Spelling
+from ontogeny._research.spelling import Spelling
 from ontogeny._stats.identity import weights_and_clusters
 from ontogeny._stats.moments import aligned_agreement
 

@@ -52,7 +52,7 @@ def clone_once(data, order, budget, out):
 def floor_of(out, test):
     import torch
 
-    from ontogeny._clones.saved import load_generator
+    from ontogeny._research.generators.saved import load_generator
 
     saved, ids = load_generator(out / "generator.safetensors", torch.device("cpu")), np.load(test)
     rows = np.random.default_rng(0).permutation(ids[: len(ids) // LENGTH * LENGTH].reshape(-1, LENGTH))

@@ -40,7 +40,7 @@ def known_order(order, train, tokenizer, out):
     """A generator in the form of a user's model."""
     import torch
 
-    from ontogeny._clones.saved import load_generator
+    from ontogeny._research.generators.saved import load_generator
 
     options = {"fit_tokens": CONTROL_BUDGET, "sequences": 8, "seed": 1, "progress": False}
     ontogeny.clone(train, order=order, tokenizer=tokenizer, out=out, **options)

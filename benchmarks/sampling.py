@@ -11,8 +11,8 @@ from functools import partial
 
 import torch
 
-from ontogeny._clones.designs import build, design_for
-from ontogeny._clones.metropolis import metropolis_sweep
+from ontogeny._research.generators.designs import build, design_for
+from ontogeny._research.generators.metropolis import metropolis_sweep
 
 LENGTH, TOKENS = 64, 500
 

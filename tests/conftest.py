@@ -36,7 +36,7 @@ def sketched(request, monkeypatch):
 @pytest.fixture
 def hasty(monkeypatch):
     """Generators that barely train, for tests of the plumbing around them."""
-    monkeypatch.setattr("ontogeny._clones.fit.FEWEST_STEPS", 24)
+    monkeypatch.setattr("ontogeny._research.generators.fit.FEWEST_STEPS", 24)
 
 
 @pytest.fixture

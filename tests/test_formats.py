@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import ontogeny
-from ontogeny._clones.saved import load_generator
+from ontogeny._research.generators.saved import load_generator
 from tests.models.cases import load, steps_in
 from tests.planted import Planted
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ontogeny._commands.clone.command import clone as clone
+    from ontogeny._commands.demo.command import demo as demo
     from ontogeny._commands.diff.command import diff as diff
     from ontogeny._commands.head.command import head as head
     from ontogeny._commands.holdout.command import holdout as holdout
@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from ontogeny._commands.retrain.command import retrain as retrain
     from ontogeny._commands.skills.command import skills as skills
     from ontogeny._errors import InputError as InputError
-    from ontogeny._lab.demo import demo as demo
-    from ontogeny._lab.lab import lab as lab
     from ontogeny._models.saving.recorder import Recorder as Recorder
+    from ontogeny._research.clone.command import clone as clone
+    from ontogeny._research.lab.command import lab as lab
 
 # Imported on first use, so that `import ontogeny` does not import torch.
 _HOMES = {
@@ -25,10 +25,10 @@ _HOMES = {
     "Monitor": "_commands.monitor.monitor",
     "Recorder": "_models.saving.recorder",
     "Report": "_commands.report",
-    "clone": "_commands.clone.command",
+    "clone": "_research.clone.command",
     "diff": "_commands.diff.command",
-    "lab": "_lab.lab",
-    "demo": "_lab.demo",
+    "lab": "_research.lab.command",
+    "demo": "_commands.demo.command",
     "load": "_commands.report",
     "profile": "_commands.profile.command",
     "head": "_commands.head.command",

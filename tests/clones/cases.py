@@ -1,8 +1,8 @@
 import torch
 
-from ontogeny._clones.designs import build
-from ontogeny._clones.generator import Design, Trainable
-from ontogeny._clones.squared import Squared
+from ontogeny._research.generators.designs import build
+from ontogeny._research.generators.generator import Design, Trainable
+from ontogeny._research.generators.squared import Squared
 
 
 def random_generator(

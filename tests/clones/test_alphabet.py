@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ontogeny._clones.alphabet import Alphabet
-from ontogeny._clones.independent import log_frequencies
+from ontogeny._research.generators.alphabet import Alphabet
+from ontogeny._research.generators.independent import log_frequencies
 
 
 @given(

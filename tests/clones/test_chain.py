@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from ontogeny._clones.convolution import LONGEST_DENSE, Convolution
-from ontogeny._clones.generator import Generator, all_sites, loss_of
+from ontogeny._research.generators.convolution import LONGEST_DENSE, Convolution
+from ontogeny._research.generators.generator import Generator, all_sites, loss_of
 from tests.clones.cases import random_generator
 from tests.reference.chain import all_rows, causal_logits, conditionals_of, masked_log_weight
 
@@ -27,7 +27,7 @@ def test_the_masked_log_weight_equals_the_slow_twin(layout):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("order", [2, 3, 5])
 def test_masked_conditionals_belong_to_one_joint_law(order, layout, dense, monkeypatch):
-    monkeypatch.setattr("ontogeny._clones.convolution.LONGEST_DENSE", 5 * dense)
+    monkeypatch.setattr("ontogeny._research.generators.convolution.LONGEST_DENSE", 5 * dense)
     chain, states = random_generator(order, causal=False, length=5, layout=layout), all_rows(3, 5)
     expected = conditionals_of(chain.log_weight(states), 3, 5)
     torch.testing.assert_close(chain.every_conditional(states).log_softmax(-1), expected)

@@ -3,11 +3,11 @@
 import pytest
 import torch
 
-from ontogeny._clones.designs import build, design_for
-from ontogeny._clones.fit import BATCH_TOKENS, draw_batches, fit, schedule
-from ontogeny._clones.fitter import device_for_generators
-from ontogeny._clones.phrase_learner import PhraseLearner
-from ontogeny._clones.sampled_softmax import MOST_CANDIDATES
+from ontogeny._research.generators.designs import build, design_for
+from ontogeny._research.generators.fit import BATCH_TOKENS, draw_batches, fit, schedule
+from ontogeny._research.generators.fitter import device_for_generators
+from ontogeny._research.generators.phrase_learner import PhraseLearner
+from ontogeny._research.generators.sampled_softmax import MOST_CANDIDATES
 
 
 def unfitted(kind="chain", causal=True, symbols=5):

@@ -2,11 +2,11 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from ontogeny._clones.chain import CausalChain
-from ontogeny._clones.convolution import LONGEST_DENSE
-from ontogeny._clones.independent import independent
-from ontogeny._clones.order_check import measured_order
-from ontogeny._clones.squared import SquaredLayers
+from ontogeny._research.generators.chain import CausalChain
+from ontogeny._research.generators.convolution import LONGEST_DENSE
+from ontogeny._research.generators.independent import independent
+from ontogeny._research.generators.order_check import measured_order
+from ontogeny._research.generators.squared import SquaredLayers
 from tests.clones.cases import random_generator
 
 

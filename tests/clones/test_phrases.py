@@ -3,11 +3,11 @@ from collections import Counter
 import pytest
 import torch
 
-from ontogeny._clones import groups, phrase_learner
-from ontogeny._clones.designs import HIGHEST_ORDER, build
-from ontogeny._clones.generator import all_sites
-from ontogeny._clones.order_check import measured_order
-from ontogeny._clones.phrases import shapes_of, skipped
+from ontogeny._research.generators import groups, phrase_learner
+from ontogeny._research.generators.designs import HIGHEST_ORDER, build
+from ontogeny._research.generators.generator import all_sites
+from ontogeny._research.generators.order_check import measured_order
+from ontogeny._research.generators.phrases import shapes_of, skipped
 from tests.clones.cases import random_generator
 from tests.reference.chain import all_rows, assert_as_close_as_independent_draws, causal_logits, phrase_key
 
@@ -60,7 +60,7 @@ def test_the_sparse_step_is_adagrad_on_autograds_gradient(grouped, first_pass, m
     given = phrases(rows, all_sites(rows))
     (dense,) = torch.autograd.grad(given, phrases.vectors, grad_outputs=slopes)
     phrases.vectors.requires_grad_(False)
-    monkeypatch.setattr("ontogeny._clones.phrases.grouped", grouped)
+    monkeypatch.setattr("ontogeny._research.generators.phrases.grouped", grouped)
     learner = phrase_learner.PhraseLearner(phrases, batches_in_pass=10 if first_pass else None)
     learner.features(rows).backward(7 * slopes)
     learner.step(0.5)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from ontogeny._clones.alphabet import Alphabet
-from ontogeny._clones.generator import all_sites
-from ontogeny._clones.probe import SLOTS, build_probe
-from ontogeny._stats.shares import Contrast
+from ontogeny._research.generators.alphabet import Alphabet
+from ontogeny._research.generators.generator import all_sites
+from ontogeny._research.generators.probe import SLOTS, build_probe
+from ontogeny._research.stats.shares import Contrast
 from ontogeny._tasks.language.causal import Causal
 from tests.clones.cases import random_generator
 from tests.reference.shares import share_and_reliability

@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from ontogeny._clones.sampled_softmax import MOST_CANDIDATES, softmax_loss
+from ontogeny._research.generators.sampled_softmax import MOST_CANDIDATES, softmax_loss
 
 
 @pytest.mark.parametrize("positions", [1, 4])
@@ -40,7 +40,9 @@ def test_bfloat16_moves_the_gradient_by_under_two_percent(symbols, monkeypatch):
     targets = torch.randint(symbols, (16, 4))
 
     def gradients(rounded):
-        monkeypatch.setattr("ontogeny._clones.sampled_softmax._is_bfloat16_faster", lambda _: rounded)
+        monkeypatch.setattr(
+            "ontogeny._research.generators.sampled_softmax._is_bfloat16_faster", lambda _: rounded
+        )
         return torch.autograd.grad(softmax_loss(*given, targets, torch.Generator().manual_seed(0)), given)
 
     for rounded, exact in zip(gradients(True), gradients(False), strict=True):

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from ontogeny._clones.checks import conditional_loss
-from ontogeny._clones.contrast import settle
-from ontogeny._clones.designs import build
-from ontogeny._clones.generator import Design
-from ontogeny._clones.metropolis import energy
-from ontogeny._clones.sampling import Sampling, sample
+from ontogeny._research.generators.checks import conditional_loss
+from ontogeny._research.generators.contrast import settle
+from ontogeny._research.generators.designs import build
+from ontogeny._research.generators.generator import Design
+from ontogeny._research.generators.metropolis import energy
+from ontogeny._research.generators.sampling import Sampling, sample
 from ontogeny._stats.intervals import Mean
 from tests.clones.cases import random_generator
 from tests.reference.chain import (

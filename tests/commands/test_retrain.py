@@ -10,10 +10,10 @@ from sklearn.metrics import pairwise_distances, roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import ontogeny
-from ontogeny._lab import double_descent
-from ontogeny._lab.attention.data import Patches
-from ontogeny._lab.attention.networks import Attention
-from ontogeny._lab.attention.simulator import Simulator
+from ontogeny._research.lab import double_descent
+from ontogeny._research.lab.attention.data import Patches
+from ontogeny._research.lab.attention.networks import Attention
+from ontogeny._research.lab.attention.simulator import Simulator
 from tests.cli.run import invoke
 
 

@@ -13,7 +13,7 @@ from ontogeny import InputError
 from ontogeny._data.text import passages as text_module
 from ontogeny._data.text.passages import Passage, passages_of, read_passages, sample_passages
 from ontogeny._data.text.tokenizer import Tokenizer
-from ontogeny._data.text.writers import Spelling
+from ontogeny._research.spelling import Spelling
 from tests import tiny
 from tests.data.notes import with_notes
 

@@ -38,10 +38,12 @@ def files(tmp_path_factory):
 
 @pytest.fixture
 def quickly(monkeypatch):
-    for module in ("_questions.order.measure", "_commands.clone.source"):
+    for module in ("_research.order.measure", "_research.clone.source"):
         monkeypatch.setattr(f"ontogeny.{module}.steps_for", lambda tokens, layout: 4)
-    monkeypatch.setattr("ontogeny._clones.sampling.Sampling.sweeps_for", lambda sampling, generator: 8)
-    monkeypatch.setattr("ontogeny._clones.contrast._SCOUTING_SWEEPS", 1)
+    monkeypatch.setattr(
+        "ontogeny._research.generators.sampling.Sampling.sweeps_for", lambda sampling, generator: 8
+    )
+    monkeypatch.setattr("ontogeny._research.generators.contrast._SCOUTING_SWEEPS", 1)
     monkeypatch.setattr("ontogeny._commands.retrain.command.using", lambda workers, cluster: nullcontext())
     monkeypatch.setattr("ontogeny._views.page.encode", lambda figure, kind: b"<svg/>")
 

@@ -4,10 +4,10 @@ import pytest
 import torch
 from torch.nn.functional import softplus
 
-from ontogeny._lab.attention.data import Patches
-from ontogeny._lab.attention.networks import Attention, Convolution
-from ontogeny._lab.attention.simulator import Simulator
-from ontogeny._lab.attention.sweep import Sweep
+from ontogeny._research.lab.attention.data import Patches
+from ontogeny._research.lab.attention.networks import Attention, Convolution
+from ontogeny._research.lab.attention.simulator import Simulator
+from ontogeny._research.lab.attention.sweep import Sweep
 from tests.reference.attention import descend
 
 SMALL = Patches(count=4, width=40, noise=0.3, large_noise=1.0)
@@ -53,7 +53,7 @@ def test_the_golden_values(steps, expected):
 )
 @pytest.mark.parametrize("numpy_below", [0, 1 << 30])
 def test_the_simulator_equals_autograd_at_every_step(network, patches, numpy_below, monkeypatch):
-    monkeypatch.setattr("ontogeny._lab.attention.simulator._SMALL", numpy_below)
+    monkeypatch.setattr("ontogeny._research.lab.attention.simulator._SMALL", numpy_below)
     sweep = Sweep(network, patches, 6, (0.5, 3.0), 0, torch.device("cpu"))
     simulator, (test, _), states = sweep.simulator(torch.float64), sweep.test(torch.float64), []
     simulator.train(30, watch=lambda products, margins: states.append((products, margins)))

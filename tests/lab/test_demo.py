@@ -1,7 +1,7 @@
 import pytest
 
 import ontogeny
-from ontogeny._lab import demo
+from ontogeny._commands.demo import command as demo
 
 
 def test_no_held_out_paragraph_is_trained_on():

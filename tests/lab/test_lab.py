@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import ontogeny
-from ontogeny._lab import four_body, gradient_flow, grokking, induction, many_body
-from ontogeny._lab.many_body_training import History
+from ontogeny._research.lab import four_body, gradient_flow, grokking, induction, many_body
+from ontogeny._research.lab.many_body_training import History
 from tests.cli.run import invoke, refusal
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 from scipy.integrate import trapezoid
 
-from ontogeny._lab.langevin import langevin
+from ontogeny._research.lab.langevin import langevin
 
 
 def test_langevin_samples_the_gibbs_law():

@@ -46,9 +46,11 @@ TRAINERS_FILES = ("training_args.bin", "trainer_state.json", "metrics.csv")
 @pytest.fixture(autouse=True)
 def untrained_generators(monkeypatch):
     """Clones play no part in the losses, and would take most of the time."""
-    monkeypatch.setattr("ontogeny._questions.order.measure.steps_for", lambda tokens, layout: 2)
-    monkeypatch.setattr("ontogeny._clones.sampling.Sampling.sweeps_for", lambda sampling, generator: 8)
-    monkeypatch.setattr("ontogeny._clones.contrast._SCOUTING_SWEEPS", 1)
+    monkeypatch.setattr("ontogeny._research.order.measure.steps_for", lambda tokens, layout: 2)
+    monkeypatch.setattr(
+        "ontogeny._research.generators.sampling.Sampling.sweeps_for", lambda sampling, generator: 8
+    )
+    monkeypatch.setattr("ontogeny._research.generators.contrast._SCOUTING_SWEEPS", 1)
 
 
 def profiled(folder, keywords):

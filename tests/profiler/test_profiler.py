@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import ontogeny
-from ontogeny._clones.fitter import Fitter
 from ontogeny._models.loading.loader import Loader
+from ontogeny._research.generators.fitter import Fitter
 from tests.planted import Planted
 
 pytestmark = pytest.mark.usefixtures("hasty")

@@ -3,7 +3,7 @@
 import pytest
 
 import ontogeny
-from ontogeny._questions.order import measure
+from ontogeny._research.order import measure
 
 
 def test_an_interrupt_among_the_clones_keeps_the_other_answers(plain_run, tmp_path, monkeypatch, capsys):

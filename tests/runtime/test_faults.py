@@ -16,8 +16,9 @@ from tests.cli.run import invoke, refusal
 # Forks once for each write, and kills the child when that write is half done.
 KILLER = """
 import json, os, pathlib, sys
-import torch._dynamo, torch.utils.flop_counter, ontogeny._commands.profile.command, ontogeny._clones.fit
-ontogeny._clones.fit.FEWEST_STEPS = 24
+import torch._dynamo, torch.utils.flop_counter, ontogeny._commands.profile.command
+import ontogeny._research.generators.fit
+ontogeny._research.generators.fit.FEWEST_STEPS = 24
 options, write = json.loads(sys.argv[1]), pathlib.Path.write_bytes
 
 for fatal in (0, 1, 1, 2, 3, 4):

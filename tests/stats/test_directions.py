@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ontogeny._stats.directions import predict_directions
+from ontogeny._research.stats.directions import predict_directions
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
+from ontogeny._research.stats.onset import crossing_step, first_lasting
 from ontogeny._stats.copies import copied_share
 from ontogeny._stats.intervals import Mean, bootstrap_weights, percentile_interval
 from ontogeny._stats.moments import agreement, connected
-from ontogeny._stats.onset import crossing_step, first_lasting
 from ontogeny._stats.sampling import log_spaced
 from ontogeny._stats.temperature import best_scale
 from tests.planted import Planted

@@ -17,7 +17,7 @@ from ontogeny._runtime.cores import thread_settings
 # Each command's class of options, and what it does. Its function is the public one of that name.
 COMMANDS = {
     "demo": (
-        "_lab.options:DemoOptions",
+        "_commands.demo.options:DemoOptions",
         "Train a small transformer on built-in text, with a fault to find, then profile it.",
     ),
     "profile": (
@@ -29,7 +29,7 @@ COMMANDS = {
         "Find what changed between two models, on the same held-out examples.",
     ),
     "clone": (
-        "_commands.clone.options:CloneOptions",
+        "_research.clone.options:CloneOptions",
         "Make synthetic data with interactions up to one order, and none above.",
     ),
     "holdout": (
@@ -48,7 +48,7 @@ COMMANDS = {
         "_commands.skills.options:SkillsOptions",
         "Find a model's competence on each skill and each pair of skills.",
     ),
-    "lab": ("_lab.options:LabOptions", "Run a paper's experiment, and check its claims."),
+    "lab": ("_research.lab.options:LabOptions", "Run a paper's experiment, and check its claims."),
     "report": (
         "_cli.report:ReportOptions",
         "Draw a saved result again. It needs no checkpoints and no data.",

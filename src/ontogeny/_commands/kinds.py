@@ -3,14 +3,14 @@
 from importlib import import_module
 from typing import cast
 
-from ontogeny._commands.clone.schema import CloneResult
 from ontogeny._commands.diff.schema import DiffResult
 from ontogeny._commands.head.schema import HeadResult
 from ontogeny._commands.holdout.schema import HoldoutResult
-from ontogeny._commands.lab.schema import LabResult
 from ontogeny._commands.retrain.schema import RetrainResult
 from ontogeny._commands.skills.schema import SkillsResult
 from ontogeny._profiler.schema import ProfileResult
+from ontogeny._research.clone.schema import CloneResult
+from ontogeny._research.lab.schema import LabResult
 from ontogeny._schema.base import Result
 from ontogeny._views.sections import View
 
@@ -27,4 +27,6 @@ RESULTS: dict[str, type[Result]] = {
 
 
 def view_of(result: Result) -> View:
-    return cast(View, import_module(f"ontogeny._commands.{result.command}.view"))
+    """The module `view`, in the folder of the command."""
+    package = "_research" if isinstance(result, CloneResult | LabResult) else "_commands"
+    return cast(View, import_module(f"ontogeny.{package}.{result.command}.view"))

@@ -1,4 +1,4 @@
-"""Two experiments on the same rows and clones."""
+"""Two experiments on the same rows."""
 
 from collections.abc import Sequence
 

@@ -4,8 +4,7 @@ from typing import Any
 
 from pydantic import create_model
 
-from ontogeny._questions.order.schema import OrderAcrossSeeds
-from ontogeny._questions.registry import QUESTIONS
+from ontogeny._questions.registry import QUESTIONS, extensions
 from ontogeny._schema.base import Frozen, Interval
 from ontogeny._schema.profile import Profile, RunResult
 
@@ -28,11 +27,10 @@ class Comparison(Frozen):
     """Whether both sides have several runs, so that the intervals include the spread between seeds."""
 
 
-class Summary(Frozen):
+class Summary(*extensions("Summary"), Frozen):  # type: ignore[misc]
     """The runs taken together, as seeds of one experiment."""
 
     runs: int
-    order: tuple[OrderAcrossSeeds, ...]
     disagreements: tuple[str, ...]
     against: Comparison | None = None
 
@@ -41,7 +39,7 @@ _ANSWERS: dict[str, Any] = {each.name: (each.schema, each.schema(status="skipped
 AnsweredRun = create_model("AnsweredRun", __base__=RunResult, **_ANSWERS)
 
 
-class ProfileResult(Profile):
+class ProfileResult(*extensions("Keys"), Profile):  # type: ignore[misc]
     runs: tuple[AnsweredRun, ...]
     against: tuple[AnsweredRun, ...] = ()
     summary: Summary

@@ -1,9 +1,10 @@
 """The questions of a profile, in the order of the report."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal
 
 from ontogeny._schema.base import Answer
 from ontogeny._schema.options import Options
@@ -20,15 +21,23 @@ class Question:
     - `measure`: the class `<Name>Plan`, which says what to measure.
     - `answer`: `answer(history, plan)`, and `files(history, plan)` if it has any.
     - `view`: `sentences(result)` and `sections(result)`. It may have `records(result)` for Parquet files,
-      and `logged(answer)` for loggers.
+      `logged(answer)` for loggers, and `lane`, `facts`, `place` and `quantity_name` for the first screen.
+
+    `schema` may also have `<Name>Keys` and `<Name>Summary`, which add keys to the report and to its summary.
     """
 
     name: str
     judges: bool = False
     """Whether its answer has a say in which checkpoint to keep. The others are told which that is."""
 
+    package: str = "_questions"
+    covers_seeds: bool = False
+    """Whether its view shows all runs together. The others show the first."""
+    trains: bool = False
+    """Whether it trains models of its own, and so needs enough training data."""
+
     def part(self, module: str) -> ModuleType:
-        return import_module(f"ontogeny._questions.{self.name}.{module}")
+        return import_module(f"ontogeny.{self.package}.{self.name}.{module}")
 
     @property
     def schema(self) -> type[Answer]:
@@ -48,7 +57,7 @@ class Question:
 
 
 QUESTIONS = (
-    Question("order"),
+    Question("order", package="_research", covers_seeds=True, trains=True),
     Question("timeline"),
     Question("context"),
     Question("memorisation"),
@@ -57,3 +66,14 @@ QUESTIONS = (
     Question("weaknesses"),
     Question("trust"),
 )
+
+
+def offered(name: str) -> list[tuple[Question, Callable[..., Any]]]:
+    """The functions of this name that the questions' views have."""
+    return [(each, function) for each in QUESTIONS if (function := getattr(each.part("view"), name, None))]
+
+
+def extensions(kind: Literal["Keys", "Summary"]) -> tuple[Any, ...]:
+    """The classes with which questions add keys to the report, or to its summary."""
+    found = (getattr(each.part("schema"), f"{each.name.title()}{kind}", None) for each in QUESTIONS)
+    return tuple(filter(None, found))

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import JsonValue
 
 from ontogeny._schema.base import Clock, Estimate, Frozen, Interval, Result, Series
-from ontogeny._schema.clones import GeneratorKind
 
 Severity = Literal["problem", "caution", "note"]
 CheckpointStatus = Literal["ok", "duplicate", "non_finite", "unreadable"]
@@ -179,7 +178,6 @@ class RunResult(Frozen):
 
 
 class Profile(Result):
-    generator: GeneratorKind | Literal["gaussian"]
     runs: tuple[RunResult, ...]
     data: DataUsed
     against: tuple[RunResult, ...] = ()
@@ -190,3 +188,7 @@ class Profile(Result):
     unchecked: tuple[Unchecked, ...] = ()
     failed_on: tuple[str, ...] = ()
     """The codes in it that --fail-on names."""
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, key_of_a_question: str) -> Any: ...

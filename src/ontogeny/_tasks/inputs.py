@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from jaxtyping import Float
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled.encoded import as_records
@@ -27,7 +27,7 @@ from ontogeny._models.run import Run
 from ontogeny._runtime.cache import NO_CACHE, Cache
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.notes import note, noted, unheard, warn
-from ontogeny._schema.options import BudgetOptions, ScoringOptions, listed
+from ontogeny._schema.options import BudgetOptions, ScoringOptions
 from ontogeny._schema.profile import RealRows
 from ontogeny._stats.sampling import stream
 from ontogeny._tasks.setup import Setup
@@ -42,11 +42,8 @@ class DataOptions(ScoringOptions, BudgetOptions):
     """What reading the data needs of a command's options."""
 
     transfer: Any = Field(None, exclude=True)
-    only: Annotated[list[str], BeforeValidator(listed)] | None = Field(None, exclude=True)
-
-    @property
-    def for_clones(self) -> bool:
-        return self.only is None or "order" in self.only
+    trains: bool = Field(False, exclude=True)
+    """Whether a question will train models on the data, so that held-out rows alone are not enough."""
 
     @property
     def columns(self) -> Columns:
@@ -99,7 +96,7 @@ class Sources:
 
     @property
     def source(self) -> tuple[Any, str]:
-        """The data that clones are fitted to, and its option."""
+        """The training data or what stands in for it, and its option."""
         return (self.reference, "--reference") if self.train is None else (self.train, "--train")
 
     @property

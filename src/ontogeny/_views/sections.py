@@ -1,7 +1,7 @@
 """The parts of a page: each says what was found, shows it, gives the numbers, and names the method."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ontogeny._schema.base import Example, Result
@@ -35,9 +35,10 @@ class Exhibit:
 
 @dataclass(frozen=True)
 class Fragment:
-    """A template of its own, by its path in the package. It gets the `result`."""
+    """A template of its own, by its path in the package. It gets the `result`, and these `helpers`."""
 
     template: str
+    helpers: Mapping[str, Callable[..., str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ def print_so_far(result: Result, view: View, page: Path | None) -> None:
     console = Console(stderr=True)
     _print_answer(console, result, view)
     written = f"Report so far: {page}\n" if page else ""
-    console.print(_text(f"\n{written}The clones come next, and take longest.\n"), soft_wrap=True)
+    console.print(_text(f"\n{written}The remaining questions come next, and take longest.\n"), soft_wrap=True)
 
 
 def _print_answer(console: Console, result: Result, view: View) -> None:

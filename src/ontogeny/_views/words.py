@@ -12,14 +12,6 @@ from ontogeny._stats.metrics import Metric
 
 ABSENT = "–"
 
-_ORDER_NAMES = {
-    1: "token frequencies",
-    2: "pair interactions",
-    3: "three-body interactions",
-    4: "four-body interactions",
-    5: "five-body interactions",
-    6: "six-body interactions",
-}
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _CLOCK = ContextVar("clock", default="step")
 
@@ -44,14 +36,6 @@ def moment(value: float | None) -> str:
 
 def checkpoint(value: float | None) -> str:
     return f"checkpoint {step(value)}" if clock() == "step" else moment(value)
-
-
-def order_name(order: int, generator: str) -> str:
-    if generator == "gaussian":
-        return "class means" if order == 1 else "class covariances"
-    if generator == "ngram" and order > 1:
-        return f"{order}-grams"
-    return _ORDER_NAMES.get(order, f"{order}-body interactions")
 
 
 def step(value: float | None) -> str:

@@ -3,8 +3,8 @@
 import pytest
 
 import ontogeny
-from ontogeny._clones import assemble
-from ontogeny._clones.clones import Effort
+from ontogeny._research.generators import assemble
+from ontogeny._research.generators.clones import Effort
 from tests.planted import Planted, record_switching_on
 
 
@@ -18,7 +18,7 @@ def pairs_given(tmp_path, monkeypatch):
     run = record_switching_on(source(), tmp_path / "run", [1, 100], [0, 25, 50, 100, 200, 400, 800])
     data = {"train": source().sample(2000, 8, seed=1), "test": source().sample(500, 8, seed=2)}
     data["cache"] = tmp_path / "cache"
-    monkeypatch.setattr("ontogeny._clones.fit.FEWEST_STEPS", 100)
+    monkeypatch.setattr("ontogeny._research.generators.fit.FEWEST_STEPS", 100)
 
     def found(late_gain):
         monkeypatch.setattr(assemble, "Effort", lambda steps, tokens, _: Effort(steps, tokens, late_gain))

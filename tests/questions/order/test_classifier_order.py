@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from ontogeny._clones import gaussian
+from ontogeny._research.generators import gaussian
 from tests.classifiers import profiled, record
 
 SHIFT, SPREAD = 0.6, 2.0

@@ -7,14 +7,14 @@ import pytest
 import torch
 
 import ontogeny
-from ontogeny._clones.alphabet import Alphabet
-from ontogeny._clones.designs import build, design_for
-from ontogeny._clones.fitter import Fitter
-from ontogeny._clones.imitation import imitate
 from ontogeny._data.text.corpus import Corpus
-from ontogeny._questions.order.answer import _cleared, _Timing
-from ontogeny._questions.order.clearance import STARTED
-from ontogeny._questions.order.view import _grid
+from ontogeny._research.generators.alphabet import Alphabet
+from ontogeny._research.generators.designs import build, design_for
+from ontogeny._research.generators.fitter import Fitter
+from ontogeny._research.generators.imitation import imitate
+from ontogeny._research.order.answer import _cleared, _Timing
+from ontogeny._research.order.clearance import STARTED
+from ontogeny._research.order.view import _grid
 from ontogeny._runtime.cache import NO_CACHE
 from tests.planted import Planted
 
@@ -107,7 +107,7 @@ def test_a_better_fit_of_the_lower_order_is_not_taken_for_a_start_on_the_higher(
     def source(gain=0.5):
         return Planted([(1,), (1, 2), (1, 3), (1, 2, 3)], vocabulary=8).with_gains(1, 1, 1, gain)
 
-    monkeypatch.setattr("ontogeny._clones.fit.FEWEST_STEPS", 100)
+    monkeypatch.setattr("ontogeny._research.generators.fit.FEWEST_STEPS", 100)
     data = {"train": source().sample(3300, 16, seed=1), "test": source().sample(1000, 16, seed=2)}
     models = [Triples(source().sample(24_000, 16, seed=3), steps=300), source(0.1), source()]
     report = ontogeny.profile(models, orders=[3, 4], fit_tokens=204_800, only="order", progress=False, **data)

@@ -12,7 +12,7 @@ STEPS = [0, *(round(2 ** (n / 2)) for n in range(2, 28))]
 
 @pytest.fixture(autouse=True)
 def briefly(monkeypatch):
-    monkeypatch.setattr("ontogeny._clones.fit.FEWEST_STEPS", 100)
+    monkeypatch.setattr("ontogeny._research.generators.fit.FEWEST_STEPS", 100)
 
 
 def clones_of(runs, **options):

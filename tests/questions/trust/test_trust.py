@@ -54,7 +54,7 @@ def test_groups_widen_the_interval_and_unstated_ones_are_noticed(tmp_path):
 
 
 def test_a_language_model_s_loss_is_split_by_familiar_context_and_fits_no_clones(tmp_path, monkeypatch):
-    monkeypatch.setattr("ontogeny._questions.order.measure.assemble", None)
+    monkeypatch.setattr("ontogeny._research.order.measure.assemble", None)
     source = planted.Planted([(), (1,)])
     train, test = source.sample(200, 64, seed=1), source.sample(100, 64, seed=2)
     test[:10] = train[:10]

@@ -40,7 +40,7 @@ def diff(options: DiffOptions) -> Report:
 
     Data and functions are given as for `profile`. Every change is NEW minus OLD.
     """
-    data = DataOptions.among(dict(options) | {"only": []})
+    data = DataOptions.among(options)
     if options.test is None:
         raise InputError("--test is needed.", "Give data that neither model was trained on.")
     sources = sources_of(options, data)

@@ -1,10 +1,11 @@
 """How two experiments are compared."""
 
 from ontogeny._profiler.schema import Comparison, Difference, ProfileResult
+from ontogeny._questions.registry import offered
 from ontogeny._views.checkpoints import curve, timeline
 from ontogeny._views.sections import Section
 from ontogeny._views.tables import Column, Grid
-from ontogeny._views.words import capital, figures, order_name, sentence, series, spanned
+from ontogeny._views.words import capital, figures, sentence, series, spanned
 
 _NAMES = {
     "test_loss": "last held-out loss",
@@ -33,10 +34,8 @@ def sentences(result: ProfileResult) -> list[str]:
 
 
 def _name(difference: Difference, result: ProfileResult) -> str:
-    kind, _, order = difference.quantity.rpartition("_")
-    if not order.isdigit():
-        return _NAMES.get(difference.quantity, difference.quantity)
-    return f"{'last share of' if kind == 'share' else 'step for'} {order_name(int(order), result.generator)}"
+    named = (name(difference.quantity, result) for _, name in offered("quantity_name"))
+    return next(filter(None, named), _NAMES.get(difference.quantity, difference.quantity))
 
 
 def _told(difference: Difference, result: ProfileResult) -> str:

@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ontogeny._commands.profile.log import all_steps, log_lanes
-from ontogeny._questions.order.figures import share_lines
+from ontogeny._questions.registry import offered
 from ontogeny._schema.chart import Chart, Line
 from ontogeny._schema.profile import Curve, Event, Profile
 from ontogeny._views.checkpoints import curve, is_snapshot, steps_of
@@ -15,7 +15,7 @@ from ontogeny._views.curves import badness, is_share, score_name
 from ontogeny._views.drawings import Lanes, Pin, Plot
 from ontogeny._views.scales import Scale
 from ontogeny._views.sections import Picture
-from ontogeny._views.words import capital, figures, moment, order_name, percent
+from ontogeny._views.words import capital, figures, moment, percent
 
 COLOURS = 9
 _MOST_LANES = 5
@@ -75,9 +75,15 @@ class Timeline:
         if is_snapshot(self.run):
             return Picture("timeline", "The trainer's log", "", Lanes(logged, leads=True)) if logged else None
         shown = [each for each in self.ranked if self.is_eventful(each) or each.name.startswith(_OWN)]
-        lanes, orders = [self._score(), *map(self.lane, shown)], self._orders()
+        lanes = [self._score(), *map(self.lane, shown)]
         place = 1 + min(2, sum(each.name in self.flagged for each in shown))
-        lanes[place:place] = [orders] if orders else []
+        lanes[place:place] = [
+            replace(
+                each, chart=each.chart.model_copy(update={"marks": self._marks}), steps=all_steps(self.run)
+            )
+            for _, lane in offered("lane")
+            if (each := lane(self.result))
+        ]
         lanes = [*lanes[: _MOST_LANES - bool(logged)], *logged]
         title = f"The timeline of {self.run.name}" if len(self.result.runs) > 1 else "The timeline"
         caption = "A ring is a gain, a diamond the start of a loss, and the bar below each is its span."
@@ -116,10 +122,18 @@ class Timeline:
 
     def _plot(self, each: Curve, title: str, lines: list[Line]) -> Plot:
         shown, values = percent if is_share(each) else figures, lines[-1].y
-        told = list(map(self._told, self.events[each.name]))
+        told = capital(", ".join(map(self._told, self.events[each.name])))
         label = f"{score_name(each)} {shown(values[0])} → {shown(values[-1])}"
         is_steep = not is_share(each) and 0 < 30 * min(values) < max(values)
-        chart = self._chart("lane", title, told, label, lines).model_copy(update={"log_y": is_steep})
+        chart = Chart(
+            name="lane",
+            title=title,
+            caption=told,
+            y_label=label,
+            lines=lines,
+            marks=self._marks,
+            log_y=is_steep,
+        )
         return Plot(chart, self.pins(each), is_share(each), all_steps(self.run), each.name.startswith(_OWN))
 
     def _told(self, event: Event) -> str:
@@ -127,18 +141,7 @@ class Timeline:
         earliest = next(filter(None, steps_of(self.run)), 0) if event.kind == "learned" else 0
         return f"{_TOLD[event.kind]} {moment(max(event.step, earliest))}"
 
-    def _orders(self) -> Plot | None:
-        if not self.run.order.clones:
-            return None
-        lines, pins = share_lines([self.run])
-        named = [
-            each.model_copy(update={"band": (), "label": order_name(each.colour, self.result.generator)})
-            for each in lines
-        ]
-        chart = self._chart("orders", "Order of learning", (), "how much of each is held", named)
-        return Plot(chart, pins, True, all_steps(self.run)) if lines else None
-
-    def _chart(self, name: str, title: str, told: Sequence[str], label: str, lines: list[Line]) -> Chart:
-        keep, caption = self.run.keep, capital(", ".join(told))
-        marks = ((keep.step or 0, "keep"),) if keep and keep.decided_by and keep.usable else ()
-        return Chart(name=name, title=title, caption=caption, y_label=label, lines=tuple(lines), marks=marks)
+    @property
+    def _marks(self) -> tuple[tuple[float, str], ...]:
+        keep = self.run.keep
+        return ((keep.step or 0, "keep"),) if keep and keep.decided_by and keep.usable else ()

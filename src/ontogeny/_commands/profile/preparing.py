@@ -21,8 +21,8 @@ def sources_of(options: ScoredOptions, data: DataOptions, reference: object = No
     train, test = options.train, options.test
     if test is None and has_held_out(train, "--train"):
         test = train  # Each option reads its own split.
-    if train is None and reference is None and not data.for_clones:
-        reference = test  # Without clones it only gives the baseline.
+    if train is None and reference is None and not data.trains:
+        reference = test  # It then only gives the baseline.
     return Sources(
         train,
         reference,
@@ -40,7 +40,9 @@ def prepare(
     options: ProfileOptions, runs: list[Run], own: int = 1, setup: SetupFor | None = None
 ) -> Profiler:
     """Read the data, plan the questions and open the folders. The first `own` runs are the experiment."""
-    data, asking = DataOptions.among(options), {each: each.options.among(options) for each in QUESTIONS}
+    asking = {each: each.options.among(options) for each in QUESTIONS}
+    trains = any(each.trains for each in QUESTIONS if options.only is None or each.name in options.only)
+    data = DataOptions.among(dict(options) | {"trains": trains})
     sources = sources_of(options, data, options.reference)
     metric, probes = metric_in(options.metric), probes_in(options.probes)
     loader = loader_for(runs, options)

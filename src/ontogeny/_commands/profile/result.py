@@ -15,6 +15,7 @@ from ontogeny._profiler.gate import coverage, failed_on, refuse_blind_gate
 from ontogeny._profiler.profiler import Outcome, Profiler
 from ontogeny._profiler.schema import ProfileResult
 from ontogeny._profiler.seeds import summarise
+from ontogeny._questions.registry import extensions
 from ontogeny._runtime.encodings import as_npz, as_parquet
 from ontogeny._views.words import counting
 
@@ -41,7 +42,7 @@ def report_of(profiler: Profiler, own: int, options: ProfileOptions) -> Report:
         command="profile",
         task=splits.task.name,
         unit=splits.task.unit,
-        generator=options.generator if splits.used.vocabulary else "gaussian",
+        **{key: value for each in extensions("Keys") for key, value in each.of(options, splits.used)},
         diagnosis=diagnosis,
         checked=checked,
         unchecked=unchecked,

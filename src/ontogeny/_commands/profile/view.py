@@ -1,14 +1,13 @@
 """A profile's answers as one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from ontogeny._commands.profile import against, curves, log, shipping
 from ontogeny._commands.profile.headline import headline
 from ontogeny._commands.profile.lanes import Timeline
 from ontogeny._profiler.schema import ProfileResult
-from ontogeny._questions.registry import QUESTIONS, Question
+from ontogeny._questions.registry import QUESTIONS, Question, offered
 from ontogeny._schema.profile import RunResult
 from ontogeny._tasks.descriptions import description_of
 from ontogeny._views.diagnosis import MISREAD, is_misread
@@ -43,11 +42,10 @@ def facts(result: ProfileResult) -> str:
     elif data.length:
         rows += f" of {data.length} tokens"
     rows += _CAVEATS.get(data.real_rows_from, "")
-    fitted = f"Generators were fitted to {'a sample of ' * data.fit_sampled}{data.fit_rows:,} other rows."
     told = [
         f"{model}; {count}. Scored on {rows}.",
         data.preprocessing,
-        fitted * bool(result.runs[0].order.clones),
+        *(own(result) for _, own in offered("facts")),
     ]
     return " ".join(filter(None, told))
 
@@ -65,7 +63,7 @@ def _answers(result: ProfileResult) -> list[str]:
     if any(map(is_misread, result.diagnosis)):
         return told + log.by_log(run)
     for question in _in_order(result):
-        if question.name == "order" or (len(result.runs) == 1 and (not run.keep or run.keep.usable)):
+        if question.covers_seeds or (len(result.runs) == 1 and (not run.keep or run.keep.usable)):
             told += question.part("view").sentences(result)
         elif (
             len(verdicts := {_verdict(each, question) for each in result.runs}) == 1
@@ -88,7 +86,7 @@ def brief(result: ProfileResult) -> list[str]:
     if run.baseline is None:
         return [first, *rest]
     routine = {
-        told for question, own in _offered("sentences") if question.name in _ROUTINE for told in own(result)
+        told for question, own in offered("sentences") if question.name in _ROUTINE for told in own(result)
     }
     doubt = f"That interval is not reliable. {run.trust.reason} {run.trust.remedy}"
     is_doubtful = len(result.runs) == 1 and run.trust.interval is not None and not run.trust.reliable
@@ -96,19 +94,14 @@ def brief(result: ProfileResult) -> list[str]:
 
 
 def _in_order(result: ProfileResult) -> list[Question]:
-    """A language model's report opens with its orders, and any other with what decided `keep`."""
+    """What decided `keep` comes first, unless a question names its own place."""
     judge = result.runs[0].keep and result.runs[0].keep.decided_by
-    places = {"features": 1, judge: -1, "order": -2 if result.data.vocabulary else 2}
+    places = {"features": 1, judge: -1} | {each.name: place(result) for each, place in offered("place")}
     return sorted(QUESTIONS, key=lambda each: places.get(each.name, 0))
 
 
 def _verdict(run: RunResult, question: Question) -> str | None:
     return getattr(getattr(run, question.name), "verdict", None)
-
-
-def _offered(name: str) -> Iterator[tuple[Question, Callable[..., Any]]]:
-    """The functions of this name that the questions' views have."""
-    return ((each, function) for each in QUESTIONS if (function := getattr(each.part("view"), name, None)))
 
 
 def grids(result: ProfileResult) -> list[Grid]:
@@ -163,8 +156,7 @@ def sections(result: ProfileResult) -> list[Section]:
     found += [*filter(None, [shipping.section(result), against.section(result)]), *curves.sections(result)]
     found += filter(None, [log.section(result)])
     for question in _in_order(result):
-        # Only the order question draws all seeds. The others' verdicts on them are in the table.
-        named = f" ({first.name})" * (len(result.runs) > 1 and question.name != "order")
+        named = f" ({first.name})" * (len(result.runs) > 1 and not question.covers_seeds)
         found += [replace(each, title=each.title + named) for each in question.part("view").sections(result)]
     if any(is_misread(each) and each.run == first.name for each in result.diagnosis):
         found = [replace(each, parts=[_AS_GIVEN, *each.parts], is_appendix=True) for each in found]
@@ -211,7 +203,7 @@ def records(result: ProfileResult) -> dict[str, Records]:
         for run in (*result.runs, *result.against)
         for each in run.checkpoints
     ]
-    own = {name: table for _, tables in _offered("records") for name, table in tables(result).items()}
+    own = {name: table for _, tables in offered("records") for name, table in tables(result).items()}
     return {"checkpoints": Records({"run": str, **schema}, rows), "curves": curves.records(result), **own}
 
 
@@ -219,7 +211,7 @@ def scalars(result: ProfileResult) -> Iterator[tuple[int, str, float]]:
     for run in (runs := (*result.runs, *result.against)):
         named = {name: [getattr(each, name) for each in run.checkpoints] for name in _MEANS}
         named |= {f"curves/{each.name}": list(each.value) for each in run.curves}
-        for question, logged in _offered("logged"):
+        for question, logged in offered("logged"):
             own = logged(getattr(run, question.name))
             named |= {f"{question.name}/{name}": each for name, each in own.items()}
         for name, values in named.items():

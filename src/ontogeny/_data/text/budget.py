@@ -1,4 +1,4 @@
-"""The sizes that `profile` and `clone` choose alike."""
+"""How much of a corpus is read, and how long its rows are."""
 
 from ontogeny._data.text.corpus import Corpus
 from ontogeny._data.text.tokens import Tokens

@@ -1,4 +1,4 @@
-"""Token ids to the rows on which generators are fitted and models are scored."""
+"""Token ids to the rows that are scored, and a sample of the training rows."""
 
 import mmap
 from contextlib import suppress
@@ -34,7 +34,7 @@ class Corpus:
     weights: Float[np.ndarray, " rows"] | None
     """Of an alignment's `fit` rows. Other rows all weigh the same."""
     validation: Rows
-    """Training rows kept from the generators, to stop and calibrate them."""
+    """Training rows that are kept out of `fit`, to stop and calibrate whatever is trained on it."""
     held_out: Rows
     layout: Layout
     fit_sampled: bool
@@ -53,11 +53,11 @@ def build_corpus(
     fit_tokens: int,
     vocabulary: int,
     rng: np.random.Generator,
-    for_clones: bool = True,
+    trains: bool = True,
 ) -> Corpus:
     """Cut and split the data. Without `test`, up to a fifth of the source's rows is held out."""
     fewest = max(FEWEST_TRAINING_ROWS, -(-FEWEST_TRAINING_TOKENS // length))
-    is_only_scored = test is not None and not for_clones
+    is_only_scored = test is not None and not trains
     rows = rows_of(source, length, 1 if is_only_scored else fewest)
     fit_rng, test_rng = rng.spawn(2)
     wanted = sequences if test is None else 0

@@ -1,6 +1,6 @@
 """One view of a Hugging Face tokenizer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -143,3 +143,12 @@ class Tokenizer:
 
     def decode(self, ids: Int[np.ndarray, " tokens"]) -> str:
         return str(self.backend.decode(ids.tolist(), clean_up_tokenization_spaces=False))
+
+
+def speller(tokenizer: Tokenizer | None) -> Callable[[np.ndarray], str]:
+    """A function that writes a row of ids as text, or as numbers if there is no tokenizer."""
+    return _as_numbers if tokenizer is None else tokenizer.decode
+
+
+def _as_numbers(ids: np.ndarray) -> str:
+    return " ".join(map(str, ids))

@@ -14,8 +14,7 @@ from ontogeny._data.examples import Examples
 from ontogeny._data.labelled.encoded import IGNORED, attended
 from ontogeny._data.records import ENCODED, TARGET_MASKS, Records, fields_of, named_among
 from ontogeny._data.text.chats import SETTINGS
-from ontogeny._data.text.tokenizer import Tokenizer, shared_start
-from ontogeny._data.text.writers import Spelling
+from ontogeny._data.text.tokenizer import Tokenizer, shared_start, speller
 from ontogeny._errors import InputError
 from ontogeny._models.calling.forward import Predictor
 from ontogeny._models.calling.trials import mixes_rows
@@ -55,7 +54,7 @@ class TokenTask(Task):
     gap: int | None = None
     """An alignment's gap, for a model that must not see it. It is taken out of the rows."""
     batch_size: int | None = None
-    spell: Callable[[np.ndarray], str] = field(default=Spelling().show, compare=False, repr=False)
+    spell: Callable[[np.ndarray], str] = field(default=speller(None), compare=False, repr=False)
 
     @classmethod
     @abstractmethod
@@ -80,7 +79,7 @@ class TokenTask(Task):
     def fitted_to(cls, inputs: Inputs) -> Self:
         """The task for rows that carry their own special tokens."""
         tokenizer = inputs.tokenizer_for_ids()
-        task, spell = cls.of(inputs.options, tokenizer, framed=False), Spelling(tokenizer=tokenizer).show
+        task, spell = cls.of(inputs.options, tokenizer, framed=False), speller(tokenizer)
         task = replace(task, batch_size=inputs.options.batch_size, spell=spell)
         return inputs.readings.get(("sized", task), lambda: task.sized(inputs))
 

@@ -88,7 +88,7 @@ class Masked(TokenTask):
         return rows
 
     def queries(self, rows: Rows) -> Queries:
-        """Masks depend on the seed and a row's number alone, so all checkpoints and clones share them."""
+        """Masks depend on the seed and a row's number alone, so all checkpoints and sets share them."""
         ranks = spaced_sites(len(rows), rows.shape[1], stream(self.seed, "masks"))
         return self.queries_at(rows, ranks)
 

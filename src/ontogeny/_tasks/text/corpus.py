@@ -9,8 +9,8 @@ from ontogeny._data.examples import Examples
 from ontogeny._data.labelled.splits import halves
 from ontogeny._data.text.budget import DEFAULT_LENGTH, fit_budget, most_fit_tokens, row_length
 from ontogeny._data.text.corpus import FEWEST_HELD_OUT_ROWS, build_corpus
+from ontogeny._data.text.tokenizer import speller
 from ontogeny._data.text.tokens import Tokens
-from ontogeny._data.text.writers import Spelling
 from ontogeny._errors import InputError
 from ontogeny._models.loading.pretrained import context_of
 from ontogeny._runtime.keys import key_of
@@ -100,14 +100,14 @@ def _as_trained(short: Splits, inputs: Inputs, cuttings: list[Cutting]) -> Split
 
 
 def task_for_corpus(kind: "type[TokenTask]", inputs: Inputs, given: list[Tokens]) -> tuple["TokenTask", int]:
-    """With the length of the clones' rows. The model is tried on that, since some take only one length."""
+    """With the length of the corpus's rows. The model is tried on that, since some take only one length."""
     options, tokenizer = inputs.options, inputs.tokenizer_for_ids()
     task = kind.of(options, tokenizer, framed=all(each.from_text or each.letters for each in given))
     length = row_length(options.length, given, task.special_tokens, _longest(inputs, given))
     vocabulary = inputs.readings.get(
         "vocabulary", lambda: inputs.first(np.zeros((2, length), np.int64)).shape[2]
     )
-    spell = Spelling(tokenizer=tokenizer).show
+    spell = speller(tokenizer)
     return replace(task, vocabulary=vocabulary, batch_size=options.batch_size, spell=spell), length
 
 
@@ -136,7 +136,7 @@ def split_corpus(kind: "type[TokenTask]", inputs: Inputs, given: list[Tokens]) -
         fit_tokens=most_fit_tokens(options, device),
         vocabulary=vocabulary + (task.gap is not None),
         rng=stream(options.seed, "rows"),
-        for_clones=options.for_clones,
+        trains=options.trains,
     )
     if len(given) > 1 and inputs.sources.test is not inputs.sources.reference:
         _doubt_test(*given)

@@ -98,7 +98,7 @@ class Cutting:
 
     @property
     def is_plain(self) -> bool:
-        """Whether the rows are consecutive stretches of the corpus, framed and masked as clones are."""
+        """Whether the rows are consecutive stretches of the corpus, framed and masked as its own are."""
         is_framed_as_usual = (self.prefix, self.suffix) == (self.task.prefix, self.task.suffix)
         is_changed = self.setup.lines or self.setup.mask_rate or self._rejoins
         return self.packed and is_framed_as_usual and not is_changed

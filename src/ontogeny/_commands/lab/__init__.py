@@ -1,1 +1,0 @@
-"""The result and the view of an experiment. The experiments themselves are in `_lab`."""

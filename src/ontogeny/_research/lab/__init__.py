@@ -1,0 +1,1 @@
+"""The papers' experiments. They call the API as a user would."""

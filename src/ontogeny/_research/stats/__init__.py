@@ -1,0 +1,1 @@
+"""Statistics that only the research code uses. Arrays in, numbers out."""
