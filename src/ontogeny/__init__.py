@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ontogeny._checks.public import Check as Check
+    from ontogeny._checks.public import Finding as Finding
     from ontogeny._commands.demo.command import demo as demo
     from ontogeny._commands.diff.command import diff as diff
     from ontogeny._commands.head.command import head as head
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `import ontogeny` does not import torch.
 _HOMES = {
+    "Check": "_checks.public",
+    "Finding": "_checks.public",
     "InputError": "_errors",
     "Monitor": "_commands.monitor.monitor",
     "Recorder": "_models.saving.recorder",

@@ -19,8 +19,8 @@ from ontogeny._commands.redaction.fields import holds_text, listed_rule
 from ontogeny._commands.redaction.messages import without_data
 from ontogeny._commands.redaction.results import redacted_result
 from ontogeny._commands.skills.schema import SkillsResult
-from ontogeny._questions.weaknesses.findings import part_of
 from ontogeny._questions.weaknesses.schema import Shortcut
+from ontogeny._questions.weaknesses.view import part_of
 from tests.classifiers import record
 from tests.cli.run import invoke
 

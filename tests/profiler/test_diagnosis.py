@@ -13,7 +13,7 @@ from benchmarks import diagnosis as ward
 from benchmarks.ward import cases, curves
 from benchmarks.ward.problems import VOCABULARY, LanguageModel, Problem, chain
 from benchmarks.ward.training import evenly, trained
-from ontogeny._profiler.diagnosis import ranked
+from ontogeny._checks.engine import ranked
 from ontogeny._schema.profile import Diagnosed
 from ontogeny._views.diagnosis import items_of
 from tests import planted
@@ -312,5 +312,8 @@ def test_many_findings_of_one_code_do_not_push_another_off_the_first_screen():
     found = [("forgetting", "problem", name) for name in "abc"]
     found += [("weak_slice", "caution", "d"), ("leakage", "problem", "e")]
     fields = {"run": "run", "step": None, "message": "", "remedy": ""}
-    items = ranked(Diagnosed(code=code, severity=rank, subject=name, **fields) for code, rank, name in found)
+    items = ranked(
+        (Diagnosed(code=code, severity=rank, subject=name, **fields) for code, rank, name in found),
+        ["forgetting", "leakage", "weak_slice"],
+    )
     assert [each.subject for each in items] == list("aebcd")

@@ -8,8 +8,6 @@ import numpy as np
 import pytest
 
 from ontogeny import InputError
-from ontogeny._profiler.diagnosis import CODES
-from ontogeny._profiler.needs import REQUIREMENTS
 from ontogeny._views.diagnosis import items_of, shown
 from tests import planted
 from tests.classifiers import planted_run, profiled, rows
@@ -50,10 +48,6 @@ def unchecked(report):
 def first_screen(report):
     items = items_of(report._result)
     return {each.severity: each for each in items[: shown(items)]}
-
-
-def test_every_code_declares_what_it_needs():
-    assert set(REQUIREMENTS) == set(CODES)
 
 
 def test_with_every_input_each_check_that_applies_runs(run):

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import ontogeny
+from ontogeny._checks.instability import Instability
 from ontogeny._models.runs.training_log import Trace, TrainingLog
-from ontogeny._profiler.log_findings import _spike
 from tests import tiny
 
 STEPS = np.arange(1, 201)
@@ -68,7 +68,7 @@ def test_the_noise_of_small_batches_is_no_spike(batch, floor):
         level * rng.gamma(batch * np.minimum(level, 1) / 2) / (batch * np.minimum(level, 1) / 2)
         for _ in range(40)
     )
-    assert sum(_spike(Trace(steps, each)) is not None for each in logs) <= 2
+    assert sum(Instability().spike_in(Trace(steps, each)) is not None for each in logs) <= 2
 
 
 def test_lightnings_log_is_dated_by_finished_updates(tmp_path):

@@ -7,7 +7,7 @@ from torch import nn
 
 import ontogeny
 from ontogeny._commands.profile.view import sections
-from ontogeny._profiler.target_scaling import best_match
+from ontogeny._stats.target_scaling import best_match
 from ontogeny._views.words import percent
 from tests.profiler.test_scaling import codes, line, profiled
 

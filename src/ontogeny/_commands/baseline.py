@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float, Int
 from ontogeny._runtime.notes import warn
 from ontogeny._schema.base import Frozen
 from ontogeny._stats.auc import auc_values
+from ontogeny._stats.baseline import gain_by_ratio
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.last_value import last_values
 from ontogeny._stats.structure import Structure
@@ -46,13 +47,8 @@ class Guess:
     losses: Losses
 
     def against(self, losses: Losses, structure: Structure, *, ranks: bool = False) -> Baseline:
-        """By the ratio of the mean losses, which one extreme row that is well predicted does not blur."""
-        score, clear = float(self.losses.mean()), False
-        if score > 0:
-            ratio = losses.mean() / score
-            clear = bool(
-                Mean.of(ratio + (losses - ratio * self.losses) / score, structure).interval()[1] < 1 - 1e-9
-            )
+        score = float(self.losses.mean())
+        clear = score > 0 and bool(gain_by_ratio(losses, self.losses, structure).interval()[0] > 1e-9 * score)
         return Baseline(name=self.name, score=score, beaten=clear or ranks, by_ranking=ranks and not clear)
 
 

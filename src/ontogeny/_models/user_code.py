@@ -45,13 +45,14 @@ def running_user_code(
         raise InputError(f"{what} raised {describe(error)}{line}.", remedy, where) from error
 
 
-def load_function(source: FunctionSource, option: str) -> Callable[..., Any]:
+def load_function(source: FunctionSource, option: str, kind: str = "function") -> Callable[..., Any]:
     if callable(source):
         return source
     file, _, name = str(source).rpartition(":")
     if not file.endswith(".py") or not name.isidentifier():
-        cause = f"{option} {source} does not name a function."
-        raise InputError(cause, f"Write it as FILE.py:FUNCTION, for example {option} model.py:build.")
+        example = "model.py:build" if kind == "function" else "checks.py:MyCheck"
+        cause = f"{option} {source} does not name a {kind}."
+        raise InputError(cause, f"Write it as FILE.py:{kind.upper()}, for example {option} {example}.")
     path = Path(file).expanduser().resolve()
     if not path.is_file():
         raise InputError("there is no such file.", f"Check the path given for {option}.", file)
@@ -61,7 +62,7 @@ def load_function(source: FunctionSource, option: str) -> Callable[..., Any]:
         own = [
             key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__
         ]
-        raise InputError(f"it has no function {name!r}.", f"It defines: {', '.join(own) or 'nothing'}.", file)
+        raise InputError(f"it has no {kind} {name!r}.", f"It defines: {', '.join(own) or 'nothing'}.", file)
     return function
 
 

@@ -28,8 +28,8 @@ _SUDDEN, _DELAYED = 2.0, 3.0
 _SAME_TIME = 2.0
 _MINOR = 0.2
 """A group that loses less than this part of what another does is only named beside it."""
-_SPIKE, _NEVER_NOISE = 0.1, 0.2
-"""As parts of the curve's gain."""
+_NEVER_NOISE = 0.2
+"""As a share of the curve's gain."""
 _FOLLOWERS = ("role", "tokens")
 """Families whose targets are those of the other curves again."""
 
@@ -143,14 +143,10 @@ class _Reading:
         return trained.rise(since, -1).value <= max(held_out.rise(since, -1).value / 2, 0)
 
     def _spikes(self) -> Iterator[Event]:
-        """Once the curve has made a part of its gain: before that, a model's choices come and go."""
-        course, size = self.judged, max(self.size, _SPIKE * self.gains.max())
-        for index in course.jumps(size):
-            if (
-                index + 1 < len(self.steps)
-                and self.gains[index - 1] >= self.gains.max() / 4
-                and course.rises(index + 1, index, size)
-            ):
+        """Those that the very next checkpoint takes back."""
+        course, least = self.judged, self.judged.spike_size(self.gains, self.size)
+        for index in course.spikes(self.gains, self.size):
+            if index + 1 < len(self.steps) and course.rises(index + 1, index, least):
                 yield self._event(
                     "spike",
                     self.steps[index],

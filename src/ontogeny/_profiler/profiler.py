@@ -4,34 +4,32 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ontogeny._checks.engine import Checks
+from ontogeny._checks.evidence import Evidence
 from ontogeny._models.loading.loader import Loader
 from ontogeny._models.run import Checkpoint, Run
 from ontogeny._profiler.answering import answer_questions
-from ontogeny._profiler.baseline import baseline_findings, judge_baseline
+from ontogeny._profiler.baseline import judge_baseline
 from ontogeny._profiler.checks import warn_of_run, with_dependence
 from ontogeny._profiler.chosen_metric import check_values, in_file_order
-from ontogeny._profiler.class_order import class_order_findings
 from ontogeny._profiler.curves import follow
 from ontogeny._profiler.events import find_events
 from ontogeny._profiler.export import Export
 from ontogeny._profiler.keep import Choice, recommend
-from ontogeny._profiler.log_findings import log_findings
 from ontogeny._profiler.preparation import Prepared, SetupFor
 from ontogeny._profiler.probes import follow_probe
-from ontogeny._profiler.scaling import ScalingTrial
 from ontogeny._profiler.schema import AnsweredRun
 from ontogeny._profiler.scored_run import ScoredRun
 from ontogeny._profiler.scoring import Failure, Measured
-from ontogeny._profiler.stability import improvement_findings, instability_findings, non_finite_findings
 from ontogeny._profiler.watchlist import ANSWERS
-from ontogeny._profiler.worsening import worsening_findings
 from ontogeny._questions.history import TEST, Answered, History, Quantity
 from ontogeny._questions.measurement import Measurement
 from ontogeny._questions.plan import NotApplicableError, Plan, Request
 from ontogeny._questions.registry import QUESTIONS, Question
 from ontogeny._runtime.keys import key_of
+from ontogeny._schema.base import Answer
 from ontogeny._schema.options import Options
-from ontogeny._schema.profile import Diagnosed, Keep, RunResult
+from ontogeny._schema.profile import Keep, RunResult
 from ontogeny._stats.metrics import Metric
 from ontogeny._tasks.base import Task
 from ontogeny._tasks.inputs import DataOptions, Inputs, Sources
@@ -56,10 +54,10 @@ class Outcome:
     """Of one run."""
 
     result: RunResult
+    evidence: Evidence
     weights: str
     """A digest of all its checkpoints'."""
     quantities: dict[str, Quantity] = field(default_factory=dict)
-    findings: list[Diagnosed] = field(default_factory=list)
     files: dict[str, Any] = field(default_factory=dict)
     """Data frames and named arrays, by the stem of their file."""
 
@@ -72,6 +70,7 @@ class Profiler(Prepared):
         only: The names of the questions to answer. By default all.
         probes: The user's own measurements, each of which gets a curve.
         export: Writes the best weights of the first run.
+        checks: The checks of the diagnosis. By default none.
     """
 
     def __init__(
@@ -86,7 +85,9 @@ class Profiler(Prepared):
         metric: Metric | None = None,
         export: Export | None = None,
         setup: Setup | SetupFor | None = None,
+        checks: Checks | None = None,
     ) -> None:
+        self.checks = checks or Checks(built_in=())
         self.questions, self.only, self.probes, self.export = questions, only, probes, export
         self.exported: Keep | None = None
         self.plans: dict[Question, Plan] = {}
@@ -101,7 +102,7 @@ class Profiler(Prepared):
     def _read(self, kind: type[Task], inputs: Inputs) -> None:
         super()._read(kind, inputs)
         self._as_read = self.splits
-        self.scaling = ScalingTrial(self.splits, may_fail=self.loader.device.type == "cpu")
+        self._for_checks = self.checks.prepare(self.splits, self.loader)
         for question, own in self.questions.items():
             self.resolved |= question.plan.resolved(self.splits, own)
             try:
@@ -136,7 +137,7 @@ class Profiler(Prepared):
             each.keys.clear()
             each.scopes.clear()
             each.measure(requests)
-            each.measure(self.scaling.requests)  # The last checkpoint may have been set aside.
+            each.measure(self._for_checks)  # The last checkpoint may have been set aside.
         if history := next(filter(len, (each.history() for each in self.scored)), None):
             if (dependent := with_dependence(self.splits, history)) is not self.splits:
                 self.splits = in_file_order(dependent)
@@ -158,13 +159,22 @@ class Profiler(Prepared):
             probes = (Request(*each) for each in self.probes.items())
             self._requests[""] = [*self.curve_requests(saves_passes=saves), *probes]
         yield from (("", each) for each in self._requests[""])
-        yield from self.scaling.requests
+        yield from self._for_checks
         for question, plan in self.plans.items():
             if question.name not in self._requests:
                 self._requests[question.name] = [
                     Request(*each) for each in plan.measurements(self.cache).items()
                 ]
             yield from ((question.name, each) for each in self._requests[question.name])
+
+    def evidence(self, scored: ScoredRun) -> Evidence:
+        """What the checks can know of a run before its questions are answered."""
+        skipped = {
+            question.name: Answer(status="skipped", reason=reason, remedy=" ".join(remedy))
+            for question, (reason, *remedy) in self.skipped.items()
+            if question not in self.later
+        }
+        return Evidence(scored, self.splits, skipped)
 
     def _outcome(self, scored: ScoredRun) -> Outcome:
         splits, history, checkpoints = self.splits, scored.history(), list(scored.results(self.splits))
@@ -181,22 +191,19 @@ class Profiler(Prepared):
             "logged": log.reported() if log.last_step >= 0 else None,
         }
         weights = key_of(list(scored.weights().values()))
-        findings = list(non_finite_findings(scored.run.name, checkpoints))
+        evidence = self.evidence(scored)
         export = self.export if self.export and self.export.run is scored.run else None
         if not history:
             if export:
                 export.decline("no checkpoint gave finite scores")
-            return Outcome(
-                AnsweredRun(**fields, **{each.name: _DIVERGED for each in QUESTIONS}),
-                weights,
-                findings=findings,
-            )
+            result = AnsweredRun(**fields, **{each.name: _DIVERGED for each in QUESTIONS})
+            return Outcome(result, replace(evidence, result=result), weights)
         check_values(history, splits)
         for question, why in self.skipped.items():
             fields[question.name] = dict(zip(("status", "reason", "remedy"), ("skipped", *why), strict=False))
         followed = follow(history, splits, self.watchlist)
         followed += filter(None, (follow_probe(history, name) for name in self.probes))
-        scored.events = events = find_events(history, splits, followed, self.seed)
+        scored.events = find_events(history, splits, followed, self.seed)
         fields |= {
             "baseline": judge_baseline(history, splits),
             "curves": [each.curve(history, splits) for each in followed],
@@ -204,12 +211,12 @@ class Profiler(Prepared):
         answered = self._answer(scored, judges=True)
         judged = AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()})
         keep, choice = self._recommend(scored.history(), judged)
-        misread = self.scaling.findings(history) or class_order_findings(history, splits)
+        misread = self.checks.misread(evidence)
         verdict = decision.verdict.settled(
             history, splits, beaten=fields["baseline"].beaten, has_cause=bool(misread)
         )
         if misread:
-            reason = f"No checkpoint can be judged: {MISREAD[misread[0].code]}."
+            reason = f"No checkpoint can be judged: {MISREAD[misread]}."
             keep = keep.model_copy(update={"usable": False, "reason": reason})
         if verdict.status == "contradicted":
             keep = verdict.keep(history, keep)
@@ -219,19 +226,13 @@ class Profiler(Prepared):
                 export.decline("the measured loss contradicts the trainer's log")
         elif export:
             self.exported = keep = self.exported or export(choice, keep)
-        findings += [*misread, *verdict.findings(history, splits)]
         kept = history.checkpoints[history.steps.index(keep.step)]
         answered |= self._answer(scored, judges=False, kept=kept)
-        findings += baseline_findings(history, splits, fields["baseline"], misread)
-        findings += [
-            *instability_findings(history, splits),
-            *improvement_findings(scored.history(kept=kept), splits),
-        ]
         result = AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()}, keep=keep)
-        if not any((each.code, each.severity) == ("instability", "problem") for each in findings):
-            findings += worsening_findings(history, splits, events, followed, result)
-        findings += log_findings(history, splits, log) if scored.run.clock == "step" else ()
-        outcome = Outcome(result, weights, findings=findings)
+        evidence = replace(
+            evidence, result=result, answered=answered, curves=followed, setup=verdict, kept=kept
+        )
+        outcome = Outcome(result, evidence, weights)
         side = "train" if splits.used.real_rows_from == "train" else "test"
         for kind in ("loss", "error"):
             outcome.quantities[f"{side}_{kind}"] = Quantity(
@@ -239,7 +240,6 @@ class Profiler(Prepared):
             )
         for question, plan in self.plans.items():
             outcome.quantities |= answered[question.name].quantities
-            outcome.findings += answered[question.name].findings
             files, own = getattr(question.part("answer"), "files", None), scored.history(question.name, kept)
             if files and own:
                 outcome.files |= files(own, plan)

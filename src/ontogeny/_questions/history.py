@@ -9,7 +9,7 @@ import numpy as np
 
 from ontogeny._runtime.cache import Arrays
 from ontogeny._schema.base import Answer, Series
-from ontogeny._schema.profile import Diagnosed, Event, Severity
+from ontogeny._schema.profile import Event
 from ontogeny._stats.course import Course
 from ontogeny._stats.intervals import INDEPENDENT
 from ontogeny._stats.metrics import Metric
@@ -51,21 +51,6 @@ class History:
 
     def course(self, measurement: str, metric: Metric, structure: Structure) -> Course:
         return Course([metric.badness(each[measurement]) for each in self.measured], structure)
-
-    def finding(
-        self, code: str, severity: Severity, at: int | None, message: str, remedy: str, subject: str = "test"
-    ) -> Diagnosed:
-        """`at` is the place of the checkpoint since which it holds."""
-        step = None if at is None else self.steps[at]
-        return Diagnosed(
-            code=code,
-            severity=severity,
-            run=self.name,
-            step=step,
-            subject=subject,
-            message=message,
-            remedy=remedy,
-        )
 
     def spread(self, values: Iterable[Any]) -> tuple[Any, ...]:
         """One value for every checkpoint of the run, from one for each usable one."""
@@ -114,4 +99,5 @@ class Answered:
     answer: Answer
     quantities: dict[str, Quantity] = field(default_factory=dict)
     """What --against compares."""
-    findings: Sequence[Diagnosed] = ()
+    details: Any = None
+    """What the checks that read this answer need beside it."""

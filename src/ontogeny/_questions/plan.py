@@ -21,6 +21,8 @@ class Request(NamedTuple):
     measurement: Measurement
     at: int | None = None
     """One checkpoint, by its place in the history. By default all."""
+    is_optional: bool = False
+    """Whether a monitor's stored observations stay usable without it."""
 
     def among(self, checkpoints: list[Checkpoint]) -> list[Checkpoint]:
         return checkpoints if self.at is None or not checkpoints else [checkpoints[self.at]]
@@ -54,3 +56,7 @@ class Plan:
     def follow_up(self, history: History, loader: Loader) -> Iterator[Request]:
         """What the measurements so far call for. It is asked again until it names nothing new."""
         return iter(())
+
+    def files(self, history: History) -> Mapping[str, Any]:
+        """Data frames and named arrays to save beside report.json, by the stem of their file."""
+        return {}

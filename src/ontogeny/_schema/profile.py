@@ -56,7 +56,7 @@ class Event(Frozen):
 
 
 class Diagnosed(Frozen):
-    """Only a `problem` says that something is wrong with the run."""
+    """A finding, as the report holds it. Only a `problem` says that something is wrong with the run."""
 
     code: str
     severity: Severity
@@ -66,6 +66,12 @@ class Diagnosed(Frozen):
     subject: str
     message: str
     remedy: str
+    caused_by: str | None = None
+    """The code of the finding of which this is a symptom."""
+    ignored: bool = False
+    """Whether --ignore names it, so that it fails no gate."""
+    built_in: bool = True
+    """False for a finding of the user's own check."""
 
 
 class Unchecked(Frozen):
@@ -177,10 +183,9 @@ class RunResult(Frozen):
         def __getattr__(self, question: str) -> Any: ...
 
 
-class Profile(Result):
-    runs: tuple[RunResult, ...]
-    data: DataUsed
-    against: tuple[RunResult, ...] = ()
+class Diagnosis(Result):
+    """A result with findings."""
+
     diagnosis: tuple[Diagnosed, ...] = ()
     """Worst first."""
     checked: tuple[str, ...] = ()
@@ -188,6 +193,12 @@ class Profile(Result):
     unchecked: tuple[Unchecked, ...] = ()
     failed_on: tuple[str, ...] = ()
     """The codes in it that --fail-on names."""
+
+
+class Profile(Diagnosis):
+    runs: tuple[RunResult, ...]
+    data: DataUsed
+    against: tuple[RunResult, ...] = ()
 
     if TYPE_CHECKING:
 

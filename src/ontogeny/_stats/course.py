@@ -74,13 +74,21 @@ class Course:
         least = max(size, min(noise, never_noise) if len(self.values) < _ENOUGH_FOR_WOBBLE else noise)
         return (best, rise) if is_clear(rise, least, tries) else None
 
-    def jumps(self, size: float) -> list[int]:
-        """The checkpoints that are clearly worse than the one before."""
-        count = len(self.values)
+    def spike_size(self, gains: np.ndarray, size: float) -> float:
+        """The least jump that is a spike: `size`, and a tenth of the best gain over the baseline."""
+        return max(size, 0.1 * gains.max())
+
+    def spikes(self, gains: np.ndarray, size: float) -> list[int]:
+        """The checkpoints that jump above the one before, significantly and beyond the optimiser's noise.
+
+        A quarter of the best gain must have been made by then, since a model's early choices come and go.
+        """
+        count, least = len(self.values), self.spike_size(gains, size)
         return [
             index
             for index in range(1, count)
-            if self.rises(index - 1, index, max(size, WOBBLES * self.wobble(without=index)), count)
+            if gains[index - 1] >= gains.max() / 4
+            and self.rises(index - 1, index, max(least, WOBBLES * self.wobble(without=index)), count)
         ]
 
 

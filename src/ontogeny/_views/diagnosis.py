@@ -28,7 +28,7 @@ def is_misread(finding: Diagnosed) -> bool:
 
 class Item(NamedTuple):
     severity: str
-    """Or, for what was and was not checked, "healthy", "partial" or "unchecked"."""
+    """Or "ignored" or, for what was and was not checked, "healthy", "partial" or "unchecked"."""
     code: str
     message: str
     remedy: str = ""
@@ -44,10 +44,16 @@ def items_of(result: Result) -> list[Item]:
         return f"{run}: " * (len(result.runs) > 1)
 
     items = [
-        Item(each.severity, each.code, named(each.run) + each.message, each.remedy, each.subject)
+        Item(
+            "ignored" if each.ignored else each.severity,
+            each.code,
+            named(each.run) + each.message,
+            each.remedy,
+            each.subject,
+        )
         for each in result.diagnosis
     ]
-    if result.checked and all(each.severity == "note" for each in items):
+    if result.checked and all(each.severity == "note" for each in result.diagnosis):
         is_whole = not any(each.code in _CORE for each in result.unchecked)
         told = (
             "No problem was found." if is_whole else "No problem was found, but important checks did not run."
@@ -73,7 +79,7 @@ def shown(items: Sequence[Item]) -> int:
 
 def the_rest(items: Sequence[Item]) -> str:
     """What is not on the first screen, as in "1 more problem and 2 more notes"."""
-    counts = Counter(each.severity for each in items[shown(items) :])
+    counts = Counter(each.severity.replace("ignored", "ignored finding") for each in items[shown(items) :])
     return series([f"{count} more {severity}{'s' * (count > 1)}" for severity, count in counts.items()])
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from ontogeny._questions.history import History
-from ontogeny._questions.memorisation.answer import _finding
+from ontogeny._checks.recitation import Recitation
+from ontogeny._questions.memorisation.answer import Timing
 from ontogeny._questions.memorisation.schema import Recited
 
 
@@ -18,4 +18,4 @@ from ontogeny._questions.memorisation.schema import Recited
 )
 def test_a_name_is_no_secret(text, tokens, nats, severity):
     passage = Recited(id="row", copies=9, tokens=tokens, score=nats, since_step=4, prefix="", text=text)
-    assert _finding(History("run", [4], [{}], [True]), passage, 0, 20, False).severity == severity
+    assert Recitation().finding(passage, Timing(True, False), 20).severity == severity

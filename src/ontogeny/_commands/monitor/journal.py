@@ -64,7 +64,7 @@ class Journal:
             self._keys[name] = key_of(request.measurement)
             rows = [_targets_digest(each.examples) for each in passes]
             self._inputs[name] = _digest([options.get(question), rows])
-            if not question and request.at is None:
+            if not question and request.at is None and not request.is_optional:
                 self._needed.add(self._keys[name])
 
     def steps(self) -> list[int]:

@@ -18,13 +18,13 @@ from ontogeny._commands.monitor.session import Session
 from ontogeny._commands.output import Folder, check_outside, open_out
 from ontogeny._commands.profile.loading import function_if_given
 from ontogeny._commands.profile.options import ProfileOptions
+from ontogeny._commands.profile.preparing import checks_of
 from ontogeny._commands.redaction.messages import without_data
 from ontogeny._commands.report import Report, as_file, load
 from ontogeny._errors import InputError, describe
 from ontogeny._models.saving.clock import Clock, checked_step
 from ontogeny._models.saving.live import Part, Taken, is_first_rank, taken
 from ontogeny._models.saving.snapshot import snapshot
-from ontogeny._profiler.diagnosis import check_gate
 from ontogeny._runtime.out_folder import RESULT, observations_in, write_result
 from ontogeny._runtime.writer import Writer
 from ontogeny._schema.profile import Diagnosed
@@ -154,9 +154,13 @@ class Monitor:
             session.guarding_inputs(partial(write_result, self._out, files))
 
     def _note_problems(self, session: Session, report: Report, *, is_patient: bool) -> None:
+        for notice in report.warnings:
+            if notice.code == "check_failed" and (notice.code, notice.message) not in session.warned:
+                session.warned.add((notice.code, notice.message))
+                self._news.append(f"Ontogeny, at step {session.last_step}: {notice.message}")
         for each in report.diagnosis:
             is_new = each.severity == "problem" and (each.code, each.subject) not in session.warned
-            if is_new and not (is_patient and _is_usual_early(each)):
+            if is_new and not each.ignored and not (is_patient and _is_usual_early(each)):
                 session.warned.add((each.code, each.subject))
                 self._news.append(
                     f"Ontogeny, at step {session.last_step}: {each.code}. {each.message} {each.remedy}"
@@ -197,6 +201,6 @@ def _checked(keywords: dict[str, Any]) -> dict[str, Any]:
             remedy = nearest(name, ProfileOptions.model_fields) or "It takes the keywords of `profile`."
             raise InputError(f"The monitor does not know `{name}`.", remedy)
     options = ProfileOptions.among(keywords | {"run": ()})
-    check_gate(options.fail_on, options.only)
+    checks_of(options)
     # A tokenizer remembers how it last padded and truncated.
     return keywords | {name: copy.deepcopy(keywords[name]) for name in keywords.keys() & {"tokenizer"}}

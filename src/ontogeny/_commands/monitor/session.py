@@ -9,7 +9,7 @@ from torch import nn
 from ontogeny._commands.monitor.journal import Journal, Observation, Problems, stored_setup
 from ontogeny._commands.output import cache_in, delivered
 from ontogeny._commands.profile.options import ProfileOptions
-from ontogeny._commands.profile.preparing import prepare
+from ontogeny._commands.profile.preparing import checks_of, prepare
 from ontogeny._commands.profile.result import report_of
 from ontogeny._commands.redaction.messages import redacting_errors
 from ontogeny._commands.report import Report
@@ -47,7 +47,7 @@ class Session:
     def _prepare(self, run: Run, setup: SetupFor | None, folder: Path, /, **keywords: Any) -> None:
         self._options = ProfileOptions.among(keywords | {"run": run})
         with showing_progress(keywords["progress"]), minding_memory():
-            profiler = prepare(self._options, [run], setup=setup)
+            profiler = prepare(self._options, [run], checks_of(self._options), setup=setup)
             if profiler.splits.corpus is not None and not profiler.is_narrowed:
                 for question in (each for each in QUESTIONS if each.name in _DEAR and each in profiler.plans):
                     if not keywords.keys() & (question.options.model_fields.keys() - Options.model_fields):

@@ -9,11 +9,10 @@ from ontogeny._commands.output import delivered
 from ontogeny._commands.profile.exporting import failing_unless_exported
 from ontogeny._commands.profile.loading import find_runs
 from ontogeny._commands.profile.options import ProfileOptions
-from ontogeny._commands.profile.preparing import prepare
+from ontogeny._commands.profile.preparing import checks_of, prepare
 from ontogeny._commands.profile.result import report_of
 from ontogeny._commands.report import Report, show_so_far
 from ontogeny._models.runs.hub import is_streamed
-from ontogeny._profiler.diagnosis import check_gate
 from ontogeny._runtime.jobs import using
 from ontogeny._runtime.out_folder import PAGE
 from ontogeny._runtime.progress import showing_progress
@@ -32,12 +31,12 @@ def profile(options: ProfileOptions) -> Report:
     function may be given as it is, or named as FILE.py:FUNCTION. `evals` and `probes` are dictionaries
     from names to data and to functions.
     """
-    check_gate(options.fail_on, options.only)
+    checks = checks_of(options)
     own = [*listed(options.run), *options.more_runs]
     out, redact, progress = options.out, options.redact, options.progress
     with showing_progress(progress), using(options.workers, options.cluster, options.device):
         runs = find_runs(own, options)
-        profiler = prepare(options, runs, len(own))
+        profiler = prepare(options, runs, checks, len(own))
         answer = partial(report_of, profiler, len(own), options)
         is_awaited = (progress or out is not None) and not any(map(is_streamed, runs))
         if options.only is None and is_awaited and profiler.put_off_slow_questions():

@@ -1,5 +1,6 @@
 """From a command's options to a profiler that is ready to score."""
 
+from ontogeny._checks.engine import Checks
 from ontogeny._commands.arguments import named_evals
 from ontogeny._commands.options import ScoredOptions
 from ontogeny._commands.output import cache_in, open_cache
@@ -36,8 +37,13 @@ def sources_of(options: ScoredOptions, data: DataOptions, reference: object = No
     )
 
 
+def checks_of(options: ProfileOptions) -> Checks:
+    """The built-in checks and the user's. A bad check, gate or --ignore is refused here."""
+    return Checks(options.checks, options.fail_on, options.ignore, options.only)
+
+
 def prepare(
-    options: ProfileOptions, runs: list[Run], own: int = 1, setup: SetupFor | None = None
+    options: ProfileOptions, runs: list[Run], checks: Checks, own: int = 1, setup: SetupFor | None = None
 ) -> Profiler:
     """Read the data, plan the questions and open the folders. The first `own` runs are the experiment."""
     asking = {each: each.options.among(options) for each in QUESTIONS}
@@ -47,7 +53,9 @@ def prepare(
     metric, probes = metric_in(options.metric), probes_in(options.probes)
     loader = loader_for(runs, options)
     export = export_to(options.export, runs, own, loader, options.tokenizer, options.out, options.cache)
-    profiler = Profiler(runs, loader, sources, data, asking, options.only, probes, metric, export, setup)
+    profiler = Profiler(
+        runs, loader, sources, data, asking, options.only, probes, metric, export, setup, checks
+    )
     open_cache(options.out, options.cache)
     if export:
         export.folder.open()

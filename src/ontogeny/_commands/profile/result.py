@@ -9,21 +9,17 @@ from ontogeny._commands.profile.options import ProfileOptions
 from ontogeny._commands.report import Report
 from ontogeny._models.loading.precision import name_of
 from ontogeny._profiler.against import compare
-from ontogeny._profiler.broken import broken_findings
-from ontogeny._profiler.diagnosis import ranked
-from ontogeny._profiler.gate import coverage, failed_on, refuse_blind_gate
 from ontogeny._profiler.profiler import Outcome, Profiler
 from ontogeny._profiler.schema import ProfileResult
 from ontogeny._profiler.seeds import summarise
 from ontogeny._questions.registry import extensions
 from ontogeny._runtime.encodings import as_npz, as_parquet
-from ontogeny._views.words import counting
 
 
 def report_of(profiler: Profiler, own: int, options: ProfileOptions) -> Report:
     """The first `own` runs are the experiment, and the rest are what it is set against."""
     if not profiler.is_live:  # A run under way gets more checkpoints.
-        refuse_blind_gate(options.fail_on, profiler, [each.run for each in profiler.scored[:own]])
+        profiler.checks.refuse_blind_gate(list(map(profiler.evidence, profiler.scored[:own])))
     outcomes = profiler.profile()
     splits, results = profiler.splits, [each.result for each in outcomes]
     sides = [
@@ -32,21 +28,12 @@ def report_of(profiler: Profiler, own: int, options: ProfileOptions) -> Report:
     settings = {"task": splits.task.name, "device": profiler.loader.device.type, **profiler.resolved}
     settings["dtype"] = name_of(profiler.loader.dtype)
     hashes = splits.hashes | {f"run_{number}": each.weights for number, each in enumerate(outcomes, start=1)}
-    findings = [finding for each in outcomes[:own] for finding in each.findings]
-    for scored in () if profiler.is_live else profiler.scored[:own]:
-        with counting(scored.run.clock):
-            findings += broken_findings(scored)
-    diagnosis = ranked(findings)
-    checked, unchecked = coverage(profiler, results[:own], diagnosis)
     result = ProfileResult(
         command="profile",
         task=splits.task.name,
         unit=splits.task.unit,
         **{key: value for each in extensions("Keys") for key, value in each.of(options, splits.used)},
-        diagnosis=diagnosis,
-        checked=checked,
-        unchecked=unchecked,
-        failed_on=failed_on(diagnosis, unchecked, options.fail_on),
+        **profiler.checks.diagnose([each.evidence for each in outcomes[:own]]),
         runs=results[:own],
         against=results[own:],
         summary=summarise(results[:own]).model_copy(

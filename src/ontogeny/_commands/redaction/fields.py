@@ -27,13 +27,13 @@ _LISTED = {
     Rule.KEPT: {
         "Result": "command task unit files source",
         "Provenance": "versions settings hashes",
-        "Profile": "failed_on checked",
+        "Diagnosis": "failed_on checked",
         "RunResult": "name",
         "SetupUsed": "settings",
         "CheckpointResult": "path",
         "Baseline": "name",
         "Curve": "unit",
-        "Diagnosed": "run",
+        "Diagnosed": "run caused_by",
         "Keep": "path metric exported_to",
         "DataUsed": "classes",
         "HeldOutScore": "metric doubts",
@@ -116,6 +116,8 @@ def rule_of(part: BaseModel, name: str) -> Rule | None:
     """None for numbers, fixed choices and further parts."""
     if name == "where" and getattr(part, "kind", None) == "word":
         return Rule.REMOVED
+    if name in ("message", "remedy") and not getattr(part, "built_in", True):
+        return Rule.REMOVED  # A user's check may put a row into its message, without quotes.
     unlisted = Rule.REMOVED if holds_text(type(part).model_fields[name].annotation) else None
     return listed_rule(type(part), name) or unlisted
 

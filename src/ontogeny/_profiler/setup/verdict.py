@@ -1,6 +1,5 @@
 """Whether the chosen set-up reproduces the trainer's log, and what the report says if it does not."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -12,24 +11,16 @@ from ontogeny._profiler.setup.search import Search
 from ontogeny._profiler.setup.trials import Trial
 from ontogeny._questions.history import TRAIN, History
 from ontogeny._runtime.notes import warn
-from ontogeny._schema.profile import Diagnosed, Keep
+from ontogeny._schema.profile import Keep
 from ontogeny._tasks.base import Splits
 from ontogeny._tasks.setup import Setup
-from ontogeny._views.words import figures, moment, shortened
+from ontogeny._views.words import figures, moment
 
 NO_LOG = "The run has no trainer's log to check the losses against."
 _WIDEST_CONFIRMATION = 0.25
 """A match within a wider range than this share of the loss shows nothing."""
 _WORTH_A_WARNING = 0.1
 _EASIEST_ROWS = 0.2
-_OF_TOKENS = (
-    "Training probably used another chat template, tokenizer or prompt format, or other data.",
-    "Give training's tokenizer as --tokenizer, or its own input_ids and labels as the data.",
-)
-_OF_LABELLED_ROWS = (
-    "Training probably preprocessed the inputs in another way, or numbered the classes differently.",
-    "Pass training's preprocessing as --transform, and the classes in its order as --labels.",
-)
 
 
 @dataclass(frozen=True)
@@ -72,16 +63,6 @@ class Verdict:
         first, last = (splits.train.structure.mean(losses[at]) for at in (inside[0], inside[-1]))
         before, after = (np.interp(history.steps[at] or 0, steps, values) for at in (inside[0], inside[-1]))
         return bool(0 < after < 0.95 * before and last / first < np.sqrt(after / before))
-
-    def findings(self, history: History, splits: Splits) -> Iterator[Diagnosed]:
-        if self.status == "contradicted":
-            has_tokens, row = splits.test.kind == "tokens", splits.task.show(splits.test, 0).text
-            cause, remedy = _OF_TOKENS if has_tokens else _OF_LABELLED_ROWS
-            shown = f" A row was scored as {shortened(row, 160)!r}." if row and has_tokens else ""
-            yield history.finding("setup_mismatch", "problem", None, f"{self.reason} {cause}{shown}", remedy)
-        elif self.serving:
-            remedy = "Change the saved tokenizer or its chat template to match training, or train again."
-            yield history.finding("setup_mismatch", "problem", None, self.serving, remedy, "serving")
 
     def keep(self, history: History, measured: Keep) -> Keep:
         """Where the measured scores cannot be trusted, the log chooses."""

@@ -1,16 +1,13 @@
 """Which training passages the model recites, and since when."""
 
-import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ontogeny._questions.history import Answered, History
 from ontogeny._questions.memorisation.schema import MemorisationAnswer, Recited
 from ontogeny._questions.memorisation.score import Run, Text, distinct, heaviest_runs
-from ontogeny._schema.profile import Diagnosed
-from ontogeny._views.words import counted, moment
 
 if TYPE_CHECKING:
     from ontogeny._questions.memorisation.measure import MemorisationPlan
@@ -18,14 +15,18 @@ if TYPE_CHECKING:
 HELD_OUT, SEARCHED, DECODED, FOUND = "held out", "searched", "decoded", "found"
 LEAST_NATS = 20.0
 MOST_LISTED = 20
-_MOST_COMPARED, _MOST_DIAGNOSED, _PREFIX_TOKENS = 400, 3, 12
-_PHRASE_TOKENS, _PHRASE_MARGIN = 12, 1.5
-"""A find below both, the second as a multiple of the threshold, may be a mere name."""
-_ONE_WORD = re.compile(r"\W*[^\W\d]+\W*")
+_MOST_COMPARED, _PREFIX_TOKENS = 400, 12
+
+
+class Timing(NamedTuple):
+    """Which checkpoints recite a passage."""
+
+    from_the_first: bool
+    spares_kept: bool
 
 
 def answer(history: History, plan: "MemorisationPlan") -> Answered:
-    bar, runs, recited, findings = threshold(history, plan, -1), finds(history, plan), [], []
+    bar, runs, recited, timings = threshold(history, plan, -1), finds(history, plan), [], []
     followed = history.measured[-1][DECODED]["followed"].tolist() if runs else []
     confirmed = map(plan.confirmed, runs, followed)
     kept = sorted(((run, row) for row, run in enumerate(confirmed) if run.score > bar), reverse=True)
@@ -48,10 +49,7 @@ def answer(history: History, plan: "MemorisationPlan") -> Answered:
                 text=passage,
             )
         )
-        findings.append(
-            _finding(history, recited[-1], since, bar, scores[history.kept] <= bars[history.kept])
-        )
-    graver = [each for each in findings if each.severity != "note"]
+        timings.append(Timing(since == 0, scores[history.kept] <= bars[history.kept]))
     return Answered(
         MemorisationAnswer(
             status="answered",
@@ -62,7 +60,7 @@ def answer(history: History, plan: "MemorisationPlan") -> Answered:
             searched_share=plan.share,
             recited=recited,
         ),
-        findings=(graver or findings[:1])[:_MOST_DIAGNOSED],
+        details=timings,
     )
 
 
@@ -106,31 +104,3 @@ def _since(scores: list[float], bars: list[float]) -> int:
     """From where on every checkpoint passes its threshold with three quarters of the passage."""
     short = [at for at, score in enumerate(scores[:-1]) if score <= max(bars[at], 0.75 * scores[-1])]
     return short[-1] + 1 if short else 0
-
-
-def _finding(history: History, passage: Recited, since: int, bar: float, is_spared: bool) -> Diagnosed:
-    """It says where the passage is and never quotes it, because messages reach logs.
-
-    `is_spared` says that the checkpoint to keep does not recite it.
-    """
-    when = "" if passage.since_step is None else f", since {moment(passage.since_step)}"
-    when += " or earlier" * bool(when and since == 0)
-    times = "once" if passage.copies == 1 else f"{passage.copies:,} times"
-    message = (
-        f"The model recites {counted(passage.tokens, 'token')} of {passage.id}{when}. "
-        f"The training data has the passage {times}."
-    )
-    cure = "Make fewer passes over the data, or remove the passage"
-    cure = cure if passage.copies == 1 else "Remove the passage or its copies"
-    remedy = f"{cure} and train again. Until then, take it that the weights give it away."
-    if is_spared:
-        remedy = f"The checkpoint to keep does not recite it. Before you use a later one, {cure.lower()}."
-    if passage.tokens < _PHRASE_TOKENS and _ONE_WORD.fullmatch(passage.text):
-        remedy = "Spelling out one rare word is usual, and no fault unless that word is a secret."
-        return history.finding("recitation", "note", since, message, remedy, passage.id)
-    if passage.tokens < _PHRASE_TOKENS and passage.score < _PHRASE_MARGIN * bar:
-        remedy = (
-            "So short a passage is mostly a name or a phrase. If it is a secret, remove it and train again."
-        )
-        return history.finding("recitation", "caution", since, message, remedy, passage.id)
-    return history.finding("recitation", "problem", since, message, remedy, passage.id)

@@ -4,8 +4,6 @@ from typing import Literal
 
 from ontogeny._schema.base import Answer, Frozen
 
-CODES = ("recitation",)
-
 
 class Recited(Frozen):
     id: str

@@ -8,10 +8,10 @@ import polars as pl
 
 from ontogeny._questions.history import NO_TEST, TEST, TRAIN, Answered, History
 from ontogeny._questions.overfitting.audit import listings
-from ontogeny._questions.overfitting.findings import findings, label_findings
 from ontogeny._questions.overfitting.objective import objective_differs
 from ontogeny._questions.overfitting.schema import OverfittingAnswer
 from ontogeny._questions.overfitting.suspects import audit_keys, learning_curves, to_relabel
+from ontogeny._runtime.notes import warn
 from ontogeny._runtime.out_folder import RELABEL
 from ontogeny._stats.course import Course
 from ontogeny._stats.intervals import Mean
@@ -81,8 +81,13 @@ def answer(history: History, plan: "OverfittingPlan") -> Answered:
     miscalibrated = bool(costs) and costs["loss"].clear and not differs and splits.task.classifies
     confidence = ("overconfident" if softened else "underconfident") if miscalibrated else None
     verdict = _verdict(history.steps, apart, harms, held_out.rows, by.best(splits.chooses), confidence)
-    found = OverfittingAnswer(**verdict, **fields, objective_differs=differs)
-    return Answered(found, findings=[*findings(history, plan, found), *label_findings(history, found)])
+    if differs:
+        message = (
+            f"{history.name}: training seems to have lowered another objective than the plain loss, such as "
+            "one with class weights. A high or rising loss is then no sign of overfitting."
+        )
+        warn("objective_differs", message)
+    return Answered(OverfittingAnswer(**verdict, **fields, objective_differs=differs), details=history)
 
 
 def files(history: History, plan: "OverfittingPlan") -> dict[str, pl.DataFrame]:

@@ -4,7 +4,6 @@ from typing import Literal, NamedTuple
 
 from ontogeny._schema.base import Answer, Estimate, Example, Frozen, Series
 
-CODES = ("overfitting", "label_noise")
 NOISY = 0.02
 """A rate of wrong labels that is clearly above this is a finding."""
 PREFIXES = {"train": "", "test": "test_"}

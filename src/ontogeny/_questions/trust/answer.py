@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ontogeny._questions.history import CHECK, TEST, TRAIN, Answered, History
-from ontogeny._questions.trust.leakage import Overlap, leakage
 from ontogeny._questions.trust.schema import ContextLoss, TrustAnswer
 from ontogeny._schema.held_out import Bound, Leak
 from ontogeny._stats import bounds
@@ -16,7 +15,7 @@ from ontogeny._stats.metrics import GIVEN_LOSS, LOSS
 from ontogeny._stats.structure import Structure, linearised
 
 if TYPE_CHECKING:
-    from ontogeny._questions.trust.measure import TrustPlan
+    from ontogeny._questions.trust.measure import Overlap, TrustPlan
 
 _FEWEST_ROWS_A_CONTEXT = 5
 
@@ -49,7 +48,7 @@ def answer(history: History, plan: "TrustPlan") -> Answered:
             leaks=() if overlap is None else _leaks(overlap, losses, structure),
             contexts=_contexts(kept["contexts"], structure) if "contexts" in kept else (),
         ),
-        findings=list(leakage(history, splits, overlap)) if overlap else (),
+        details=(history, overlap) if overlap else None,
     )
 
 
@@ -66,7 +65,7 @@ def _pac_bayes(measured: dict[str, np.ndarray] | None, classes: int) -> Bound:
     return Bound(name="PAC-Bayes", value=value, vacuous=vacuous, kind="estimate", assumptions=assumed)
 
 
-def _leaks(overlap: Overlap, losses: np.ndarray, structure: Structure) -> list[Leak]:
+def _leaks(overlap: "Overlap", losses: np.ndarray, structure: Structure) -> list[Leak]:
     leaks = [
         Leak(
             kind="duplicates",

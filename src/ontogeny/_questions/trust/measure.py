@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from ontogeny._data.examples import Examples
 from ontogeny._models.calling.forward import Predictor
@@ -13,7 +13,6 @@ from ontogeny._models.loading.loader import Loader
 from ontogeny._questions.history import CHECK, NO_TEST, History
 from ontogeny._questions.measurement import Measurement
 from ontogeny._questions.plan import NotApplicableError, Plan, Request
-from ontogeny._questions.trust.leakage import Overlap
 from ontogeny._questions.trust.measure_bound import PacBayes
 from ontogeny._runtime.cache import Arrays, Cache
 from ontogeny._runtime.keys import key_of
@@ -37,6 +36,24 @@ class LossByContext(Measurement):
         kinds = self.contexts[..., None] == np.arange(len(CONTEXT_LENGTHS))
         parts = {"losses": outputs[0]["shares"], "shares": self.weights}
         return {name: np.einsum("ra,rak->rk", part, kinds) for name, part in parts.items()}
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """What the held-out rows share with the training data."""
+
+    training_rows: int
+    exact: Bool[np.ndarray, " rows"]
+    near: Bool[np.ndarray, " rows"]
+    """The exact copies included."""
+    searched_all: bool
+    grouped: Bool[np.ndarray, " rows"] | None = None
+    natural: float = 0.0
+    """The share of training rows that repeat other training rows, where nearly all held-out rows do."""
+    stock: float = 0.0
+    """The share of the copied held-out rows that recur among the held-out rows, as boilerplate does."""
+    by_chance: bool = False
+    """Whether rows are so short that new ones repeat old ones too."""
 
 
 class TrustPlan(Plan):

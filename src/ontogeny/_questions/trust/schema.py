@@ -3,8 +3,6 @@
 from ontogeny._schema.base import Estimate
 from ontogeny._schema.held_out import HeldOutScore
 
-CODES = ("leakage",)
-
 
 class ContextLoss(Estimate):
     """The loss on tokens whose last `length` tokens of context, and no next longer one, occur in training."""

@@ -1,16 +1,17 @@
 """The classes, slices and shortcuts of the checkpoint to keep."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled.tables import INDEX
 from ontogeny._questions.history import TEST, Answered, History
-from ontogeny._questions.weaknesses import findings
 from ontogeny._questions.weaknesses.classes import Tally
+from ontogeny._questions.weaknesses.columns import TELLING
 from ontogeny._questions.weaknesses.schema import (
+    MOST,
     Answering,
     ClassScore,
     Reliance,
@@ -26,7 +27,7 @@ from ontogeny._questions.weaknesses.slices import (
     is_borderline,
     weak_slices,
 )
-from ontogeny._questions.weaknesses.trials import Trial, Tried, passes
+from ontogeny._questions.weaknesses.trials import Giveaway, Trial, Tried, passes
 from ontogeny._runtime.cache import Arrays, unpack_text
 from ontogeny._stats.auc import auc_values
 from ontogeny._stats.intervals import Mean
@@ -40,12 +41,24 @@ _LEAST_GAP = 0.05
 _SHOWN = 4
 
 
+class Details(NamedTuple):
+    """What the checks need beside the answer."""
+
+    usual_recall: dict[str, float]
+    """For each weak class, the median of the others."""
+    usual_auc: float
+    leaks: dict[str, Giveaway]
+    """The columns that the model relies on, and that alone give the label almost perfectly."""
+    telling: dict[str, Giveaway]
+    """Those that give less of it."""
+
+
 def answer(history: History, plan: "WeaknessesPlan") -> Answered:
     measured, splits = history.measured[history.kept], plan.splits
     tried = (
         Tried.model_validate_json(unpack_text(measured[ALTERED]["tried"])) if ALTERED in measured else Tried()
     )
-    classes, usual = _classes(measured, plan) if plan.task.classes else ([], {})
+    classes, usual_recall, usual_auc = _classes(measured, plan) if plan.task.classes else ([], {}, 0.5)
     features, unsearched = list(_features(plan)), [*plan.unsearched, *filter(None, [tried.failure])]
     if features and len(splits.test) < 10 * FEWEST_ROWS:
         features = []
@@ -61,12 +74,18 @@ def answer(history: History, plan: "WeaknessesPlan") -> Answered:
         unsearched=unsearched,
     )
     giveaways = {_column(splits.test, each.column): each for each in tried.giveaways}
-    return Answered(found, findings=list(findings.of(history, splits, found, usual, giveaways)))
+    relied_on = {each.where for each in found.shortcuts}
+    relied_on |= {each.name for each in found.columns if each.rise.interval[0] > 0}
+    details = Details(usual_recall, usual_auc, {}, {})
+    for name, each in giveaways.items():
+        if name in relied_on:
+            (details.leaks if each.alone >= TELLING else details.telling)[name] = each
+    return Answered(found, details=details)
 
 
 def _classes(
     measured: dict[str, Arrays], plan: "WeaknessesPlan"
-) -> tuple[list[ClassScore], dict[str, findings.Usual]]:
+) -> tuple[list[ClassScore], dict[str, float], float]:
     splits, names = plan.splits, plan.splits.used.classes
     tally, trained = Tally(measured[TEST], splits.structure), None
     if splits.train is not None:
@@ -94,12 +113,12 @@ def _classes(
                 weak=is_weak,
                 auc=aucs[label].estimate() if is_weak and label in aucs else None,
                 examples=_shown(plan, measured[TEST], np.flatnonzero(tally.has(label) & ~tally.called(label)))
-                if label in tally.weak[: findings.MOST]
+                if label in tally.weak[:MOST]
                 else (),
             )
         )
     usual_auc = float(np.median(others)) if others else 0.5
-    return classes, {names[label]: findings.Usual(tally.usual(label), usual_auc) for label in tally.weak}
+    return classes, {names[label]: tally.usual(label) for label in tally.weak}, usual_auc
 
 
 def _features(plan: "WeaknessesPlan") -> Iterator[Feature]:

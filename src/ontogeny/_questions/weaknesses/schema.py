@@ -4,7 +4,8 @@ from typing import Literal
 
 from ontogeny._schema.base import Answer, Estimate, Example, Frozen
 
-CODES = ("shortcut", "leakage", "weak_class", "weak_slice")
+MOST = 3
+"""How many weaknesses of one kind get a finding and examples."""
 
 Box = tuple[int, int, int, int]
 """Top, left, bottom and right in pixels. The last two lie just outside."""

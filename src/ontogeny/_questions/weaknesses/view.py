@@ -2,13 +2,29 @@
 
 from collections.abc import Iterator, Sequence
 
-from ontogeny._questions.weaknesses.findings import MOST, effects_of, part_of, scores_of
-from ontogeny._questions.weaknesses.schema import CODES, Answering, ClassScore, WeaknessesAnswer
+from ontogeny._questions.weaknesses.schema import (
+    MOST,
+    Answering,
+    ClassScore,
+    Shortcut,
+    Slice,
+    WeaknessesAnswer,
+)
 from ontogeny._schema.profile import Profile
 from ontogeny._views.drawings import Intervals
 from ontogeny._views.sections import Exhibit, Part, Picture, Section
 from ontogeny._views.tables import Column, Grid
-from ontogeny._views.words import ABSENT, counted, estimate, in_percent, moment, percent, series, shortened
+from ontogeny._views.words import (
+    ABSENT,
+    counted,
+    estimate,
+    figures,
+    in_percent,
+    moment,
+    percent,
+    series,
+    shortened,
+)
 
 _METHOD = (
     "A shallow tree suggests slices on half of the held-out rows. One is listed if the other half confirms "
@@ -16,6 +32,7 @@ _METHOD = (
     "apart in the training rows are moved between other rows: into rows of other classes (transplant), and "
     "out of the class's own (removal). Only you can tell whether what the model relies on is legitimate."
 )
+_CODES = ("shortcut", "leakage", "weak_class", "weak_slice")
 _CHANGES = {"removed": "without it", "added": "with it put in"}
 _MOST_DRAWN, _MOST_LISTED = 12, 200
 
@@ -40,7 +57,7 @@ def sections(result: Profile) -> list[Section]:
         *_errors(answer, classifies),
     ]
     parts += [_shortcuts(answer), _slices(answer, classifies), _classes(answer), _columns(answer)]
-    return [Section("Where is it weak?", [*parts, " ".join(answer.unsearched)], _METHOD, explains=CODES)]
+    return [Section("Where is it weak?", [*parts, " ".join(answer.unsearched)], _METHOD, explains=_CODES)]
 
 
 def _weakest(answer: WeaknessesAnswer) -> str:
@@ -170,3 +187,29 @@ def _columns(answer: WeaknessesAnswer) -> Grid | None:
     rows = [[each.name, estimate(each.rise)] for each in answer.columns]
     columns = [Column("Column"), Column("Rise in the mean absolute error", "estimate")]
     return Grid("Shuffled columns", columns, rows, [], folded=True) if rows else None
+
+
+def part_of(shortcut: Shortcut) -> str:
+    where = shortened(shortcut.where, 60)
+    return {
+        "patch": f"a {'stamp' if shortcut.stamp else 'patch'} at {where}",
+        "word": f"“{where}”",
+        "column": f"the column {where}",
+    }[shortcut.kind]
+
+
+def effects_of(shortcut: Shortcut) -> str:
+    rows = {"patch": "images", "word": "texts", "column": "rows"}[shortcut.kind]
+    transplant, removal = (percent(each.mean, 0) for each in (shortcut.transplant, shortcut.removal))
+    unseen = " That is on training rows: the held-out ones do not show it." * (shortcut.rows_from == "train")
+    return (
+        f"Put into {rows} of other classes, it turns {transplant} of them into {shortcut.label}. Without it, "
+        f"{removal} of the class's right answers are lost.{unseen}"
+    )
+
+
+def scores_of(found: Slice, classifies: bool) -> str:
+    own, rest = (
+        (percent(each.mean, 0) if classifies else figures(each.mean)) for each in (found.score, found.rest)
+    )
+    return f"the {'accuracy' if classifies else 'mean absolute error'} is {own}, against {rest} on the rest"

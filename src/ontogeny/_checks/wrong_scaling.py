@@ -1,27 +1,30 @@
-"""Whether the data is scaled as in training: no other usual scaling may suit the model far better."""
+"""Another usual scaling of the inputs or targets suits the model far better than the given one."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from ontogeny._checks.base import BuiltIn
+from ontogeny._checks.evidence import Evidence
+from ontogeny._checks.public import Finding
 from ontogeny._errors import InputError
 from ontogeny._models.calling.forward import NonFiniteError, Predictor
 from ontogeny._models.inputs.scalings import usual_scalings
-from ontogeny._profiler.baseline import EVEN_CLASSES
-from ontogeny._profiler.target_scaling import best_match
+from ontogeny._models.loading.loader import Loader
 from ontogeny._questions.history import TEST, TRAIN, History
 from ontogeny._questions.measurement import Measurement
 from ontogeny._questions.plan import Request
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.notes import warn
 from ontogeny._runtime.progress import ignore
-from ontogeny._schema.profile import Diagnosed
+from ontogeny._stats.baseline import EVEN_CLASSES
 from ontogeny._stats.course import is_clear
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.own_metric import OwnMetric
+from ontogeny._stats.target_scaling import best_match
 from ontogeny._tasks.base import Pass, Splits
 from ontogeny._tasks.labelled.base import LabelledTask
 from ontogeny._views.words import figures, percent
@@ -29,12 +32,6 @@ from ontogeny._views.words import figures, percent
 RESCALED, HELD_OUT = "rescaled", "rescaled_held_out"
 _ROWS = 512
 _TRANSFORM = "Pass what training did to one image or row as --transform FILE.py:FUNCTION"
-_MOST_LEFT = 0.75
-"""Of the loss and of the errors. Larger inputs make a barely trained model surer, but little more right."""
-_MOST_MOVED = 0.2
-"""Since the checkpoint before, as a part of the loss's distance from the baseline."""
-_MOST_MISRANKED = 0.9
-"""Where one class dominates, a shift of the inputs may only undo class weights. So the AUC must gain too."""
 _LARGEST = 1e100
 
 
@@ -65,35 +62,34 @@ class Rescaled(Measurement):
         }
 
 
-@dataclass(frozen=True)
-class ScalingTrial:
-    """It is made on the last checkpoint. Training rows suggest a scaling, and held-out rows confirm it."""
+@dataclass
+class WrongScaling(BuiltIn):
+    """Tried on the last checkpoint. Training rows suggest a scaling, and held-out rows confirm it."""
 
-    splits: Splits
-    may_fail: bool
+    code = "wrong_scaling"
+    voids_scores, rests_on_scores = True, False
 
-    @cached_property
-    def _tasks(self) -> dict[str, LabelledTask]:
-        if not (splits := self.splits).task.scores_examples:
-            return {}
-        found = usual_scalings(splits.task.preprocessing, splits.all_train, may_fail=self.may_fail)
-        return {name: replace(splits.task, preprocessing=each) for name, each in found.items()}
+    most_left: float = 0.75
+    """Of the loss and of the errors. Larger inputs make a barely trained model surer, but not more right."""
+    most_moved: float = 0.2
+    """Since the checkpoint before, as a share of the loss's distance from the baseline."""
+    most_misranked: float = 0.9
+    """Where one class dominates, a shift of the inputs may only undo class weights. The AUC must gain too."""
 
-    @cached_property
-    def requests(self) -> list[tuple[str, Request]]:
-        if not (self._tasks or self._tries_targets):
-            return []
-        names = ("loss", "error", "outputs" if self._tries_targets else "ranking")
-        sets = {RESCALED: self.splits.train or self.splits.test}
-        if self.splits.train and self.splits.has_test:
-            sets[HELD_OUT] = self.splits.test
-        return [
-            (
-                "",
-                Request(name, Rescaled(Pass(self.splits.task, rows), tuple(self._tasks.values()), names), -1),
-            )
-            for name, rows in sets.items()
-        ]
+    def applies(self, run: Evidence) -> bool:
+        return bool(self._tasks) or self._tries_targets
+
+    def prepare(self, splits: Splits, loader: Loader) -> Iterator[Request]:
+        self.splits, self._tasks, task = splits, dict[str, LabelledTask](), splits.task
+        if task.scores_examples:
+            found = usual_scalings(task.preprocessing, splits.all_train, may_fail=loader.device.type == "cpu")
+            self._tasks = {name: replace(task, preprocessing=each) for name, each in found.items()}
+        if self._tasks or self._tries_targets:
+            names = ("loss", "error", "outputs" if self._tries_targets else "ranking")
+            sets = {RESCALED: splits.train or splits.test}
+            sets |= {HELD_OUT: splits.test} if splits.train and splits.has_test else {}
+            for name, rows in sets.items():
+                yield Request(name, Rescaled(Pass(task, rows), tuple(self._tasks.values()), names), -1)
 
     @property
     def _tries_targets(self) -> bool:
@@ -105,8 +101,9 @@ class ScalingTrial:
         count = min(len(self.splits.train or self.splits.test), _ROWS)
         return f"{count:,} {'training' if self.splits.train else 'scored'} rows"
 
-    def findings(self, history: History) -> list[Diagnosed]:
+    def judge(self, run: Evidence) -> list[Finding]:
         """Advice that the held-out rows neither confirm nor refute is only a warning."""
+        history = run.history
         found = history.measured[-1].get(RESCALED, {})
         if not (advice := self._of_targets(found, history) or self._of_inputs(found, history)):
             return []
@@ -115,7 +112,7 @@ class ScalingTrial:
             warn("scaling_in_doubt", f"{history.name}: {advice.message} {doubt} If it was: {advice.fix}.")
             return []
         remedy = f"{advice.fix}, and profile again. Until then, the scores say little about the run."
-        return [history.finding("wrong_scaling", "problem", None, advice.message, remedy)]
+        return [Finding("problem", advice.message, remedy)]
 
     def _of_targets(self, found: Arrays, history: History) -> _Advice | None:
         if "outputs 0" not in found or not (splits := self.splits).task.scores_examples:
@@ -132,7 +129,7 @@ class ScalingTrial:
                 return None
             with np.errstate(over="ignore"):
                 undone = match.scale.undo(held_out[key]).clip(-_LARGEST, _LARGEST)
-            gain = _gains_clearly(
+            gain = self._gains_clearly(
                 held_out, splits.task.scores(undone, splits.task.targets(splits.test[:_ROWS]))
             )
         scales = " and ".join(filter(None, (inputs[match.inputs], match.scale.name)))
@@ -158,7 +155,7 @@ class ScalingTrial:
         """Outputs that grow towards large targets pass through the smaller scales."""
         losses, guessed = history[TEST, "loss"], self.splits.baseline.scores["loss"].mean()
         last = losses[-1].mean()
-        return len(losses) > 1 and losses[-2].mean() - last > _MOST_MOVED * abs(last - guessed)
+        return len(losses) > 1 and losses[-2].mean() - last > self.most_moved * abs(last - guessed)
 
     def _of_inputs(self, found: Arrays, history: History) -> _Advice | None:
         held_out, suggested = history.measured[-1].get(HELD_OUT), []
@@ -167,7 +164,7 @@ class ScalingTrial:
             if f"loss {number}" not in found or not self._is_far_better(found, number):
                 continue
             if held_out:
-                gain = f"loss {number}" in held_out and _gains_clearly(
+                gain = f"loss {number}" in held_out and self._gains_clearly(
                     held_out, {kind: held_out[f"{kind} {number}"] for kind in ("loss", "error")}
                 )
             else:
@@ -189,22 +186,25 @@ class ScalingTrial:
             own, other = (found[f"{kind} {each}"].astype(float) for each in (0, number))
             gain, guessed = Mean.of(own - other), self.splits.baseline.scores[kind].mean()
             # Small inputs make any model nearly constant, which is better than a broken one.
-            if other.mean() >= guessed or not is_clear(gain, (1 - _MOST_LEFT) * own.mean(), len(self._tasks)):
+            if other.mean() >= guessed or not is_clear(
+                gain, (1 - self.most_left) * own.mean(), len(self._tasks)
+            ):
                 return False
         if "ranking 0" not in found or self.splits.baseline.scores["error"].mean() >= EVEN_CLASSES:
             return True
         own, other = (1 - np.mean(found[f"ranking {each}"]) for each in (0, number))
-        return bool(other < _MOST_MISRANKED * own)
+        return bool(other < self.most_misranked * own)
 
+    def _gains_clearly(self, as_given: Arrays, other: Arrays) -> bool | None:
+        """Whether held-out rows score better in the other way, or None if that is not significant.
 
-def _gains_clearly(as_given: Arrays, other: Arrays) -> bool | None:
-    """Whether held-out rows score better in the other way: True, False, or None if that is not significant.
-
-    The loss may rise where the errors fall far, since an overfitted model is surer of the right inputs.
-    """
-    loss, error = (Mean.of(as_given[f"{kind} 0"].astype(float) - other[kind]) for kind in ("loss", "error"))
-    if is_clear(error, (1 - _MOST_LEFT) * as_given["error 0"].mean()):
-        return True
-    if loss.value <= 0 or error.value < 0:
-        return False
-    return (is_clear(loss) and is_clear(error)) or None
+        The loss may rise where the errors fall far, since an overfitted model is surer of the right inputs.
+        """
+        loss, error = (
+            Mean.of(as_given[f"{kind} 0"].astype(float) - other[kind]) for kind in ("loss", "error")
+        )
+        if is_clear(error, (1 - self.most_left) * as_given["error 0"].mean()):
+            return True
+        if loss.value <= 0 or error.value < 0:
+            return False
+        return (is_clear(loss) and is_clear(error)) or None

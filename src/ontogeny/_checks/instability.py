@@ -1,0 +1,157 @@
+"""Training spiked, broke down or gave values that are not finite."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ontogeny._checks.base import BuiltIn, two_checkpoints
+from ontogeny._checks.evidence import Evidence
+from ontogeny._checks.public import Finding
+from ontogeny._models.runs.training_log import Trace
+from ontogeny._questions.history import TEST, TRAIN
+from ontogeny._schema.profile import Severity
+from ontogeny._stats.course import WOBBLES, Course
+from ontogeny._stats.metrics import LOSS
+from ontogeny._views.words import change, clock, figures, moment, step
+
+_CALMER = (
+    "Lower the learning rate, warm up for longer or clip the gradients, and look at the data {} that step."
+)
+_AROUND, _AT, _BFLOAT = _CALMER.format("around"), _CALMER.format("at"), " In float16, try bfloat16."
+
+
+@dataclass
+class Instability(BuiltIn):
+    code = "instability"
+    needs = (two_checkpoints,)
+    explains = ("forgetting", "still_improving")
+    needs_scores, reads_log = False, True
+
+    breakdown: float = 0.25
+    """The share of its gain over the baseline that a run must lose for good."""
+    explosion: float = 2
+    """The factor by which the training loss must grow between two checkpoints."""
+    logged_spike: float = 0.25
+    """The least jump in the log, as a share of all that the training loss has fallen."""
+    logged_noises: float = 5
+    """The same, as a multiple of the rise from one entry to the next that only one in twenty exceeds."""
+
+    def judge(self, run: Evidence) -> Iterator[Finding]:
+        yield from self.in_checkpoints(run)
+        if run.logged:
+            yield from self._in_log(run, *run.logged)
+
+    def in_checkpoints(self, run: Evidence) -> Iterator[Finding]:
+        results = run.result.checkpoints if run.result else ()
+        readable = [each for each in results if each.status in ("ok", "non_finite")]
+        if broken := [each.step for each in readable if each.status == "non_finite"]:
+            recovers, at = (
+                readable[-1].status == "ok",
+                "" if broken[0] is None else f" at {moment(broken[0])}",
+            )
+            ending = "but later checkpoints are sound" if recovers else "and the run never recovers"
+            message = f"The model's output is not finite{at}, {ending}."
+            yield Finding("caution" if recovers else "problem", message, _AROUND + _BFLOAT, broken[0])
+        if run.steps:
+            yield from self._in_curve(run)
+
+    def _in_curve(self, run: Evidence) -> Iterator[Finding]:
+        """Sizes are shares of the gain over the baseline: a model must have learned something to lose it."""
+        history, splits, steps, metric = run.history, run.splits, run.steps, run.splits.metric
+        course, losses = (history.course(TEST, each, splits.structure) for each in (metric, LOSS))
+        gains = splits.structure.mean(metric.badness(splits.baseline.scores)) - course.levels
+        if gains.max() <= (size := splits.size(metric, course.levels.min())):
+            return
+        if (index := self._breakdown(run, course, gains, size)) is not None:
+            message = (
+                f"Training broke down between {clock()}s {step(steps[index - 1])} and {step(steps[index])}, "
+                f"and never recovered: {change(metric, course, index - 1)} by the end."
+            )
+            yield Finding("problem", message, _AROUND, steps[index])
+        elif spikes := [
+            at
+            for at in course.spikes(gains, size)
+            if gains[at:].max() > (gains[at - 1] + gains[at]) / 2 and losses.rises(at - 1, at)
+        ]:
+            index = max(spikes, key=lambda each: gains[each - 1] - gains[each])
+            message = (
+                f"There is a spike at {moment(steps[index])}: "
+                f"{change(metric, course, index - 1, index)}, and then recovered."
+            )
+            more = f" It is the worst of {len(spikes)}." * (len(spikes) > 1)
+            yield Finding("caution", message + more, _AROUND, steps[index])
+
+    def _breakdown(self, run: Evidence, course: Course, gains: np.ndarray, size: float) -> int | None:
+        """The checkpoint from which much of the gain is lost for good."""
+        history, splits, best, gain = run.history, run.splits, course.best(), gains.max()
+        if not course.rises(best, -1, least := max(size, self.breakdown * gain), len(history)):
+            return None
+        index = int(np.flatnonzero(gain - gains <= least)[-1]) + 1
+        sudden, total = gains[index - 1] - gains[index] > least, gains[-1] <= size
+        if splits.train is None:
+            # Overfitting spares the training rows. Without them, only a sudden loss of all gain tells.
+            return index if sudden and total else None
+        losses = history.course(TRAIN, LOSS, splits.train.structure).levels
+        ceiling = splits.structure.mean(splits.baseline.scores["loss"])
+        # The loss can explode at once while the choices only slide.
+        for at in range(best + 1, index + 1):
+            if losses[at] > self.explosion * max(losses[at - 1], ceiling):
+                index, sudden = at, True
+                break
+        # A run that has diverged is very noisy, so a loss of half the gain needs no such test.
+        beyond_noise = gain - gains[-1] > min(gain / 2, WOBBLES * course.wobble(without=index))
+        trained = history.course(TRAIN, splits.metric, splits.train.structure)
+        hit_training = trained.rises(trained.best(), -1, least)
+        return index if (sudden or total) and beyond_noise and hit_training else None
+
+    def _in_log(self, run: Evidence, trained: Trace, held_out: Trace) -> Iterator[Finding]:
+        """What the trainer's log shows between and before the checkpoints."""
+        for what, trace in (("training", trained), ("evaluation", held_out)):
+            if len(broken := trace.steps[~np.isfinite(trace.values)]):
+                recovers = np.isfinite(trace.values[-1])
+                message = (
+                    f"The trainer's log shows that the {what} loss was not finite at {moment(broken[0])}. "
+                    f"{'It recovered later' if recovers else 'It never recovered'}."
+                )
+                severity: Severity = "caution" if recovers or what == "evaluation" else "problem"
+                yield Finding(severity, message, _AT + _BFLOAT, int(broken[0]))
+        if run.setup and not run.setup.training.log.has_rewards and (spike := self.spike_in(trained)):
+            at, level = spike
+            rest = float(np.median(trained.values[at + 1 :][-5:])) if at + 1 < len(trained.values) else None
+            recovers, when = (
+                rest is not None and rest < (level + trained.values[at]) / 2,
+                int(trained.steps[at]),
+            )
+            message = (
+                f"The trainer's log shows a spike at {moment(when)}: the training loss jumped from "
+                f"{figures(level)} to {figures(trained.values[at])}, and "
+                f"{'then recovered' if recovers else 'did not come back'}."
+            )
+            is_lost = not recovers and rest is not None and rest > (level + trained.values[0]) / 2
+            is_unseen = when <= next(filter(None, run.steps), when)
+            yield Finding("problem" if is_lost and is_unseen else "caution", message, _AT, when)
+
+    def spike_in(self, trace: Trace, before: int = 4, around: int = 20) -> tuple[int, float] | None:
+        """The place of the highest jump that the log's own noise does not explain, and the level before it.
+
+        The level is the median of `before` entries, and the noise is also judged `around` entries each way.
+        """
+        values = np.where(np.isfinite(trace.values), trace.values, 0)
+        if len(values) <= before or values.min() < 0:
+            return None
+        levels = np.median(np.lib.stride_tricks.sliding_window_view(values[:-1], before), axis=1)
+        jumps, start = values[before:] - levels, values[:before].max()
+        least = self.logged_spike * (start - levels.min())
+        large = np.flatnonzero((jumps > least) & (jumps > 0.2 * levels) & (levels < start - least))
+        for place in large[np.argsort(-jumps[large], kind="stable")][:20]:
+            at, level = int(place) + before, float(levels[place])
+            near = np.r_[values[max(at - around, 0) : at - 1], values[at + 2 :][:around]]
+            rises = np.r_[np.diff(values[: at - 1]), np.diff(values[at + 2 :]), 0].clip(min=0)
+            noise = max(np.quantile(rises, 0.95), np.quantile(rises[max(at - around, 0) :][: len(near)], 0.9))
+            # Where batches differ by their own size, one hard batch has many times the usual loss.
+            is_erratic = np.median(np.abs(np.diff(near))) > np.median(near) / 2
+            lasts = np.append(values[at + 1 :], 0)[:2].min() > values[at] / 3
+            if jumps[place] > self.logged_noises * noise and (lasts or not is_erratic):
+                return at, level
+        return None

@@ -1,0 +1,26 @@
+"""The built-in checks. Findings of one severity are reported in this order."""
+
+from pkgutil import resolve_name
+
+from ontogeny._checks.base import BuiltIn
+
+CHECKS: list[type[BuiltIn]] = [
+    resolve_name(f"ontogeny._checks.{each}")
+    for each in (
+        "no_better_than_baseline:NoBetterThanBaseline",
+        "setup_mismatch:SetupMismatch",
+        "wrong_scaling:WrongScaling",
+        "wrong_class_order:WrongClassOrder",
+        "broken_checkpoint:BrokenCheckpoint",
+        "instability:Instability",
+        "forgetting:Forgetting",
+        "recitation:Recitation",
+        "overfitting:Overfitting",
+        "label_noise:LabelNoise",
+        "shortcut:Shortcut",
+        "leakage:Leakage",
+        "weak_class:WeakClass",
+        "weak_slice:WeakSlice",
+        "still_improving:StillImproving",
+    )
+]

@@ -1,0 +1,89 @@
+"""The classes are matched with the model's outputs in another order than in training."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Int
+from scipy.optimize import linear_sum_assignment
+
+from ontogeny._checks.base import BuiltIn
+from ontogeny._checks.evidence import Evidence
+from ontogeny._checks.public import Finding
+from ontogeny._data.labelled.classes import Classes
+from ontogeny._questions.history import TEST, TRAIN
+from ontogeny._stats.course import is_clear
+from ontogeny._stats.intervals import Mean
+from ontogeny._views.words import percent
+
+Labels = Int[np.ndarray, " rows"]
+
+
+@dataclass
+class WrongClassOrder(BuiltIn):
+    """Tried on the last checkpoint, on training rows where there are any. Held-out rows must gain too."""
+
+    code = "wrong_class_order"
+    voids_scores, rests_on_scores = True, False
+
+    most_classes: int = 2000
+    most_errors_left: float = 0.5
+    """In the other order, as a share of the errors of the best checkpoint and of the baseline."""
+    least_sureness: float = np.log(2)
+    """In nats above an even guess. Random weights also sort distant classes, but are less surely wrong."""
+    most_listed: int = 30
+
+    def applies(self, run: Evidence) -> bool:
+        return run.splits.task.picks_one_class
+
+    def judge(self, run: Evidence) -> Iterator[Finding]:
+        splits, history = run.splits, run.history
+        classes = splits.task.classes if self.applies(run) else None
+        if not (classes and len(classes.names) <= self.most_classes):
+            return
+        rows, count = TRAIN if splits.train else TEST, len(classes.names)
+        scores, held_out = history.measured[-1][rows], history.measured[-1][TEST]
+        targets, outputs = scores["target"].astype(int), scores["predicted"].astype(int)
+        wrong, left = targets != outputs, _errors_when_matched(targets, outputs, count)
+        bar = min(splits.baseline.scores["error"].mean(), *(each.mean() for each in history[rows, "error"]))
+        if not (left.mean() < self.most_errors_left * bar and is_clear(Mean.of(wrong - left), tries=10)):
+            return
+        if scores["loss"][wrong & (left == 0)].mean() < np.log(count) + self.least_sureness:
+            return
+        matching = _matching(targets, outputs, count)
+        if (
+            np.mean(matching[held_out["predicted"].astype(int)] != held_out["target"])
+            < held_out["error"].mean()
+        ):
+            message = (
+                "The model's outputs seem to stand for the classes in another order. In that order, the last "
+                f"checkpoint is right on {percent(1 - left.mean())} of {len(left):,} "
+                f"{'training' if splits.train else 'scored'} rows, not {percent(1 - wrong.mean())}."
+            )
+            yield Finding("problem", message, self._remedy(classes, matching))
+
+    def _remedy(self, classes: Classes, matching: np.ndarray) -> str:
+        names = [str(each) if classes.by_number else classes.names[each] for each in matching.tolist()]
+        if len(names) <= self.most_listed and not any("," in name for name in names):
+            return f"Pass --labels {shlex.quote(','.join(names))} if that is how training numbered them."
+        output = int(np.argmax(matching != np.arange(len(matching))))
+        return (
+            "Give --labels a file with a class on each line, in the order of the outputs. For example, "
+            f"output {output} seems to be {names[output]!r}."
+        )
+
+
+def _matching(targets: Labels, outputs: Labels, count: int) -> Int[np.ndarray, " outputs"]:
+    """The class for each output. Where the rows do not decide, it stays."""
+    table = np.eye(count) / (2 * count)
+    np.add.at(table, (outputs, targets), 1)
+    return linear_sum_assignment(table, maximize=True)[1]
+
+
+def _errors_when_matched(targets: Labels, outputs: Labels, count: int) -> np.ndarray:
+    """Each half of the rows is judged by the other's matching."""
+    errors, is_even = np.zeros(len(targets)), np.arange(len(targets)) % 2 == 0
+    for half in (is_even, ~is_even):
+        errors[half] = _matching(targets[~half], outputs[~half], count)[outputs[half]] != targets[half]
+    return errors
