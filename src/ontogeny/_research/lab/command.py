@@ -68,7 +68,7 @@ def lab() -> dict[str, str]: ...
 def lab(name: str, **options: Any) -> Report: ...
 
 
-@command(LabOptions)  # type: ignore[misc]
+@command(LabOptions)
 def lab(options: LabOptions) -> Report | dict[str, str]:
     """Run an experiment and check its claims. Without a name, say what each experiment shows.
 

@@ -124,6 +124,7 @@ class OrderPlan(Plan):
 
     def _of_corpus(self, splits: Splits, cache: Cache) -> dict[int, Pass]:
         task, corpus, options = splits.task, splits.corpus, self.options
+        assert corpus is not None
         alphabet = Alphabet.of(corpus.fit, task.vocabulary, gapped=task.gap is not None)
         self.cloner = Cloner(
             alphabet, Sampling(options.sampler, options.sweeps), options.seed, task.spell, corpus
