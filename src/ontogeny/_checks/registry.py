@@ -3,6 +3,8 @@
 from pkgutil import resolve_name
 
 from ontogeny._checks.base import BuiltIn
+from ontogeny._checks.new_at_baseline import NewAtBaseline
+from ontogeny._checks.new_is_worse import NewIsWorse
 
 CHECKS: list[type[BuiltIn]] = [
     resolve_name(f"ontogeny._checks.{each}")
@@ -24,3 +26,6 @@ CHECKS: list[type[BuiltIn]] = [
         "still_improving:StillImproving",
     )
 ]
+
+DIFF_CHECKS: list[type[BuiltIn]] = [NewAtBaseline, NewIsWorse]
+"""Those of `diff`. Its two models need not come from one run, so these assume nothing about training."""

@@ -1,17 +1,18 @@
 """Each watched set of targets, followed through a run."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from ontogeny._profiler.scored import Scored
+from ontogeny._profiler.scored import Scored, f1_shortfall
 from ontogeny._profiler.watched import Selection, Watched
 from ontogeny._profiler.watchlist import Watchlist
 from ontogeny._questions.history import TEST, History
 from ontogeny._runtime.cache import Arrays
 from ontogeny._schema.profile import Curve
+from ontogeny._stats.course import Course
 from ontogeny._stats.metrics import ACCURACY, AUC, AVERAGE_PRECISION, F1, LOSS, Metric
 from ontogeny._stats.own_metric import OwnMetric
 from ontogeny._stats.structure import Structure, ranks
@@ -25,6 +26,16 @@ class Followed:
     held_out: Scored
     trained: Scored | None
     baseline: Arrays
+
+    def judged(self, history: History, splits: Splits) -> Course:
+        """The held-out course by which to judge it. For a class that is its F1, and not its recall.
+
+        A model may call every row one class, and recall that was bought so does not count.
+        """
+        if (label := self.watched.label) is None:
+            return self.held_out.course(self.metric)
+        shortfalls = [f1_shortfall(each[TEST], label) for each in history.measured]
+        return Course(shortfalls, replace(splits.structure, weights=None))
 
     def curve(self, history: History, splits: Splits) -> Curve:
         metric, structure, trained = self.metric, self.held_out.structure, self.trained

@@ -2,21 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Float
 
 from ontogeny._data.labelled.splits import halves
 from ontogeny._profiler.curves import Followed
-from ontogeny._profiler.scored import class_counts
-from ontogeny._questions.history import TEST, History
-from ontogeny._runtime.cache import Arrays
+from ontogeny._profiler.scored import f1_shortfall
+from ontogeny._questions.history import History
 from ontogeny._schema.profile import Event
-from ontogeny._stats.course import WOBBLES, Course, is_clear
+from ontogeny._stats.course import WOBBLES, is_clear
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.metrics import LOSS
-from ontogeny._stats.structure import linearised
 from ontogeny._tasks.base import Splits
 from ontogeny._tasks.further import CLASS
 
@@ -64,13 +61,9 @@ class _Reading:
             if self.is_probe
             else splits.size(followed.metric, self.course.levels.min())
         )
-        self.judged = self.course
+        self.judged = followed.judged(history, splits)
         if (label := followed.watched.label) is not None:
-            # An untrained model may call every row one class. Recall that was bought so does not count.
-            self.judged = Course(
-                [_f1(each[TEST], label) for each in history.measured], replace(splits.structure, weights=None)
-            )
-            self.guessed = _f1(splits.baseline.scores, label)
+            self.guessed = f1_shortfall(splits.baseline.scores, label)
         self.gains = self.judged.structure.mean(self.guessed) - self.judged.levels
 
     def events(self, seed: int) -> Iterator[Event]:
@@ -163,12 +156,6 @@ def reached(steps: np.ndarray, parts: Float[np.ndarray, " checkpoints"], level: 
         return float(steps[0])
     pair = slice(below[-1], below[-1] + 2)
     return float(np.expm1(np.interp(level, steady[pair], np.log1p(steps[pair]))))
-
-
-def _f1(scores: Arrays, label: int) -> np.ndarray:
-    """One minus the class's F1."""
-    has, hits, called = class_counts(scores, label)
-    return 1 - linearised(2 * hits, has + called) if has.any() else np.ones(len(has))
 
 
 def _causes(events: list[Event]) -> list[list[Event]]:

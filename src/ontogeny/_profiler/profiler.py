@@ -130,14 +130,19 @@ class Profiler(Prepared):
         self.plans, self.later = {each: plans[each] for each in QUESTIONS if each in plans}, {}
         self.skipped = {each: why for each, why in self.skipped.items() if each not in plans}
 
-    def profile(self) -> list[Outcome]:
-        """Each run's outcome. Only measurements carry over from an earlier call, and no conclusion."""
-        self.splits, requests = self._as_read, list(self.first_round())
+    def measure(self) -> None:
+        """Make the first round of measurements, on every checkpoint that lacks them."""
+        requests = list(self.first_round())
         for each in self.scored:
             each.keys.clear()
             each.scopes.clear()
             each.measure(requests)
             each.measure(self._for_checks)  # The last checkpoint may have been set aside.
+
+    def profile(self) -> list[Outcome]:
+        """Each run's outcome. Only measurements carry over from an earlier call, and no conclusion."""
+        self.splits = self._as_read
+        self.measure()
         if history := next(filter(len, (each.history() for each in self.scored)), None):
             if (dependent := with_dependence(self.splits, history)) is not self.splits:
                 self.splits = in_file_order(dependent)

@@ -7,7 +7,7 @@ import numpy as np
 from ontogeny._runtime.cache import Arrays
 from ontogeny._stats.course import Course
 from ontogeny._stats.metrics import Metric
-from ontogeny._stats.structure import Structure
+from ontogeny._stats.structure import Structure, linearised
 
 RECALL = Metric("recall", "recall", lambda rows: rows["recall"])
 PREFERENCE = Metric("preference", "share of pairs", lambda rows: rows["right"])
@@ -46,6 +46,12 @@ def class_counts(scores: Arrays, label: int) -> list[np.ndarray]:
         ]
     has, called = scores["target"] == label, scores["predicted"] == label
     return [each.astype(float) for each in (has, has & called, called)]
+
+
+def f1_shortfall(scores: Arrays, label: int) -> np.ndarray:
+    """For each row, a value whose mean is one minus the class's F1."""
+    has, hits, called = class_counts(scores, label)
+    return 1 - linearised(2 * hits, has + called) if has.any() else np.ones(len(has))
 
 
 def of_kind(kind: int, scored: Scored) -> Scored | None:

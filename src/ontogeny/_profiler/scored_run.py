@@ -43,6 +43,8 @@ class ScoredRun:
         """For each question's name for a measurement. The name of no question stands for all."""
         self.scopes: dict[str, Scope] = {}
         """By question. One that has none is asked of the whole run."""
+        self.allows_copies = False
+        """Whether checkpoints with the same weights all stay usable."""
 
     @property
     def usable(self) -> list[Checkpoint]:
@@ -99,7 +101,8 @@ class ScoredRun:
                 self.failures[checkpoint] = result
             else:
                 self.measured[checkpoint] |= result
-        self._set_copies_aside()
+        if not self.allows_copies:
+            self._set_copies_aside()
         return bool(wanted) or self.keys != known
 
     def history(self, question: str = "", kept: Checkpoint | None = None) -> History:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ontogeny._schema.base import Result
-from ontogeny._schema.profile import Diagnosed, Profile
+from ontogeny._schema.profile import Diagnosed, Diagnosis, Profile
 from ontogeny._views.sections import Section
 from ontogeny._views.words import series
 
@@ -37,11 +37,11 @@ class Item(NamedTuple):
 
 def items_of(result: Result) -> list[Item]:
     """The findings, worst first. What was checked, and what could not be, is among the first few."""
-    if not isinstance(result, Profile):
+    if not isinstance(result, Diagnosis):
         return []
 
     def named(run: str) -> str:
-        return f"{run}: " * (len(result.runs) > 1)
+        return f"{run}: " * (isinstance(result, Profile) and len(result.runs) > 1)
 
     items = [
         Item(
@@ -54,7 +54,7 @@ def items_of(result: Result) -> list[Item]:
         for each in result.diagnosis
     ]
     if result.checked and all(each.severity == "note" for each in result.diagnosis):
-        is_whole = not any(each.code in _CORE for each in result.unchecked)
+        is_whole = not any(each.code in _CORE or result.command == "diff" for each in result.unchecked)
         told = (
             "No problem was found." if is_whole else "No problem was found, but important checks did not run."
         )

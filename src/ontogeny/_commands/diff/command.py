@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ontogeny._checks.engine import Checks
+from ontogeny._checks.evidence import Evidence
+from ontogeny._checks.registry import DIFF_CHECKS
 from ontogeny._commands.diff.changes import PairedRows, curve_changes, token_changes
 from ontogeny._commands.diff.layers import compare_layers
 from ontogeny._commands.diff.options import DiffOptions
@@ -20,14 +23,16 @@ from ontogeny._errors import InputError
 from ontogeny._models.loading.precision import name_of
 from ontogeny._models.run import Run
 from ontogeny._models.runs.find import RunSource, find_run
+from ontogeny._profiler.baseline import judge_baseline
 from ontogeny._profiler.checks import with_dependence
-from ontogeny._profiler.curves import follow
-from ontogeny._profiler.watchlist import Watchlist
+from ontogeny._profiler.curves import Followed, follow
 from ontogeny._questions.history import CHECK, TEST, History
 from ontogeny._runtime.cache import unpack_text
 from ontogeny._runtime.memory import minding_memory
 from ontogeny._runtime.notes import assume
 from ontogeny._runtime.progress import showing_progress
+from ontogeny._schema.profile import RunResult
+from ontogeny._tasks.base import Splits
 from ontogeny._tasks.inputs import DataOptions
 
 
@@ -38,22 +43,30 @@ def diff(options: DiffOptions) -> Report:
         report = ontogeny.diff("runs/base", "runs/tuned", test="valid.jsonl")
         report.diff.verdict, report.diff.change.interval, report.diff.lost[0].text
 
-    Data and functions are given as for `profile`. Every change is NEW minus OLD.
+    Data and functions are given as for `profile`. Every change is NEW minus OLD. The diagnosis says whether
+    NEW is worse by enough to matter, and `failed_on` lists what `fail_on` caught.
     """
     data = DataOptions.among(options)
     if options.test is None:
         raise InputError("--test is needed.", "Give data that neither model was trained on.")
+    checks = Checks(options.checks, options.fail_on, options.ignore, built_in=DIFF_CHECKS)
     sources = sources_of(options, data)
     runs = [_last(*each, options.allow_pickle) for each in ((options.old, "OLD"), (options.new, "NEW"))]
     # A model without a tokenizer of its own gets the other's.
     runs = [replace(run, homes=run.homes + other.homes) for run, other in (runs, runs[::-1])]
     loader = loader_for(runs, options)
     with showing_progress(options.progress), minding_memory():
-        pairing = pair_up(runs, loader, sources, data)
+        pairing = pair_up(runs, loader, sources, data, checks)
         open_cache(options.out, options.cache)
-        history, watchlist = score(pairing)
-        answer = _answer(pairing, history, watchlist)
-    splits, paths = pairing.profilers[0].splits, [run.checkpoints[0].path for run in runs]
+        history, profiler = score(pairing), pairing.profiler
+        splits = profiler.splits
+        for measured in history.measured:
+            splits = with_dependence(splits, replace(history, measured=[measured]))
+        followed = follow(history, splits, profiler.watchlist)
+        answer = _answer(pairing, history, splits, followed)
+        evidence = Evidence(profiler.scored[0], splits, curves=followed, result=_of_new(history, splits))
+        diagnosis = checks.diagnose([evidence])
+    paths = [each.path for each in history.checkpoints]
     settings = {"dtype": name_of(loader.dtype), "allow_pickle": options.allow_pickle} | splits.resolved
     weights = dict(zip(("old", "new"), map(unpack_text, history[CHECK, "weights"]), strict=True))
     result = DiffResult(
@@ -65,9 +78,10 @@ def diff(options: DiffOptions) -> Report:
         new=paths[1],
         data=splits.used.model_copy(update={"seen_rows": 0}),
         diff=answer,
+        **diagnosis,
         provenance=provenance_of(
-            pairing.options,
-            settings | {"task": splits.task.name, "device": loader.device.type},
+            profiler.data,
+            settings | {"fail_on": options.fail_on, "task": splits.task.name, "device": loader.device.type},
             splits.hashes | weights,
         ),
     )
@@ -86,12 +100,15 @@ def _last(source: RunSource, role: str, allow_pickle: bool) -> Run:
     return replace(run, checkpoints=(last,), notices=notices, base=None)
 
 
-def _answer(pairing: Pairing, history: History, watchlist: Watchlist) -> DiffAnswer:
-    splits, (old, new) = pairing.profilers[0].splits, history.measured
-    for measured in (old, new):
-        splits = with_dependence(splits, replace(history, measured=[measured]))
-    unit = BITS_PER_BYTE if is_in_bytes(pairing, history) else splits.task.unit
-    curves = list(curve_changes(follow(history, splits, watchlist), unit))
+def _of_new(history: History, splits: Splits) -> RunResult:
+    """The part of a profile's result that the checks read: whether NEW, on its own, beats the baseline."""
+    baseline = judge_baseline(replace(history, steps=[None], measured=history.measured[1:]), splits)
+    return RunResult(name=history.name, checkpoints=(), baseline=baseline)
+
+
+def _answer(pairing: Pairing, history: History, splits: Splits, followed: list[Followed]) -> DiffAnswer:
+    (old, new), watchlist = history.measured, pairing.profiler.watchlist
+    curves = list(curve_changes(followed, BITS_PER_BYTE if is_in_bytes(pairing) else splits.task.unit))
     listed = rows = PairedRows(splits, splits.test, old[TEST], new[TEST], watchlist.rows[TEST].get("weights"))
     if (documents := pairing.documents) is not None:
         listed = PairedRows(splits, documents, old[DOCUMENTS], new[DOCUMENTS], documents.structure.weights)

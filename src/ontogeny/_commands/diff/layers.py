@@ -32,13 +32,13 @@ _CHANNELS_FIRST = (nn.Conv1d, nn.ConvTranspose1d, nn.BatchNorm1d, nn.InstanceNor
 
 def compare_layers(pairing: Pairing) -> tuple[list[LayerChange], str | None]:
     """A layer is a module with weights of its own. Also why something could not be compared."""
-    predictors = [Predictor.of(run.checkpoints[0], pairing.profilers[0].loader) for run in pairing.runs]
+    predictors = [Predictor.of(each, pairing.profiler.loader) for each in pairing.profiler.scored[0].usable]
     old, new = (_weights(each.model) for each in predictors)
     if list(old) != list(new):
         return [], "The architectures differ: the two have different layers."
     if 2 * sum(_shapes(old[name]) != _shapes(new[name]) for name in old) > len(old):
         return [], "The architectures differ: their layers have different sizes."
-    batches, layers = [_batches(each.splits) for each in pairing.profilers], []
+    batches, layers = [_batches(each.splits) for each in pairing.sides], []
     reason = (
         None
         if _key(batches[0]) == _key(batches[1])

@@ -1,16 +1,16 @@
 from typing import Annotated, Any
 
-from ontogeny._commands.options import ScoredOptions
+from ontogeny._commands.options import DiagnosisOptions, ScoredOptions
 from ontogeny._schema.options import Argument, Flag, Given
 
 
-class DiffOptions(ScoredOptions):
+class DiffOptions(DiagnosisOptions, ScoredOptions):
     """The options of `diff`.
 
     ontogeny diff runs/old-0 runs/new-0 --test valid.txt
     """
 
-    first = ("test", "train", "model", "out")
+    first = ("test", "train", "model", "fail_on", "out")
 
     old: Annotated[Given[Any], Argument("OLD")]
     """A checkpoint or a model name. Of a folder of checkpoints, the last."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ontogeny._checks.engine import Checks
 from ontogeny._commands.diff.passages import GROUP, as_passages, documents_in, text_field
 from ontogeny._data.examples import Examples
 from ontogeny._data.files.reading import name_of
@@ -18,6 +19,7 @@ from ontogeny._models.calling.survey import first_predictor
 from ontogeny._models.loading.loader import Loader
 from ontogeny._models.loading.pretrained import context_of
 from ontogeny._models.run import Run
+from ontogeny._profiler.preparation import Prepared
 from ontogeny._profiler.profiler import Profiler
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.notes import assume
@@ -33,23 +35,31 @@ ONE_TOKENIZER = "If they were trained with one tokenizer, name it with --tokeniz
 
 @dataclass(frozen=True)
 class Pairing:
-    """Each list has OLD and then NEW."""
+    """Two models that are ready to score the same examples. Each sequence has OLD and then NEW."""
 
-    runs: Sequence[Run]
-    profilers: Sequence[Profiler]
+    profiler: Profiler
+    """Prepared for OLD. Its rows, classes and curves serve both."""
+    new: Prepared
+    """How NEW takes the same data."""
     tokenizers: Sequence[Tokenizer | None]
-    options: DataOptions
     documents: Examples | None
     """Where the rows are cut across documents, other rows that each lie within one."""
 
     @property
+    def sides(self) -> tuple[Prepared, Prepared]:
+        return self.profiler, self.new
+
+    @property
     def shares_rows(self) -> bool:
         """Whether both get the same inputs. If not, each has its own tokens for the same text."""
-        old, new = (each.splits.test for each in self.profilers)
+        old, new = (each.splits.test for each in self.sides)
         return old.kind != "tokens" or old.key() == new.key()
 
 
-def pair_up(runs: Sequence[Run], loader: Loader, sources: Sources, data: DataOptions) -> Pairing:
+def pair_up(
+    runs: Sequence[Run], loader: Loader, sources: Sources, data: DataOptions, checks: Checks
+) -> Pairing:
+    """Prepare both models, or refuse two that cannot be compared."""
     both = [Inputs(sources, data, run, first_predictor(run, loader)) for run in runs]
     old, new = (_task_of(each, loader) for each in both)
     if old is not new:
@@ -69,7 +79,7 @@ def pair_up(runs: Sequence[Run], loader: Loader, sources: Sources, data: DataOpt
     if in_rows and len(contexts) > 1 and data.length is None:
         data = data.model_copy(update={"length": min(*contexts, LONGEST_ROW)})
     del both
-    pairing = Pairing(runs, _profilers(runs, loader, own, data), tokenizers, data, documents)
+    pairing = Pairing(*_prepared(runs, loader, own, data, checks), tokenizers, documents)
     _check(pairing)
     return pairing
 
@@ -133,23 +143,21 @@ def _within_documents(both: Sequence[Inputs]) -> Examples:
     return examples[pick(len(examples), budget, stream(inputs.options.seed, "documents"))]
 
 
-def _profilers(
-    runs: Sequence[Run], loader: Loader, sources: list[Sources], data: DataOptions
-) -> list[Profiler]:
+def _prepared(
+    runs: Sequence[Run], loader: Loader, sources: list[Sources], data: DataOptions, checks: Checks
+) -> tuple[Profiler, Prepared]:
     """Both get the set-up of NEW, with the count and the length of rows that both models can afford."""
-    tuned = Profiler([runs[1]], loader, sources[1], data)
-    profilers = [Profiler([runs[0]], loader, sources[0], data, setup=tuned.setup), tuned]
-    old, new = (each.resolved for each in profilers)
+    new = Prepared([runs[1]], loader, sources[1], data)
+    old = Profiler([runs[0]], loader, sources[0], data, setup=new.setup, checks=checks)
     for name in ("length", "sequences"):
-        if getattr(data, name) is None and old.get(name) != new.get(name):
-            return _profilers(
-                runs, loader, sources, data.model_copy(update={name: min(old[name], new[name])})
-            )
-    return profilers
+        if getattr(data, name) is None and old.resolved.get(name) != new.resolved.get(name):
+            smaller = data.model_copy(update={name: min(old.resolved[name], new.resolved[name])})
+            return _prepared(runs, loader, sources, smaller, checks)
+    return old, new
 
 
 def _check(pairing: Pairing) -> None:
-    (old, new), (first, second) = (each.splits for each in pairing.profilers), pairing.tokenizers
+    (old, new), (first, second) = (each.splits for each in pairing.sides), pairing.tokenizers
     if sorted(old.used.classes) != sorted(new.used.classes):
         own = [", ".join(each.used.classes)[:200] for each in (old, new)]
         remedy = "If they are the same classes in the same order, name them with --labels."
@@ -161,7 +169,7 @@ def _check(pairing: Pairing) -> None:
         return
     if old.task.draws_targets:
         raise _masks_differ()
-    olds, news = (each.watchlist.sets for each in pairing.profilers)
+    olds, news = (each.watchlist.sets for each in pairing.sides)
     for name, examples in olds.items():
         if not (first and second and name in news and np.array_equal(examples.rows, news[name].rows)):
             remedy = f"Pass --sequences, and a --length that suits both. {ONE_TOKENIZER}"

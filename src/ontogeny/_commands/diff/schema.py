@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from ontogeny._schema.base import Answer, Estimate, Example, Frozen, Result
-from ontogeny._schema.profile import DataUsed
+from ontogeny._schema.base import Answer, Estimate, Example, Frozen
+from ontogeny._schema.profile import DataUsed, Diagnosis
 
 Verdict = Literal["better", "worse", "unclear"]
 BITS_PER_BYTE = "bits per byte"
@@ -82,7 +82,7 @@ class DiffAnswer(Answer):
     """Why the layers, or their outputs, were not compared."""
 
 
-class DiffResult(Result):
+class DiffResult(Diagnosis):
     source: str
     old: str
     new: str

@@ -1,6 +1,6 @@
-"""Both models' scores, as the history of a run from OLD to NEW."""
+"""OLD and NEW as one run of two checkpoints, with NEW's scores in OLD's terms."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,104 +8,159 @@ from ontogeny._commands.diff.pairing import Pairing
 from ontogeny._data.examples import Examples
 from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError
+from ontogeny._models.run import Checkpoint
 from ontogeny._profiler.checks import warn_of_run
+from ontogeny._profiler.preparation import Prepared
 from ontogeny._profiler.scored import PREFERENCE
-from ontogeny._profiler.scoring import Measured
-from ontogeny._profiler.watchlist import Watchlist
-from ontogeny._questions.history import CHECK, TEST, History
-from ontogeny._questions.measurement import Check, Measurement, Scores
-from ontogeny._questions.plan import Request
+from ontogeny._profiler.scoring import Failure, Measured, Scorer
+from ontogeny._questions.history import TEST, History
+from ontogeny._questions.measurement import Measurement, Scores
 from ontogeny._runtime.cache import Arrays
+from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.notes import warn
+from ontogeny._runtime.progress import Advance
 from ontogeny._tasks.base import Pass, Task
 
 SHARES, DOCUMENTS = "shares", "documents"
 _MOST_UNSPELLED = 0.02
 
 
-def score(pairing: Pairing) -> tuple[History, Watchlist]:
-    """With OLD's curves, which serve both. Training rows are not scored."""
-    watchlist = pairing.profilers[0].watchlist
-    watchlist.curves = [
-        replace(each, trained=[])
-        for each in watchlist.curves
-        if pairing.shares_rows or each.family != "tokens"
-    ]
-    old, new = (_measured(pairing, side, watchlist) for side in (0, 1))
-    own, other = (each.splits.used.classes for each in pairing.profilers)
-    if own != other:
-        new = {name: _reordered(each, np.array(list(map(own.index, other)))) for name, each in new.items()}
-    history = History("", [0, 1], [old, new], [True, True])
-    if is_in_bytes(pairing, history):
-        _to_bits_per_byte(pairing, history, watchlist)
-    return history, watchlist
-
-
-def is_in_bytes(pairing: Pairing, history: History) -> bool:
-    return not pairing.shares_rows and bool(history[SHARES, "shares"])
-
-
-def _measured(pairing: Pairing, side: int, watchlist: Watchlist) -> Measured:
-    profiler = pairing.profilers[side]
-    task, sets = profiler.splits.task, (watchlist if pairing.shares_rows else profiler.watchlist).sets
-    wanted: dict[str, Measurement] = {
-        CHECK: Check(task, sets[TEST][:8]),
-        SHARES: Scores(Pass(task, sets[TEST]), ("shares",)),
-    }
-    for name in dict.fromkeys(name for curve in watchlist.curves for name, _ in curve.held_out):
-        wanted[name] = (
-            Scores(Pass(task, sets[name]), task.kept_scores)
-            if name in sets
-            else _by(task, watchlist.measurements[name])
-        )
-    if pairing.documents is not None:
-        wanted[DOCUMENTS] = Scores(Pass(task, pairing.documents))
-    (scored,) = profiler.scored
-    scored.measure([("", Request(*each)) for each in wanted.items()])
+def score(pairing: Pairing) -> History:
+    """Give the profiler OLD as step 0 and NEW as step 1, and measure both."""
+    profiler, new = pairing.profiler, pairing.new
+    for side in (profiler, new):
+        _watch_held_out(side, pairing)
+    scored, other = profiler.scored[0], new.scored[0].run
+    (old,), (latest,) = scored.run.checkpoints, other.checkpoints
+    scored.run = replace(
+        scored.run, name=f"{scored.run.name} → {other.name}", notices=scored.run.notices + other.notices
+    )
+    scored.scorer = _PairScorer(profiler.loader, profiler.cache, scored.scorer.code, pairing)
+    scored.allows_copies = True
+    scored.keep([])
+    for step, checkpoint in enumerate((old, latest)):
+        profiler.add(replace(checkpoint, step=step))
+    profiler.checks.refuse_blind_gate([profiler.evidence(scored)])
+    profiler.measure()
     for checkpoint, failure in scored.failures.items():
         raise InputError(f"{failure.problem}.", "Compare another checkpoint.", checkpoint.path)
     warn_of_run(scored, profiler.splits)
-    return scored.history().measured[0]
+    if is_in_bytes(pairing):
+        _to_bits_per_byte(pairing)
+    return scored.history()
 
 
-def _by(task: Task, measurement: Measurement) -> Measurement:
-    passes = {
-        name: replace(each, task=task) for name, each in vars(measurement).items() if isinstance(each, Pass)
-    }
-    return replace(measurement, **passes)
+def is_in_bytes(pairing: Pairing) -> bool:
+    """Whether two language models cut the text differently, so that losses per token cannot be compared."""
+    return not pairing.shares_rows and bool(pairing.profiler.scored[0].history()[SHARES, "shares"])
 
 
-def _reordered(scores: Arrays, places: np.ndarray) -> Arrays:
-    """`places` says where each of NEW's classes stands among OLD's."""
-    labels = {name: places[scores[name]] for name in ("target", "predicted") if name in scores}
-    columns = {
-        name: each[:, np.argsort(places)] for name, each in scores.items() if name.startswith("class_")
-    }
-    return scores | labels | columns
+def _watch_held_out(side: Prepared, pairing: Pairing) -> None:
+    """Training rows are not scored. Curves of single tokens need both models to have the same tokens."""
+    watchlist, task = side.watchlist, side.splits.task
+    watchlist.curves = [
+        replace(each, trained=[])
+        for each in watchlist.curves
+        if pairing.shares_rows or each.held_out[0][0] in watchlist.sets
+    ]
+    used = {name for curve in watchlist.curves for name, _ in curve.held_out}
+    watchlist.sets = {name: each for name, each in watchlist.sets.items() if name in used}
+    watchlist.measurements = {name: each for name, each in watchlist.measurements.items() if name in used}
+    watchlist.measurements[SHARES] = Scores(Pass(task, side.splits.test), ("shares",))
+    if pairing.documents is not None:
+        watchlist.measurements[DOCUMENTS] = Scores(Pass(task, pairing.documents))
 
 
-def _to_bits_per_byte(pairing: Pairing, history: History, watchlist: Watchlist) -> None:
-    """Each row then weighs by its bytes."""
-    for name in {
-        name for each in watchlist.curves if each.metric is not PREFERENCE for name, _ in each.held_out
-    }:
-        sides = [each.watchlist.sets[name] for each in pairing.profilers]
-        spelled = np.array([_bytes(*each) for each in zip(sides, pairing.tokenizers, strict=True)])
-        sizes = watchlist.rows[name]["weights"] = spelled.max(axis=0).clip(min=1)
-        # A tokenizer may drop the space with which a passage starts.
-        if (np.ptp(spelled, axis=0) - 1).clip(min=0).sum() > _MOST_UNSPELLED * sizes.sum():
-            warn(
-                "texts_differ",
-                f"{sides[0].name}: one model's tokens spell less of the text than the other's, which "
-                "flatters it. Its tokenizer may lose characters, or its rows may be cut sooner.",
-            )
-        for measured, examples in zip(history.measured, sides, strict=True):
-            bits = measured[name]["loss"] * examples.structure.weights / np.log(2)
-            measured[name] = measured[name] | {"loss": bits / sizes}
-    for name in {name for each in watchlist.curves if each.metric is PREFERENCE for name, _ in each.held_out}:
-        # Pairs are judged by each text's total, which is the loss times OLD's count of tokens.
-        old, new = (each.watchlist.sets[name].structure.weights for each in pairing.profilers)
-        history.measured[1][name] = history.measured[1][name] | {"loss": history[name, "loss"][1] * new / old}
+@dataclass(frozen=True)
+class _PairScorer(Scorer):
+    """Makes any measurement of OLD on NEW too, with NEW's own preprocessing, tokens and order of classes."""
+
+    pairing: Pairing
+
+    def measure(
+        self, measurements: dict[str, Measurement], wanted: dict[Checkpoint, list[str]], advance: Advance
+    ) -> dict[Checkpoint, Measured | Failure]:
+        (_, checkpoint), own = self.pairing.profiler.scored[0].run.checkpoints, self._for_new(measurements)
+        found = super().measure(
+            measurements, {at: wanted[at] for at in wanted.keys() - {checkpoint}}, advance
+        )
+        keys = {key: key_of(own[key]) for key in wanted[checkpoint]}
+        scorer, by_own_key = self.pairing.new.scored[0].scorer, {keys[key]: own[key] for key in keys}
+        result = scorer.measure(by_own_key, {checkpoint: list(by_own_key)}, advance)[checkpoint]
+        if not isinstance(result, Failure):
+            result = {key: self._reordered(result[keys[key]]) for key in keys}
+        return found | {checkpoint: result}
+
+    def _for_new(self, measurements: dict[str, Measurement]) -> dict[str, Measurement]:
+        old, new = self.pairing.profiler, self.pairing.new
+        own = {key: _with_task(each, new.splits.task) for key, each in measurements.items()}
+        if not self.pairing.shares_rows:
+            by_name = {each.name: each.measurement for each in new.curve_requests()}
+            own |= {key_of(each.measurement): by_name[each.name] for each in old.curve_requests()}
+        return own
+
+    def _reordered(self, scores: Arrays) -> Arrays:
+        """NEW's scores, with the classes in OLD's order."""
+        old, new = (each.splits.used.classes for each in self.pairing.sides)
+        if old == new:
+            return scores
+        places = np.array(list(map(old.index, new)))
+        labels = {name: places[scores[name]] for name in ("target", "predicted") if name in scores}
+        columns = {
+            name: each[:, np.argsort(places)] for name, each in scores.items() if name.startswith("class_")
+        }
+        return scores | labels | columns
+
+
+def _with_task(measurement: Measurement, task: Task) -> Measurement:
+    fields = vars(measurement)
+    passes = {name: replace(each, task=task) for name, each in fields.items() if isinstance(each, Pass)}
+    return replace(measurement, **passes, **dict.fromkeys(fields.keys() & {"task"}, task))
+
+
+def _to_bits_per_byte(pairing: Pairing) -> None:
+    """Convert both models' losses, and the baseline's. Each row then weighs by its bytes."""
+    profiler = pairing.profiler
+    scored, watchlist = profiler.scored[0], profiler.watchlist
+    history = scored.history()
+    pairs = {name for each in watchlist.curves if each.metric is PREFERENCE for name, _ in each.held_out}
+    for name in watchlist.sets:
+        sides = [each.watchlist.sets[name] for each in pairing.sides]
+        tokens = [each.structure.weights for each in sides]
+        if (
+            name in pairs
+        ):  # They are judged by each text's total, which is the loss times OLD's count of tokens.
+            factors = [each / tokens[0] for each in tokens]
+        else:
+            sizes = watchlist.rows[name]["weights"] = _sizes(sides, pairing)
+            factors = [each / np.log(2) / sizes for each in tokens]
+        for checkpoint, measured, factor in zip(history.checkpoints, history.measured, factors, strict=True):
+            scored.measured[checkpoint][scored.keys["", name]] = _scaled(measured[name], factor)
+        watchlist.baselines[name] = _scaled(watchlist.baselines[name], factors[0])
+    splits = profiler.splits
+    profiler.splits = replace(
+        splits,
+        structure=replace(splits.structure, weights=watchlist.rows[TEST]["weights"]),
+        baseline=splits.baseline._replace(scores=watchlist.baselines[TEST]),
+    )
+
+
+def _scaled(scores: Arrays, factor: np.ndarray) -> Arrays:
+    return scores | {"loss": scores["loss"] * factor}
+
+
+def _sizes(sides: list[Examples], pairing: Pairing) -> np.ndarray:
+    """The bytes of text in each row's targets."""
+    spelled = np.array([_bytes(*each) for each in zip(sides, pairing.tokenizers, strict=True)])
+    sizes = spelled.max(axis=0).clip(min=1)
+    # A tokenizer may drop the space with which a passage starts.
+    if (np.ptp(spelled, axis=0) - 1).clip(min=0).sum() > _MOST_UNSPELLED * sizes.sum():
+        warn(
+            "texts_differ",
+            f"{sides[0].name}: one model's tokens spell less of the text than the other's, which "
+            "flatters it. Its tokenizer may lose characters, or its rows may be cut sooner.",
+        )
+    return sizes
 
 
 def _bytes(examples: Examples, tokenizer: Tokenizer | None) -> list[int]:
