@@ -50,6 +50,7 @@ def test_the_toy_question_is_answered_for_the_toy_task(tmp_path):
     )
     assert finished.returncode == 0, finished.stderr
     (run,) = json.loads((tmp_path / "out/report.json").read_text())["runs"]
+    assert "barely_moved" in json.loads((tmp_path / "out/report.json").read_text())["checked"]
     assert run["size"]["norm"] == pytest.approx([0.5, 1])
     counts = torch.tensor(y[300:]).float()
     own = F.poisson_nll_loss(model(torch.tensor(x[300:]))[:, 0], counts) + (counts + 1).lgamma().mean()

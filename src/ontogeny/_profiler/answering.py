@@ -10,7 +10,7 @@ from ontogeny._models.run import Checkpoint
 from ontogeny._profiler.scored_run import Scope, ScoredRun
 from ontogeny._questions.history import Answered
 from ontogeny._questions.plan import Plan, Request
-from ontogeny._questions.registry import Question
+from ontogeny._questions.question import Question
 
 _NO_WEIGHTS = {
     "reason": "It needs the weights of an earlier step, and the monitor keeps none.",
@@ -47,7 +47,7 @@ def answer_questions(
         pass
     undecided = {"status": "undecided", **(_NO_WEIGHTS if may_measure else _PUT_OFF)}
     return {
-        each.name: each.part("answer").answer(history, plan)
+        each.name: each.answer(history, plan)
         if (history := scored.history(each.name))
         else Answered(each.schema(**undecided))
         for each, plan in plans.items()

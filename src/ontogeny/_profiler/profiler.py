@@ -25,7 +25,8 @@ from ontogeny._profiler.watchlist import ANSWERS
 from ontogeny._questions.history import TEST, Answered, History, Quantity
 from ontogeny._questions.measurement import Measurement
 from ontogeny._questions.plan import NotApplicableError, Plan, Request
-from ontogeny._questions.registry import QUESTIONS, Question
+from ontogeny._questions.question import Question
+from ontogeny._questions.registry import QUESTIONS
 from ontogeny._runtime.keys import key_of
 from ontogeny._schema.base import Answer
 from ontogeny._schema.options import Options
@@ -245,9 +246,8 @@ class Profiler(Prepared):
             )
         for question, plan in self.plans.items():
             outcome.quantities |= answered[question.name].quantities
-            files, own = getattr(question.part("answer"), "files", None), scored.history(question.name, kept)
-            if files and own:
-                outcome.files |= files(own, plan)
+            if own := scored.history(question.name, kept):
+                outcome.files |= plan.files(own)
         return outcome
 
     def _recommend(self, history: History, judged: AnsweredRun) -> tuple[Keep, Choice]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import create_model
 
-from ontogeny._questions.registry import QUESTIONS, extensions
+from ontogeny._questions.registry import MORE_KEYS, MORE_SUMMARY, QUESTIONS
 from ontogeny._schema.base import Frozen, Interval
 from ontogeny._schema.profile import Profile, RunResult
 
@@ -27,7 +27,7 @@ class Comparison(Frozen):
     """Whether both sides have several runs, so that the intervals include the spread between seeds."""
 
 
-class Summary(*extensions("Summary"), Frozen):  # type: ignore[misc]
+class Summary(*MORE_SUMMARY, Frozen):  # type: ignore[misc]
     """The runs taken together, as seeds of one experiment."""
 
     runs: int
@@ -39,7 +39,7 @@ _ANSWERS: dict[str, Any] = {each.name: (each.schema, each.schema(status="skipped
 AnsweredRun = create_model("AnsweredRun", __base__=RunResult, **_ANSWERS)
 
 
-class ProfileResult(*extensions("Keys"), Profile):  # type: ignore[misc]
+class ProfileResult(*MORE_KEYS, Profile):  # type: ignore[misc]
     runs: tuple[AnsweredRun, ...]
     against: tuple[AnsweredRun, ...] = ()
     summary: Summary

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from ontogeny._profiler.schema import Summary
-from ontogeny._questions.registry import QUESTIONS, extensions
+from ontogeny._questions.registry import MORE_SUMMARY, QUESTIONS
 from ontogeny._schema.profile import RunResult
 
 
 def summarise(runs: Sequence[RunResult]) -> Summary:
-    parts = [each.of(runs) for each in extensions("Summary")]
+    parts = [each.of(runs) for each in MORE_SUMMARY]
     disagreements = [told for part in parts for told in part.disagreements]
     for question in (each.name for each in QUESTIONS):
         verdicts = {

@@ -1,7 +1,7 @@
 """How two experiments are compared."""
 
 from ontogeny._profiler.schema import Comparison, Difference, ProfileResult
-from ontogeny._questions.registry import offered
+from ontogeny._questions.registry import QUESTIONS
 from ontogeny._views.checkpoints import curve, timeline
 from ontogeny._views.sections import Section
 from ontogeny._views.tables import Column, Grid
@@ -34,7 +34,7 @@ def sentences(result: ProfileResult) -> list[str]:
 
 
 def _name(difference: Difference, result: ProfileResult) -> str:
-    named = (name(difference.quantity, result) for _, name in offered("quantity_name"))
+    named = (each.view.quantity_name(difference.quantity, result) for each in QUESTIONS)
     return next(filter(None, named), _NAMES.get(difference.quantity, difference.quantity))
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ontogeny._commands.profile.log import all_steps, log_lanes
-from ontogeny._questions.registry import offered
+from ontogeny._questions.registry import QUESTIONS
 from ontogeny._schema.chart import Chart, Line
 from ontogeny._schema.profile import Curve, Event, Profile
 from ontogeny._views.checkpoints import curve, is_snapshot, steps_of
@@ -81,8 +81,8 @@ class Timeline:
             replace(
                 each, chart=each.chart.model_copy(update={"marks": self._marks}), steps=all_steps(self.run)
             )
-            for _, lane in offered("lane")
-            if (each := lane(self.result))
+            for question in QUESTIONS
+            if (each := question.view.lane(self.result))
         ]
         lanes = [*lanes[: _MOST_LANES - bool(logged)], *logged]
         title = f"The timeline of {self.run.name}" if len(self.result.runs) > 1 else "The timeline"

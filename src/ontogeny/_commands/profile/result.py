@@ -12,7 +12,7 @@ from ontogeny._profiler.against import compare
 from ontogeny._profiler.profiler import Outcome, Profiler
 from ontogeny._profiler.schema import ProfileResult
 from ontogeny._profiler.seeds import summarise
-from ontogeny._questions.registry import extensions
+from ontogeny._questions.registry import MORE_KEYS
 from ontogeny._runtime.encodings import as_npz, as_parquet
 
 
@@ -32,7 +32,7 @@ def report_of(profiler: Profiler, own: int, options: ProfileOptions) -> Report:
         command="profile",
         task=splits.task.name,
         unit=splits.task.unit,
-        **{key: value for each in extensions("Keys") for key, value in each.of(options, splits.used)},
+        **{key: value for each in MORE_KEYS for key, value in each.of(options, splits.used)},
         **profiler.checks.diagnose([each.evidence for each in outcomes[:own]]),
         runs=results[:own],
         against=results[own:],

@@ -7,7 +7,8 @@ from ontogeny._commands.profile import against, curves, log, shipping
 from ontogeny._commands.profile.headline import headline
 from ontogeny._commands.profile.lanes import Timeline
 from ontogeny._profiler.schema import ProfileResult
-from ontogeny._questions.registry import QUESTIONS, Question, offered
+from ontogeny._questions.question import Question
+from ontogeny._questions.registry import QUESTIONS
 from ontogeny._schema.profile import RunResult
 from ontogeny._tasks.descriptions import description_of
 from ontogeny._views.diagnosis import MISREAD, is_misread
@@ -45,7 +46,7 @@ def facts(result: ProfileResult) -> str:
     told = [
         f"{model}; {count}. Scored on {rows}.",
         data.preprocessing,
-        *(own(result) for _, own in offered("facts")),
+        *(each.view.facts(result) for each in QUESTIONS),
     ]
     return " ".join(filter(None, told))
 
@@ -59,12 +60,12 @@ def _answers(result: ProfileResult) -> list[str]:
     """A run that has not beaten its baseline gets no good news."""
     run, told = result.runs[0], [*headline(result), *shipping.sentences(result), *against.sentences(result)]
     if all(checkpoint.status != "ok" for checkpoint in run.checkpoints):
-        return QUESTIONS[0].part("view").sentences(result)
+        return QUESTIONS[0].view.sentences(result)
     if any(map(is_misread, result.diagnosis)):
         return told + log.by_log(run)
     for question in _in_order(result):
         if question.covers_seeds or (len(result.runs) == 1 and (not run.keep or run.keep.usable)):
-            told += question.part("view").sentences(result)
+            told += question.view.sentences(result)
         elif (
             len(verdicts := {_verdict(each, question) for each in result.runs}) == 1
             and None not in verdicts
@@ -85,9 +86,7 @@ def brief(result: ProfileResult) -> list[str]:
     (first, *rest), run = sentences(result), result.runs[0]
     if run.baseline is None:
         return [first, *rest]
-    routine = {
-        told for question, own in offered("sentences") if question.name in _ROUTINE for told in own(result)
-    }
+    routine = {told for each in QUESTIONS if each.name in _ROUTINE for told in each.view.sentences(result)}
     doubt = f"That interval is not reliable. {run.trust.reason} {run.trust.remedy}"
     is_doubtful = len(result.runs) == 1 and run.trust.interval is not None and not run.trust.reliable
     return [first, *[doubt] * is_doubtful, *(each for each in rest if each not in routine)]
@@ -96,7 +95,9 @@ def brief(result: ProfileResult) -> list[str]:
 def _in_order(result: ProfileResult) -> list[Question]:
     """What decided `keep` comes first, unless a question names its own place."""
     judge = result.runs[0].keep and result.runs[0].keep.decided_by
-    places = {"features": 1, judge: -1} | {each.name: place(result) for each, place in offered("place")}
+    places = {"features": 1, judge: -1} | {
+        each.name: place for each in QUESTIONS if (place := each.view.place(result)) is not None
+    }
     return sorted(QUESTIONS, key=lambda each: places.get(each.name, 0))
 
 
@@ -157,7 +158,7 @@ def sections(result: ProfileResult) -> list[Section]:
     found += filter(None, [log.section(result)])
     for question in _in_order(result):
         named = f" ({first.name})" * (len(result.runs) > 1 and not question.covers_seeds)
-        found += [replace(each, title=each.title + named) for each in question.part("view").sections(result)]
+        found += [replace(each, title=each.title + named) for each in question.view.sections(result)]
     if any(is_misread(each) and each.run == first.name for each in result.diagnosis):
         found = [replace(each, parts=[_AS_GIVEN, *each.parts], is_appendix=True) for each in found]
     if result.data.examples:
@@ -203,7 +204,7 @@ def records(result: ProfileResult) -> dict[str, Records]:
         for run in (*result.runs, *result.against)
         for each in run.checkpoints
     ]
-    own = {name: table for _, tables in offered("records") for name, table in tables(result).items()}
+    own = {name: table for each in QUESTIONS for name, table in each.view.records(result).items()}
     return {"checkpoints": Records({"run": str, **schema}, rows), "curves": curves.records(result), **own}
 
 
@@ -211,8 +212,8 @@ def scalars(result: ProfileResult) -> Iterator[tuple[int, str, float]]:
     for run in (runs := (*result.runs, *result.against)):
         named = {name: [getattr(each, name) for each in run.checkpoints] for name in _MEANS}
         named |= {f"curves/{each.name}": list(each.value) for each in run.curves}
-        for question, logged in offered("logged"):
-            own = logged(getattr(run, question.name))
+        for question in QUESTIONS:
+            own = question.view.logged(getattr(run, question.name))
             named |= {f"{question.name}/{name}": each for name, each in own.items()}
         for name, values in named.items():
             for checkpoint, value in zip(run.checkpoints, values, strict=False):

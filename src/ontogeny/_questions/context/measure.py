@@ -156,3 +156,6 @@ class ContextPlan(Plan):
         if self.sizes:  # The model takes rows of any length, and nothing after the target matters to it.
             one = replace(one, lengths=np.full(len(inputs), end))
         return Evidence(one, inputs[None], self.frequencies, self.task.shift > 0), places
+
+
+PLAN = ContextPlan

@@ -1,5 +1,6 @@
 """The answer to the context question."""
 
+from ontogeny._questions.question import Question
 from ontogeny._schema.base import Answer, Frozen, Interval, Series
 
 
@@ -30,3 +31,6 @@ class ContextAnswer(Answer):
     copying: Series = ()
     """The loss on a run of random tokens, minus the loss on its repeat."""
     examples: tuple[ShadedPassage, ...] = ()
+
+
+QUESTION = Question(__package__, ContextAnswer)

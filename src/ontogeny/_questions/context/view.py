@@ -1,6 +1,7 @@
 """How the context question is shown."""
 
 from ontogeny._questions.context.schema import ContextAnswer
+from ontogeny._questions.question import QuestionView
 from ontogeny._schema.base import Series
 from ontogeny._schema.profile import Profile, RunResult
 from ontogeny._views.checkpoints import curve, last_index, timeline
@@ -78,3 +79,6 @@ def _reach(run: RunResult) -> Grid | None:
 
 def logged(answer: ContextAnswer) -> dict[str, Series]:
     return {"effective_order": answer.effective_order, "copying": answer.copying}
+
+
+VIEW = QuestionView(sentences, sections, logged=logged)

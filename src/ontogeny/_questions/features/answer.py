@@ -62,11 +62,6 @@ def answer(history: History, plan: "FeaturesPlan") -> Answered:
     return Answered(found, {"probe_score": Quantity(merits[best], structure)})
 
 
-def files(history: History, plan: "FeaturesPlan") -> dict[str, dict[str, np.ndarray]]:
-    head = {name: history["probe", name][history.kept] for name in ("weight", "bias")}
-    return {"head": head | {"classes": np.array(plan.classes, dtype=str)}}
-
-
 def _verdict(checkpoints: int, rows: int, over_first: Mean, over_last: Mean, overall: Mean) -> dict[str, Any]:
     def clear(mean: Mean, sign: int = 1) -> bool:
         return min(sign * bound for bound in mean.interval()) > 0 and sign * mean.value > _NEGLIGIBLE

@@ -20,9 +20,10 @@ from ontogeny._models.inputs.batches import Preprocessing
 from ontogeny._models.inputs.preprocessing import affordable_rows
 from ontogeny._questions.features.measure_probe import Encoder, LinearProbe, NeuralCollapse, Shuffle
 from ontogeny._questions.features.schema import FIT, REPORT, SELECT, FeaturesOptions
+from ontogeny._questions.history import History
 from ontogeny._questions.measurement import Measurement
 from ontogeny._questions.plan import NotApplicableError, Plan
-from ontogeny._runtime.cache import Cache
+from ontogeny._runtime.cache import Arrays, Cache
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.notes import warn
 from ontogeny._stats.sampling import pick, stream
@@ -66,6 +67,10 @@ class FeaturesPlan(Plan):
         if own:
             self._add_collapse(own, inputs.first)
             self._add_shuffles(own)
+
+    def files(self, history: History) -> dict[str, Arrays]:
+        head = {name: history["probe", name][history.kept] for name in ("weight", "bias")}
+        return {"head": head | {"classes": np.array(self.classes, dtype=str)}}
 
     def measurements(self, cache: Cache) -> dict[str, Measurement]:
         return self.wanted
@@ -174,3 +179,6 @@ def _balanced(cells: np.ndarray, fitted: np.ndarray, rng: np.random.Generator) -
     count = min(map(len, members))
     chosen = np.concatenate([rng.permutation(each)[:count] for each in members])
     return np.isin(np.arange(len(cells)), chosen) if count >= _FEWEST_IN_A_CELL else None
+
+
+PLAN = FeaturesPlan

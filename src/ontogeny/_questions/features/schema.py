@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
+from ontogeny._questions.question import Question
 from ontogeny._schema.base import Answer, Estimate, Frozen, Interval, Series
 from ontogeny._schema.options import Flag, Given, Options
 
@@ -67,3 +68,6 @@ class FeaturesAnswer(Answer):
     collapse: Collapse | None = None
     blocks: tuple[Block, ...] = ()
     worst_group: WorstGroup | None = None
+
+
+QUESTION = Question(__package__, FeaturesAnswer, FeaturesOptions, judges=True)

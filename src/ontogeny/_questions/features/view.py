@@ -1,6 +1,7 @@
 """How the features question is shown."""
 
 from ontogeny._questions.features.schema import FeaturesAnswer
+from ontogeny._questions.question import QuestionView
 from ontogeny._schema.base import Estimate, Series
 from ontogeny._schema.profile import Profile, RunResult
 from ontogeny._views.checkpoints import curve, last_index, timeline
@@ -158,3 +159,6 @@ def _blocks(answer: FeaturesAnswer, metric: str) -> Picture | None:
     )
     drawing = Intervals(rows, f"Fall in {metric.replace('A', 'a')} when shuffled", 0)
     return Picture("blocks", "What the model relies on", caption, drawing) if rows else None
+
+
+VIEW = QuestionView(sentences, sections, logged=logged)

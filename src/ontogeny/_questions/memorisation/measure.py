@@ -216,3 +216,6 @@ def _typical(counts: np.ndarray, width: int, weights: Weights) -> int:
     most = np.lib.stride_tricks.sliding_window_view(np.pad(counts, width - 1), width).max(axis=1)
     spread, order = weights[np.arange(len(most)) * len(weights) // len(most)], np.argsort(most)
     return max(int(most[order][np.searchsorted(spread[order].cumsum(), spread.sum() / 2)]), 1)
+
+
+PLAN = MemorisationPlan

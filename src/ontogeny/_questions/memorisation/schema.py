@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from ontogeny._questions.question import Question
 from ontogeny._schema.base import Answer, Frozen
 
 
@@ -27,3 +28,6 @@ class MemorisationAnswer(Answer):
     searched_share: float | None = None
     """Of the training data, what the model was run on. Repeats are looked for in all of it."""
     recited: tuple[Recited, ...] = ()
+
+
+QUESTION = Question(__package__, MemorisationAnswer)

@@ -1,6 +1,7 @@
 """How the memorisation question is shown."""
 
 from ontogeny._questions.memorisation.schema import Recited
+from ontogeny._questions.question import QuestionView
 from ontogeny._schema.base import Example
 from ontogeny._schema.profile import Profile
 from ontogeny._views.sections import Exhibit, Folded, Part, Section
@@ -47,3 +48,6 @@ def _about(passage: Recited) -> str:
     copies = "1 copy" if passage.copies == 1 else f"{passage.copies:,} copies"
     since = f", since {moment(passage.since_step)}" * (passage.since_step is not None)
     return f"{copies} in the training data; {passage.tokens:,} tokens, {number(passage.score, 0)} nats{since}"
+
+
+VIEW = QuestionView(sentences, sections)

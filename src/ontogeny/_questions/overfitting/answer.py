@@ -90,7 +90,7 @@ def answer(history: History, plan: "OverfittingPlan") -> Answered:
     return Answered(OverfittingAnswer(**verdict, **fields, objective_differs=differs), details=history)
 
 
-def files(history: History, plan: "OverfittingPlan") -> dict[str, pl.DataFrame]:
+def tables(history: History, plan: "OverfittingPlan") -> dict[str, pl.DataFrame]:
     ids = list(map(plan.train.id_of, range(len(plan.train))))
     ranks = {"rank": np.argsort(listings(history, plan)["train"].order) + 1}
     examples = pl.DataFrame({"row": plan.train.rows, **learning_curves(history), "id": ids, **ranks})

@@ -1,12 +1,14 @@
 """Beside the scores, harm is judged by the loss at the best temperature, and labels by the logits."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ontogeny._models.calling.forward import Predictor
-from ontogeny._questions.history import NO_TEST, NO_TRAIN, TEST, TRAIN
+from ontogeny._questions.history import NO_TEST, NO_TRAIN, TEST, TRAIN, History
 from ontogeny._questions.measurement import Measurement, Scores, temperature
+from ontogeny._questions.overfitting.answer import tables
 from ontogeny._questions.overfitting.audit import Listing, obstacle
 from ontogeny._questions.plan import NotApplicableError, Plan
 from ontogeny._runtime.cache import Arrays, Cache
@@ -45,6 +47,9 @@ class OverfittingPlan(Plan):
                     signal_to_noise(seen.x.reshape(len(seen), -1), second) * len(splits.all_train) / len(seen)
                 )
 
+    def files(self, history: History) -> dict[str, Any]:
+        return tables(history, self)
+
     def measurements(self, cache: Cache) -> dict[str, Measurement]:
         task, found = self.splits.task, dict[str, Measurement]()
         if task.classifies and self.splits.has_test:
@@ -56,3 +61,6 @@ class OverfittingPlan(Plan):
                 if not obstacle(self.splits):
                     found[f"{name}_logits"] = HalfLogits(Pass(task, examples))
         return found
+
+
+PLAN = OverfittingPlan

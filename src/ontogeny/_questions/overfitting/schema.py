@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from ontogeny._questions.question import Question
 from ontogeny._schema.base import Answer, Estimate, Example, Frozen, Series
 
 NOISY = 0.02
@@ -78,3 +79,6 @@ class OverfittingAnswer(Answer):
 
     def audited(self, side: str) -> Audited:
         return Audited(*(getattr(self, PREFIXES[side] + name) for name in Audited._fields))
+
+
+QUESTION = Question(__package__, OverfittingAnswer, judges=True)

@@ -2,6 +2,7 @@
 
 from ontogeny._questions.overfitting.audit_view import audit_section, hardest
 from ontogeny._questions.overfitting.schema import OverfittingAnswer
+from ontogeny._questions.question import QuestionView
 from ontogeny._schema.base import Series
 from ontogeny._schema.profile import Profile
 from ontogeny._tasks.descriptions import description_of
@@ -154,3 +155,6 @@ def _grid(answer: OverfittingAnswer, regression: bool) -> Grid | None:
         notes.append(f"For context only, N·SNR² from the class moments is {figures(answer.signal_to_noise)}.")
     cells = [[name, estimate(value)] for name, value in rows if value is not None]
     return Grid("", [Column("Quantity"), Column("Value", "estimate")], cells, notes) if cells else None
+
+
+VIEW = QuestionView(sentences, sections, records=records, logged=logged)

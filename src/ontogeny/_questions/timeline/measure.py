@@ -2,6 +2,4 @@
 
 from ontogeny._questions.plan import Plan
 
-
-class TimelinePlan(Plan):
-    pass
+PLAN = Plan

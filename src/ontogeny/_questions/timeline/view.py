@@ -1,5 +1,6 @@
 """How the timeline's events are told. The profile's first screen draws them."""
 
+from ontogeny._questions.question import QuestionView
 from ontogeny._schema.profile import Profile
 from ontogeny._views.curves import is_share
 from ontogeny._views.sections import Section
@@ -61,3 +62,6 @@ def records(result: Profile) -> dict[str, Records]:
     ]
     numbers = dict.fromkeys(("step", "start", "end", "size"), float)
     return {"events": Records({"run": str, "kind": str, "curve": str, **numbers}, rows)}
+
+
+VIEW = QuestionView(sentences, sections, records=records)

@@ -176,3 +176,6 @@ def _labelled_overlap(train: Examples, real: Examples, cache: Cache) -> Overlap:
     leaked = _leaked_groups(train, real)
     whole = len(train.searched) == len(train)
     return Overlap(len(train), found["exact"], found["near"], whole, leaked, float(found["natural"]))
+
+
+PLAN = TrustPlan

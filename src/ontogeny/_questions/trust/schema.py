@@ -1,5 +1,6 @@
 """What a held-out number is worth."""
 
+from ontogeny._questions.question import Question
 from ontogeny._schema.base import Estimate
 from ontogeny._schema.held_out import HeldOutScore
 
@@ -15,3 +16,6 @@ class TrustAnswer(HeldOutScore):
     step: int | None = None
     error: Estimate | None = None
     contexts: tuple[ContextLoss, ...] = ()
+
+
+QUESTION = Question(__package__, TrustAnswer)

@@ -1,5 +1,6 @@
 """How the trust question is shown."""
 
+from ontogeny._questions.question import QuestionView
 from ontogeny._schema.profile import Profile
 from ontogeny._stats.copies import CONTEXT_LENGTHS
 from ontogeny._tasks.descriptions import description_of
@@ -58,3 +59,6 @@ def _lengths(least: int) -> str:
     if least < 2:
         return "1 token" if least else "none"
     return f"{least} to {longer[0] - 1} tokens" if longer else f"{least} tokens or more"
+
+
+VIEW = QuestionView(sentences, sections)

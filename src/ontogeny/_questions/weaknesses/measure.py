@@ -148,3 +148,6 @@ def _looks_like_text(x: np.ndarray) -> bool:
     """Ids that turn up at any place, unlike the codes of a table's categories."""
     first, second = (set(each.ravel().tolist()) for each in (x[:500, ::2], x[:500, 1::2]))
     return x.shape[1] > 4 and len(first & second) >= max(_FEWEST_IDS, len(first | second) / 4)
+
+
+PLAN = WeaknessesPlan

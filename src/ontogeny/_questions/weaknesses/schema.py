@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from ontogeny._questions.question import Question
 from ontogeny._schema.base import Answer, Estimate, Example, Frozen
 
 MOST = 3
@@ -84,3 +85,6 @@ class WeaknessesAnswer(Answer):
     searched: tuple[Literal["slices", "shortcuts"], ...] = ()
     unsearched: tuple[str, ...] = ()
     """What could not be looked for, and why."""
+
+
+QUESTION = Question(__package__, WeaknessesAnswer)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from ontogeny._questions.question import QuestionView
 from ontogeny._questions.weaknesses.schema import (
     MOST,
     Answering,
@@ -213,3 +214,6 @@ def scores_of(found: Slice, classifies: bool) -> str:
         (percent(each.mean, 0) if classifies else figures(each.mean)) for each in (found.score, found.rest)
     )
     return f"the {'accuracy' if classifies else 'mean absolute error'} is {own}, against {rest} on the rest"
+
+
+VIEW = QuestionView(sentences, sections)

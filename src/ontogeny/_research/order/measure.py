@@ -168,3 +168,6 @@ def _packed(splits: Splits, inputs: Inputs) -> Splits:
 
     given = [splits.all_train, splits.test][: len(inputs.sources.given)]
     return split_corpus(type(splits.task), inputs, list(map(stream_of, given)))
+
+
+PLAN = OrderPlan

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from statistics import geometric_mean
 from typing import Annotated, Literal, Self
 
+from ontogeny._questions.question import Question
 from ontogeny._research.schema import Budget, CloneChecks, GeneratorKind, GeneratorOptions, Mixing, Order
 from ontogeny._schema.base import Answer, Frozen, Interval, Series, Thumbnail
 from ontogeny._schema.options import Flag, Several
@@ -127,3 +128,14 @@ class OrderSummary(Frozen):
                 span = f"from step {earliest:,.0f} to step {latest:,.0f}"
                 disagreements.append(f"The runs disagree on when order {order.order} was learned: {span}.")
         return cls(order=orders, disagreements=disagreements)
+
+
+QUESTION = Question(
+    __package__,
+    OrderAnswer,
+    OrderOptions,
+    covers_seeds=True,
+    trains=True,
+    keys=OrderKeys,
+    summary=OrderSummary,
+)

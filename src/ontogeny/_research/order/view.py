@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ontogeny._questions.question import QuestionView
 from ontogeny._research.order import sentences as wording
 from ontogeny._research.order.figures import pictures, share_lines
 from ontogeny._research.order.schema import Clone, OrderAnswer
@@ -168,3 +169,15 @@ def _grid(run: RunResult) -> Grid:
 
 def _note(clone: Clone) -> str:
     return f"Order {clone.order}: {clone.reason} {clone.remedy or ''}".strip()
+
+
+VIEW = QuestionView(
+    sentences,
+    sections,
+    records=records,
+    logged=logged,
+    lane=lane,
+    facts=facts,
+    place=place,
+    quantity_name=quantity_name,
+)
