@@ -4,7 +4,9 @@ from collections import Counter
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from scipy import stats
+from torch import nn
 from typer.testing import CliRunner
 
 import ontogeny
@@ -67,6 +69,15 @@ def test_a_group_that_got_worse_fails_the_gate_unless_it_is_ignored():
     report = diffed(*both, test=sites(), by="site", fail_on="problem", ignore=known, redact=True)
     assert report.failed_on == () and all(each.ignored for each in report.diagnosis)
     assert "site=7" not in str([(each.subject, each.message) for each in report.diagnosis])
+
+
+def test_a_class_that_is_no_longer_predicted_is_named():
+    y = np.arange(1000) % 5
+    old, new = nn.Linear(5, 5, bias=False), nn.Linear(5, 5, bias=False)
+    old.weight.data, new.weight.data = 4 * torch.eye(5), torch.diag(torch.tensor([4.0, 4, 4, -4, 4]))
+    x = np.eye(5)[y] + np.random.default_rng(0).normal(0, 0.2, (1000, 5))
+    report = diffed(old, new, test=(x.astype(np.float32), y))
+    assert found(report) == [("forgetting", "problem", "test"), ("forgetting", "problem", "class=3")]
 
 
 def test_a_gate_that_cannot_be_checked_does_not_pass():

@@ -65,8 +65,9 @@ def run_line(line, monkeypatch):
     else:
         assert program == "ontogeny", line
         result = CliRunner().invoke(app, arguments, catch_exceptions=False)
-        # The stand-ins are untrained, so there is nothing to export.
-        assert result.exit_code == 3 * ("Failed on: not_exported." in result.stderr), (
+        # The stand-ins are untrained, so there is nothing to export, and they do not beat the baseline.
+        may_fail = "--export" in line or "--fail-on" in line
+        assert result.exit_code == 3 * (may_fail and "Failed on: " in result.stderr), (
             f"{line}\n{result.stderr}"
         )
 

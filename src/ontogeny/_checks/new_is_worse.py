@@ -46,7 +46,8 @@ class NewIsWorse(BuiltIn):
             yield replace(_finding("caution", test, LOSS), remedy=_ONLY_THE_LOSS)
         for curve in sorted(others, key=lambda each: -_rise(each)):
             is_eval = curve.watched.held_out[0][0].startswith("eval:")
-            stands_out = curve.metric is test.metric and _rise(curve) > self.stands_out * _rise(test)
+            is_comparable = curve.metric is test.metric or (curve.metric.is_share and test.metric.is_share)
+            stands_out = is_comparable and _rise(curve) > self.stands_out * _rise(test)
             if (is_eval or stands_out or not is_worse) and (severity := _severity(run, curve, len(others))):
                 yield _finding(severity, curve, curve.metric)
 

@@ -1,6 +1,7 @@
 """What comes before any scoring: the task, the set-up, the rows and the curves to follow."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from ontogeny._errors import InputError
@@ -61,8 +62,8 @@ class Prepared:
     def _prepare(self, run: Run, sources: Sources, shared: Setup | SetupFor | None) -> Setup:
         inputs = Inputs(sources, self.data, run, first_predictor(run, self.loader))
         earliest = next(each for each in run.checkpoints if each.path == inputs.first.where)
-        try:
-            kind = type(self.splits.task) if self.scored else choose_task(self.loader.task, inputs)
+        with _refusing_non_finite(earliest.path):
+            kind = type(self.splits.task) if self.scored else task_of(inputs, self.loader)
             trials = Trials(kind, inputs, self.loader)
             del inputs  # A trial loads another checkpoint in this one's place.
             shared = shared(kind, trials.inputs) if callable(shared) else shared
@@ -75,9 +76,6 @@ class Prepared:
             self.splits.task.check(first, self.splits.test)
             check_steady(first, self.splits)
             code = code_of(first, self.loader, self.splits.task.first_batch(self.splits.test))
-        except NonFiniteError:
-            remedy = "Check the weights, and the scale of the inputs."
-            raise InputError("its output is not finite.", remedy, earliest.path) from None
         # A monitor stores its measurements itself, since they cannot be made again.
         self.scored.append(ScoredRun(run, Scorer(self.loader, NO_CACHE if run.is_live else self.cache, code)))
         return decision.setup
@@ -95,3 +93,18 @@ class Prepared:
             reusable = saves_passes and (name == TEST or (name == TRAIN and examples.kind != "tokens"))
             yield Request(name, scores_of(self.splits, examples, reusable=reusable))
         yield from (Request(*each) for each in self.watchlist.measurements.items())
+
+
+def task_of(inputs: Inputs, loader: Loader) -> type[Task]:
+    """The task that the user named, or else the one that the model and the data imply."""
+    with _refusing_non_finite(inputs.first.where):
+        return choose_task(loader.task, inputs)
+
+
+@contextmanager
+def _refusing_non_finite(path: str) -> Iterator[None]:
+    try:
+        yield
+    except NonFiniteError:
+        remedy = "Check the weights, and the scale of the inputs."
+        raise InputError("its output is not finite.", remedy, path) from None

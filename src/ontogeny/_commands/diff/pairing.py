@@ -14,20 +14,17 @@ from ontogeny._data.records import fields_of
 from ontogeny._data.text.passages import Passage
 from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError
-from ontogeny._models.calling.forward import NonFiniteError
 from ontogeny._models.calling.survey import first_predictor
 from ontogeny._models.loading.loader import Loader
 from ontogeny._models.loading.pretrained import context_of
 from ontogeny._models.run import Run
-from ontogeny._profiler.preparation import Prepared
+from ontogeny._profiler.preparation import Prepared, task_of
 from ontogeny._profiler.profiler import Profiler
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.notes import assume
 from ontogeny._schema.options import LONGEST_ROW
 from ontogeny._stats.sampling import pick, stream
-from ontogeny._tasks.base import Task
 from ontogeny._tasks.inputs import DataOptions, Inputs, Sources
-from ontogeny._tasks.registry import choose_task
 
 _DOCUMENTS_TRIED = 200
 ONE_TOKENIZER = "If they were trained with one tokenizer, name it with --tokenizer."
@@ -61,7 +58,8 @@ def pair_up(
 ) -> Pairing:
     """Prepare both models, or refuse two that cannot be compared."""
     both = [Inputs(sources, data, run, first_predictor(run, loader)) for run in runs]
-    old, new = (_task_of(each, loader) for each in both)
+    with private_randomness(0):
+        old, new = (task_of(each, loader) for each in both)
     if old is not new:
         raise InputError(
             f"The task of OLD is {old.name}, and that of NEW is {new.name}.",
@@ -82,15 +80,6 @@ def pair_up(
     pairing = Pairing(*_prepared(runs, loader, own, data, checks), tokenizers, documents)
     _check(pairing)
     return pairing
-
-
-def _task_of(inputs: Inputs, loader: Loader) -> type[Task]:
-    try:
-        with private_randomness(0):
-            return choose_task(loader.task, inputs)
-    except NonFiniteError:
-        remedy = "Check the weights, and the scale of the inputs."
-        raise InputError("its output is not finite.", remedy, inputs.first.where) from None
 
 
 def _cut_alike(tokenizers: Sequence[Tokenizer], texts: list[str]) -> bool:
