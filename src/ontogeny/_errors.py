@@ -3,6 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+OWN_LOSS = (
+    "For any other kind of model, such as a segmentation net, an autoencoder or an embedding model, pass "
+    "its loss as --loss FILE.py:FUNCTION."
+)
+
 
 class InputError(ValueError):
     """Bad input, or a failure outside Ontogeny. The message gives the place, the cause and the remedy.

@@ -96,7 +96,8 @@ class Instability(BuiltIn):
         ceiling = splits.structure.mean(splits.baseline.scores["loss"])
         # The loss can explode at once while the choices only slide.
         for at in range(best + 1, index + 1):
-            if losses[at] > self.explosion * max(losses[at - 1], ceiling):
+            before = max(losses[at - 1], ceiling)
+            if losses[at] - before > (self.explosion - 1) * splits.task.magnitude(before):
                 index, sudden = at, True
                 break
         # A run that has diverged is very noisy, so a loss of half the gain needs no such test.

@@ -24,6 +24,9 @@ class NoBetterThanBaseline(BuiltIn):
     explains = ("overfitting", "forgetting", "weak_class", "weak_slice")
     rests_on_scores = False
 
+    def applies(self, run: Evidence) -> bool:
+        return run.splits.task.has_baseline
+
     def judge(self, run: Evidence) -> Iterator[Finding]:
         if not (baseline := run.result and run.result.baseline) or baseline.beaten:
             return

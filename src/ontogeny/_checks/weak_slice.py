@@ -7,6 +7,7 @@ from ontogeny._checks.evidence import Evidence
 from ontogeny._checks.public import Finding
 from ontogeny._questions.weaknesses.schema import MOST
 from ontogeny._questions.weaknesses.view import scores_of
+from ontogeny._tasks.descriptions import description_of
 from ontogeny._views.words import shortened
 
 _REMEDY = (
@@ -31,6 +32,6 @@ class WeakSlice(BuiltIn):
         for found in [each for each in run.answer("weaknesses").slices if not each.borderline][:MOST]:
             message = (
                 f"Where {shortened(found.rule, 120)} ({found.rows:,} of {len(run.splits.test):,} held-out "
-                f"rows), {scores_of(found, bool(run.splits.used.classes))}."
+                f"rows), {scores_of(found, description_of(run.splits.task.name).row_score)}."
             )
             yield Finding("caution", message, _REMEDY, subject=found.rule)

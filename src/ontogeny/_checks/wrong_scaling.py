@@ -187,7 +187,7 @@ class WrongScaling(BuiltIn):
             gain, guessed = Mean.of(own - other), self.splits.baseline.scores[kind].mean()
             # Small inputs make any model nearly constant, which is better than a broken one.
             if other.mean() >= guessed or not is_clear(
-                gain, (1 - self.most_left) * own.mean(), len(self._tasks)
+                gain, (1 - self.most_left) * self.splits.task.magnitude(own.mean()), len(self._tasks)
             ):
                 return False
         if "ranking 0" not in found or self.splits.baseline.scores["error"].mean() >= EVEN_CLASSES:
@@ -203,7 +203,7 @@ class WrongScaling(BuiltIn):
         loss, error = (
             Mean.of(as_given[f"{kind} 0"].astype(float) - other[kind]) for kind in ("loss", "error")
         )
-        if is_clear(error, (1 - self.most_left) * as_given["error 0"].mean()):
+        if is_clear(error, (1 - self.most_left) * self.splits.task.magnitude(as_given["error 0"].mean())):
             return True
         if loss.value <= 0 or error.value < 0:
             return False

@@ -27,7 +27,7 @@ Dtype = Annotated[
 
 def _task(name: Any) -> Any:
     """The tasks need torch, so help must not import them."""
-    names: Any = Literal[tuple(task.name for task in import_module("ontogeny._tasks.registry").TASKS)]
+    names: Any = Literal[import_module("ontogeny._tasks.registry").NAMED]
     return TypeAdapter(names).validate_python(name)
 
 
@@ -55,6 +55,9 @@ class ModelOptions(Options):
     """A function that returns the nn.Module, for plain state dicts."""
     forward: Annotated[Given[Any], Flag(FUNCTION)] = None
     """A function that takes the model and a batch, and returns the logits."""
+    loss: Annotated[Given[Any], Flag(FUNCTION)] = None
+    """Your own loss, for any other torch model: a function that takes (outputs, targets) as tensors, and
+    returns one loss a row. For data without labels, the targets are the inputs."""
     transform: Annotated[Given[Any], Flag(FUNCTION)] = None
     """A function that takes one image or row, and returns the model's input."""
     task: Annotated[Annotated[str, BeforeValidator(_task)] | None, Flag("NAME")] = None

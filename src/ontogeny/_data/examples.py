@@ -19,7 +19,7 @@ from ontogeny._stats.structure import Structure, ranks
 PAIR = "\x1f"
 """Between the two texts of a pair."""
 _SKETCH_WIDTH = 96
-_VALUES_SHOWN = 8
+_VALUES_SHOWN, _MOST_TARGETS_SHOWN = 8, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,13 +129,13 @@ class Examples:
                 for name, value in zip(names, np.ravel(x)[:_VALUES_SHOWN].tolist(), strict=False)
             ]
             text = ", ".join(values + ["…"] * (x.size > _VALUES_SHOWN))
+        targets = np.ravel(y).tolist() if np.ndim(y) < 2 and np.size(y) <= _MOST_TARGETS_SHOWN else []
         return Example(
             row=self.rows[index],
             id=self.id_of(index),
             label=label
-            or ", ".join(
-                f"{each:.6g}" if isinstance(each, float) else str(each) for each in np.ravel(y).tolist()
-            ),
+            or ", ".join(f"{each:.6g}" if isinstance(each, float) else str(each) for each in targets)
+            or None,
             text=text,
             thumbnail=thumbnail(x) if with_picture and self.are_images else None,
         )

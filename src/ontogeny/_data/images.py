@@ -25,13 +25,18 @@ def class_folders(folder: Path) -> dict[str, list[Path]]:
     """The images under each folder that has any, in sorted order."""
     found = {}
     for child in sorted(folder.iterdir(), key=lambda child: child.name):
-        if child.is_dir() and not child.name.startswith((".", "__MACOSX")):
-            files = [
-                file for file in without_own(child.rglob("*"), folder) if file.suffix.lower() in _SUFFIXES
-            ]
-            if files := sorted(file for file in files if not file.name.startswith(".")):
-                found[child.name] = files
+        is_shown = child.is_dir() and not child.name.startswith((".", "__MACOSX"))
+        if is_shown and (files := images_in(child, folder)):
+            found[child.name] = files
     return found
+
+
+def images_in(folder: Path, root: Path) -> list[Path]:
+    """The images at any depth of a folder, which is the data's `root` or lies in it, in sorted order."""
+    files = without_own(folder.rglob("*"), root)
+    return sorted(
+        file for file in files if file.suffix.lower() in _SUFFIXES and not file.name.startswith(".")
+    )
 
 
 def is_image(shape: tuple[int, ...]) -> bool:

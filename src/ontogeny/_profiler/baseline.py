@@ -25,7 +25,9 @@ _PROMISING_GAIN, _PROMISING_RANKING = 0.1, 0.2
 """Rows that leave so much in doubt are too few, however many they are."""
 
 
-def judge_baseline(history: History, splits: Splits) -> Baseline:
+def judge_baseline(history: History, splits: Splits) -> Baseline | None:
+    if not splits.task.has_baseline:
+        return None
     structure, guess = splits.structure, splits.baseline.scores
     loss = structure.mean(guess["loss"])
     gains = list(_gains(history, splits, loss))
@@ -62,8 +64,9 @@ def _gains(history: History, splits: Splits, loss: float) -> Iterator[tuple[Mean
             if 2 * np.mean(later) < ranking.value < _RANKS_WELL:
                 continue
         gain = Mean.of(splits.baseline.scores["loss"] - scores["loss"], splits.structure)
-        yield gain, _LEAST_GAIN * loss, _PROMISING_GAIN * loss
-        if not splits.task.classifies and loss - gain.value < far_lower:
+        size = splits.task.magnitude(loss)
+        yield gain, _LEAST_GAIN * size, _PROMISING_GAIN * size
+        if splits.task.predicts_values and loss - gain.value < far_lower:
             # A constant may suit one stretch of rows by luck, hence far below the targets' variance too.
             by_ratio = gain_by_ratio(scores["loss"], splits.baseline.scores["loss"], splits.structure)
             yield by_ratio, _LEAST_GAIN * loss, np.inf

@@ -136,7 +136,8 @@ def _strictly(metric: OwnMetric, scores: Arrays) -> float:
 
 def _fits(metric: Metric, splits: Splits) -> bool:
     task = splits.task
-    return metric.judges in ("anything", "classes" if task.classifies else "values") and (
+    judged = ("classes" if task.classifies else "values") if task.reads_outputs else "anything"
+    return metric.judges in ("anything", judged) and (
         metric.can_score(splits.baseline.scores) or any(name in task.offered_scores for name in metric.reads)
     )
 

@@ -40,6 +40,7 @@ class Followed:
     def curve(self, history: History, splits: Splits) -> Curve:
         metric, structure, trained = self.metric, self.held_out.structure, self.trained
         means = [metric.mean(each, structure) for each in self.held_out.checkpoints]
+        has_baseline = splits.task.has_baseline and self.watched.family != "probe"
         return Curve(
             name=self.watched.name,
             unit=splits.task.unit if metric is LOSS else metric.name,
@@ -48,7 +49,7 @@ class Followed:
             train_value=history.means(list(map(metric.values, trained.checkpoints)), trained.structure)
             if trained
             else (),
-            baseline=None if self.watched.family == "probe" else metric.mean(self.baseline, structure).value,
+            baseline=metric.mean(self.baseline, structure).value if has_baseline else None,
             documents=means[0].rows if structure.groups is None else structure.groups.max() + 1,
         )
 

@@ -117,11 +117,9 @@ class _Reading:
         chooses = halves(len(self.guessed), self.judged.structure, seed)
         never_noise = _NEVER_NOISE * self.gains.max() if self.followed.watched.label is None else np.inf
         found = self.judged.worsening(chooses, self.size, self.tries, never_noise)
-        if (
-            found is None
-            or not is_clear(self._over_baseline(best := found[0]))
-            or not self.course.rises(best, -1, self.size)
-        ):
+        if found is None or not self.course.rises(best := found[0], -1, self.size):
+            return None
+        if self.splits.task.has_baseline and not is_clear(self._over_baseline(best)):
             return None
         kind = "overfitted" if self._kept_fitting(best) else "forgotten"
         return self._event(kind, self.steps[best], self.steps[[best, -1]], self.course.rise(best, -1))

@@ -66,7 +66,7 @@ class Export:
 
     def __call__(self, choice: Choice, keep: Keep) -> Keep:
         if not keep.usable:
-            is_beaten = choice.run.baseline and choice.run.baseline.beaten is not False
+            is_beaten = not choice.run.baseline or choice.run.baseline.beaten is not False
             self.decline("the data seems to be misread" if is_beaten else "no checkpoint beats the baseline")
             return keep
         history, splits = choice.history, choice.splits

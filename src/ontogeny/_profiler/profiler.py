@@ -219,14 +219,14 @@ class Profiler(Prepared):
         keep, choice = self._recommend(scored.history(), judged)
         misread = self.checks.misread(evidence)
         verdict = decision.verdict.settled(
-            history, splits, beaten=fields["baseline"].beaten, has_cause=bool(misread)
+            history, splits, beaten=fields["baseline"] and fields["baseline"].beaten, has_cause=bool(misread)
         )
         if misread:
             reason = f"No checkpoint can be judged: {MISREAD[misread]}."
             keep = keep.model_copy(update={"usable": False, "reason": reason})
         if verdict.status == "contradicted":
             keep = verdict.keep(history, keep)
-            fields["baseline"] = fields["baseline"].model_copy(update={"beaten": None})
+            fields["baseline"] = fields["baseline"] and fields["baseline"].model_copy(update={"beaten": None})
             fields["setup"] = replace(decision, verdict=verdict).reported(splits)
             if export:
                 export.decline("the measured loss contradicts the trainer's log")
@@ -240,7 +240,7 @@ class Profiler(Prepared):
         )
         outcome = Outcome(result, evidence, weights)
         side = "train" if splits.used.real_rows_from == "train" else "test"
-        for kind in ("loss", "error"):
+        for kind in splits.task.reported_scores:
             outcome.quantities[f"{side}_{kind}"] = Quantity(
                 history[TEST, kind][-1].astype(float), splits.structure
             )

@@ -129,7 +129,7 @@ class ScoredRun:
             means = {
                 f"{side}_{kind}": structure.mean(named[name][kind])
                 for side, (name, structure) in sides.items()
-                for kind in ("loss", "error")
+                for kind in splits.task.reported_scores
                 if name in named
             }
             yield CheckpointResult(

@@ -65,13 +65,14 @@ class History:
 
 def starts_untrained(history: History, splits: "Splits") -> bool:
     """Whether the checkpoint of step 0 is no better than random weights can be. A pre-trained one is."""
-    if history.steps[0] != 0:
+    if history.steps[0] != 0 or not splits.task.has_baseline:
         return False
     scores, mean = history.measured[0][TEST], splits.structure.mean
     if "ranking" in scores and mean(scores["ranking"]) > _LUCKY_RANKING:
         return False
     luck = 0 if splits.used.vocabulary else _LUCKY_GAIN
-    return mean(scores["loss"]) >= (1 - luck) * mean(splits.baseline.scores["loss"])
+    guessed = mean(splits.baseline.scores["loss"])
+    return mean(scores["loss"]) >= guessed - luck * splits.task.magnitude(guessed)
 
 
 def trained_course(history: History, splits: "Splits", metric: Metric) -> Course:

@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
 
 from ontogeny._data.examples import Examples
 from ontogeny._data.records import Records
@@ -150,7 +151,9 @@ class Splits:
             return 0.05 * abs(self.structure.mean(metric.badness(self.baseline.scores)) - level)
         if self.task.unit == "nats":
             return 0.05
-        return max(0.05 * level, 0.005 * self.task.units(self.test)[metric in (RMSE, MAE)])
+        return max(
+            0.05 * self.task.magnitude(level), 0.005 * self.task.units(self.test)[metric in (RMSE, MAE)]
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,6 +183,9 @@ class Task(ABC):
 
     predicts_values: ClassVar[bool] = False
     """Whether its outputs are on the scale of its targets, and its loss is their squared error."""
+
+    reads_outputs: ClassVar[bool] = True
+    """Whether it knows what the outputs mean, so that each row has an error beside its loss."""
 
     picks_one_class: ClassVar[bool] = False
     """Whether each row has one class. Its passes then also give each row's `rival` and `rival_loss`."""
@@ -253,10 +259,35 @@ class Task(ABC):
         """Make the pass. `saved` holds what an earlier call left of it, and gets what a later could use."""
 
     @abstractmethod
+    def losses(self, predictor: Predictor, examples: Examples) -> Float[Tensor, " rows"]:
+        """Each row's loss as `run` scores it, with gradients to the model's weights.
+
+        The graph of all the rows is held at once, so give only as many as a training batch would have.
+        """
+
+    @abstractmethod
     def show(self, examples: Examples, index: int, *, with_picture: bool = False) -> Example: ...
 
     @abstractmethod
     def baseline(self, train: Examples, examples: Examples) -> Guess: ...
+
+    @property
+    def identity(self) -> str:
+        """Equal for tasks whose stored scores may stand on one curve, in any release."""
+        return self.name
+
+    @property
+    def reported_scores(self) -> tuple[str, ...]:
+        return ("loss", "error") if self.reads_outputs else ("loss",)
+
+    @property
+    def has_baseline(self) -> bool:
+        """If not, `baseline` is only the level from which gains are measured, and is never reported."""
+        return True
+
+    def magnitude(self, loss: float) -> float:
+        """The size of a mean loss, for thresholds that are a fraction of it."""
+        return loss
 
     def metric(self, train: Examples) -> Metric:
         """What "better" means for such data."""

@@ -15,6 +15,11 @@ class Description:
     audits_labels: bool = False
     draws_targets: bool = False
 
+    @property
+    def row_score(self) -> str:
+        """What slices of rows are compared by."""
+        return "accuracy" if self.errors else "mean absolute error" if self.has_absolute_error else "loss"
+
 
 _DESCRIPTIONS = {
     "masked": Description("A masked model", draws_targets=True),
@@ -25,6 +30,7 @@ _DESCRIPTIONS = {
         errors="wrong decisions, with one for each label of each row",
     ),
     "regression": Description("A regression model", "Mean squared error", None, has_absolute_error=True),
+    "custom": Description("A model with a loss of its own", "Loss", None),
 }
 
 

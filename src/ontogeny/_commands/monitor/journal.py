@@ -53,7 +53,9 @@ class Journal:
         self.folder, self._profiler, splits = folder, profiler, profiler.splits
         # Training rows may be augmented anew at each reading, so only held-out inputs are compared.
         inputs = _inputs_digest(splits.test) if splits.has_test else None
-        self._data = _digest([splits.task.name, splits.used.classes, _targets_digest(splits.test), inputs])
+        self._data = _digest(
+            [splits.task.identity, splits.used.classes, _targets_digest(splits.test), inputs]
+        )
         options = {
             question.name: plan.options.model_dump(mode="json", exclude_defaults=True)
             for question, plan in profiler.plans.items()

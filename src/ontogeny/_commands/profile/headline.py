@@ -23,7 +23,7 @@ def headline(result: Profile) -> list[str]:
         ]
     if len(result.runs) > 1 or keep is None:
         return []
-    if baseline is None or keep.metric is None:
+    if not run.curves or keep.metric is None:
         return [f"Keep {checkpoint(keep.step)}."] if keep.decided_by else []
     metric, at = metric_named(keep.metric), [each.path for each in run.checkpoints].index(keep.path)
     value, interval = run.curves[0].value[at], run.curves[0].interval[at]
@@ -36,7 +36,5 @@ def headline(result: Profile) -> list[str]:
     if keep.average and keep.average.chosen:
         subject = f"Keep {average_name(keep.average)}: its"
         value, interval = keep.average.held_out.mean, keep.average.held_out.interval
-    return [
-        f"{subject} {rows} {metric.title} is {measured(value, interval, metric.is_share)}, against "
-        f"{score(metric, baseline.score)} for {baseline.name}."
-    ]
+    against = f", against {score(metric, baseline.score)} for {baseline.name}" if baseline else ""
+    return [f"{subject} {rows} {metric.title} is {measured(value, interval, metric.is_share)}{against}."]

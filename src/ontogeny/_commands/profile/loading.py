@@ -14,7 +14,7 @@ from ontogeny._models.run import Run
 from ontogeny._models.runs.find import RunSource, find_run, from_base
 from ontogeny._models.user_code import FunctionSource, load_function
 from ontogeny._runtime.device import choose_device
-from ontogeny._tasks.registry import TASKS
+from ontogeny._tasks.registry import TASKS, task_named
 
 
 def find_runs(own: list[RunSource], options: ProfileOptions) -> list[Run]:
@@ -40,7 +40,8 @@ def loader_for(runs: list[Run], options: ScoredOptions) -> Loader:
         choose_dtype(options.dtype, chosen, runs, allow_pickle=options.allow_pickle),
         build=function_if_given(options.model, "--model"),
         forward=function_if_given(options.forward, "--forward"),
-        task=options.task,
+        loss=function_if_given(options.loss, "--loss"),
+        task=task_named(options.task, has_loss=options.loss is not None),
         tasks=TASKS,
         allow_pickle=options.allow_pickle,
         trust_remote_code=options.trust_remote_code,

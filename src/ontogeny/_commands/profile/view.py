@@ -84,7 +84,7 @@ def _answers(result: ProfileResult) -> list[str]:
 def brief(result: ProfileResult) -> list[str]:
     """Without the verdicts that the diagnosis speaks for. A doubt about the headline's interval stays."""
     (first, *rest), run = sentences(result), result.runs[0]
-    if run.baseline is None:
+    if not run.curves:
         return [first, *rest]
     routine = {told for each in QUESTIONS if each.name in _ROUTINE for told in each.view.sentences(result)}
     doubt = f"That interval is not reliable. {run.trust.reason} {run.trust.remedy}"

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -15,7 +16,7 @@ from ontogeny._data.files.data_sets import is_a, opened
 from ontogeny._data.files.folders import files_in, name_skipped
 from ontogeny._data.files.reading import existing_path, kind_of
 from ontogeny._data.guards import doubt_row_numbers, missing_among
-from ontogeny._data.images import class_folders, in_one_mode
+from ontogeny._data.images import class_folders, images_in, in_one_mode
 from ontogeny._data.labelled.class_labels import class_label_names
 from ontogeny._data.labelled.encoded import labelled_examples
 from ontogeny._data.labelled.label_sets import label_sets
@@ -23,7 +24,7 @@ from ontogeny._data.labelled.tables import FORMS, TEXT_NAMES, TEXT_PAIRS, Column
 from ontogeny._data.records import ENCODED, every_record, fields_of, first_record, named_among, read_records
 from ontogeny._data.tables.columns import Table, plain_name
 from ontogeny._data.tables.sources import LABEL_NAMES, has_labels, is_table, read_table
-from ontogeny._errors import InputError, file_errors
+from ontogeny._errors import OWN_LOSS, InputError, file_errors
 from ontogeny._runtime.notes import assume
 from ontogeny._stats.sampling import stream
 
@@ -55,6 +56,29 @@ def is_labelled(data: Any, role: str, label_column: str | None) -> bool:
     elif _is_data_set(data):
         return isinstance(next(every_record(data, role), (0, ()))[1], tuple | list)
     return is_table(data) and bool(label_column or has_labels(data, role))
+
+
+def holds_measurements(data: Any, role: str) -> bool:
+    """Whether data without labels holds images or fractions, which no language model reads."""
+    data = opened(data, role)
+    if isinstance(data, str | os.PathLike):
+        path = existing_path(data, role)
+        if path.is_dir():
+            return bool(files := list(files_in(path))) and len(images_in(path, path)) > len(files) / 2
+        data = _array_in(path) if kind_of(path) == ".npy" else None
+    elif _is_data_set(data):
+        data = next(every_record(data, role), (0, None))[1]
+    if not (hasattr(data, "dtype") and data.ndim):
+        return False
+    first = as_numpy(data[:8])
+    return first.ndim > 2 or (first.dtype.kind == "f" and bool((first % 1).any()))
+
+
+def _array_in(path: Path) -> np.ndarray | None:
+    """None for a damaged file."""
+    with suppress(OSError, ValueError, EOFError):
+        return np.load(path, mmap_mode="r")
+    return None
 
 
 def first_labels(data: Any, role: str, label_column: str | None) -> list[Any]:
@@ -160,6 +184,8 @@ def _from_records(data: Any, role: str, fields: Sequence[str], columns: Columns)
     inputs = [name for name in fields if name in ENCODED[:3]] or [
         name for name in fields if name != label and as_numpy(first_record(data, role)[name]).ndim
     ]
+    if label is None and columns.any_targets and not columns.label and len(inputs) == 1:
+        return _from_archive({"x": [item[inputs[0]] for _, item in every_record(data, role)]}, role, columns)
     if label is None or not ("input_ids" in inputs or len(inputs) == 1):
         remedy = "Give each one input, or input_ids, and name its label with --label-column."
         raise InputError(f"its records have the fields {', '.join(fields)[:200]}.", remedy, role)
@@ -168,7 +194,9 @@ def _from_records(data: Any, role: str, fields: Sequence[str], columns: Columns)
         return [labelled_examples(records, label, columns)]
     records = records[np.argsort(records.rows)]
     x, y = ([records.field(index, name) for index in range(len(records))] for name in (inputs[0], label))
-    examples = _from_archive({"x": x, "y": y}, role, Columns(label_sets=columns.label_sets))[0]
+    examples = _from_archive(
+        {"x": x, "y": y}, role, Columns(label_sets=columns.label_sets, any_targets=columns.any_targets)
+    )[0]
     return [replace(examples, **records.carried(columns))]
 
 
@@ -199,11 +227,19 @@ def _parts(data: Any, role: str, fields: Sequence[str], columns: Columns) -> lis
                 return _from_folder(path, columns)
             if kind_of(path) == ".npz":
                 return _from_archive(open_archive(path), str(data), columns)
+        if columns.any_targets and kind_of(path) == ".npy":
+            if (array := _array_in(path)) is None:
+                raise InputError("it cannot be read.", "Save an array of numbers with numpy.save.", data)
+            return _from_archive({"x": array}, str(data), columns)
         if not is_table(data) and kind_of(path) != ".txt":
             raise InputError("this is not labelled data.", FORMS, data)
     elif _is_data_set(data):
-        rows = [pair[:2] for _, pair in every_record(data, role)]
-        return _from_archive({"x": [x for x, _ in rows], "y": [y for _, y in rows]}, role, columns)
+        rows = [item if isinstance(item, tuple | list) else [item] for _, item in every_record(data, role)]
+        return _from_archive(
+            dict(zip("xy", map(list, zip(*rows, strict=False)), strict=False)), role, columns
+        )
+    elif columns.any_targets and hasattr(data, "dtype"):
+        return _from_archive({"x": data}, role, columns)
     elif _is_pair(data) or _is_archive(data):
         return _from_archive({"x": data[0], "y": data[1]} if _is_pair(data) else data, role, columns)
     elif not is_table(data):
@@ -220,6 +256,7 @@ def _from_archive(given: Mapping[str, Any], name: str, columns: Columns) -> list
                 f"It has {', '.join(map(repr, given))}. "
                 "Name the arrays x and y, or x_train, y_train, x_test and y_test."
             )
+            remedy += f" {OWN_LOSS}" * (key.startswith("y") and columns.has_model and not columns.any_targets)
             raise InputError(f"there is no array {key!r}.", remedy, name)
         values = rows_in(arrays[key], f"{name}, {key}")
         if rows not in (None, len(values)):
@@ -242,13 +279,20 @@ def _from_archive(given: Mapping[str, Any], name: str, columns: Columns) -> list
         x = array(f"x{end}")
         if columns.label_sets and isinstance(cells := arrays.get(f"y{end}"), list):
             arrays[f"y{end}"] = label_sets(cells)
-        y = array(f"y{end}", len(x))
+        # An array of another name may be the targets, which must not be taken for absent.
+        named = {
+            f"{key.lower()}{end}"
+            for key in ("x", "id", columns.group, columns.time, columns.id, *columns.by)
+            if key
+        }
+        is_alone = columns.any_targets and not any(key.endswith(end) for key in arrays.keys() - named)
+        y = np.zeros((len(x), 0)) if is_alone else array(f"y{end}", len(x))
         groups, times = (
             array(f"{key.lower()}{end}", len(x)) if key else None for key in (columns.group, columns.time)
         )
         is_text = x.dtype == object
         x = x[:, None] if x.ndim == 1 and not is_text else x
-        y = y[:, 0] if y.shape[1:] == (1,) else y
+        y = y[:, 0] if y.shape[1:] == (1,) and not columns.any_targets else y
         followed = [key for key in (*columns.by, columns.group) if key and f"{key.lower()}{end}" in arrays]
         other = {key: array(f"{key.lower()}{end}", len(x)).astype(str).astype(object) for key in followed}
         ids = (
@@ -297,6 +341,9 @@ def _from_folder(folder: Path, columns: Columns) -> list[Examples]:
         assume(f"the splits of {folder}", assumed, "To hold out another folder, name it with --test.")
         return [*_from_folder(folder / "train", columns), *_from_folder(held_out, columns)]
     if not (classes := class_folders(folder)):
+        if columns.any_targets and (images := images_in(folder, folder)):
+            x = np.array([str(file.absolute()) for file in images], dtype=object)
+            return [Examples(str(folder), "files", x, np.zeros((len(x), 0)), np.arange(len(x)))]
         raise InputError("no folder in it holds images.", FORMS, folder)
     read = {file for files in classes.values() for file in files}
     name_skipped(folder, [file for file in files_in(folder) if file not in read and not file.is_dir()])

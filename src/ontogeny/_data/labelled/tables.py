@@ -49,6 +49,8 @@ class Columns:
     """Whether a model will show if an input is missing, so that columns of a few words may be set apart."""
     label_sets: bool = False
     """Whether a cell may list several labels, or none."""
+    any_targets: bool = False
+    """Whether targets keep their shape, and may be absent. Absent ones have no columns."""
 
 
 def examples_in(table: Table, columns: Columns) -> Examples:
@@ -57,6 +59,7 @@ def examples_in(table: Table, columns: Columns) -> Examples:
     labels = [
         table.find(name, "--label-column")
         for name in ([wanted] if table.lookup(wanted) else wanted.split(","))
+        if columns.label or not columns.any_targets or table.lookup(wanted)
     ]
     group = columns.group and table.find(columns.group, "--group-column")
     time = columns.time and table.find(columns.time, "--time-column")
@@ -80,11 +83,14 @@ def examples_in(table: Table, columns: Columns) -> Examples:
         ]:
             assumed = f"In {table.name}, these columns name rows and are no inputs: {', '.join(left_out)}."
             assume(f"the inputs of {table.name}", assumed, "If one is an input, give it another name.")
+    y = np.zeros((len(x), 0))
+    if labels:
+        y = _several(table, labels) if columns.label_sets or labels[1:] else _targets(table, labels[0])
     return Examples(
         table.name,
         "text" if texts else "array",
         x,
-        _several(table, labels) if columns.label_sets or labels[1:] else _targets(table, labels[0]),
+        y,
         np.arange(len(x)),
         _spelled(table, group) if group else None,
         table.times(time) if time else None,

@@ -2,15 +2,16 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
-from ontogeny._errors import InputError
+from ontogeny._errors import OWN_LOSS, InputError
 from ontogeny._models.inputs.batches import Batch
 from ontogeny._models.loading.loader import Loader
 from ontogeny._models.loading.pretrained import is_pretrained
@@ -25,7 +26,7 @@ Rows = TypeVar("Rows", np.ndarray, Tensor)
 _TRIAL_TOKENS = 12
 _CONTRACT = (
     "A language model must take ids of shape (rows, length) and return logits of shape (rows, length, "
-    "vocabulary), and any other model must return one row of outputs for each example"
+    "vocabulary), and a classifier or regressor must return one row of outputs for each example"
 )
 
 
@@ -45,14 +46,24 @@ class Predictor:
     where: str
     found: dict[str, Any] = field(default_factory=dict, repr=False)
     """What has been found out about this model, so that it is not tested for it again."""
+    loss: Callable[[Any, Tensor], Any] | None = None
+    """The user's function that scores the model's outputs."""
+    has_gradients: bool = False
+    """Whether its outputs can be differentiated."""
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, loader: Loader) -> "Predictor":
-        return cls(loader.load(checkpoint), loader.forward, loader.device, checkpoint.path)
+        return cls(loader.load(checkpoint), loader.forward, loader.device, checkpoint.path, loss=loader.loss)
 
     @property
     def parameters(self) -> int:
         return sum(parameter.numel() for parameter in self.model.parameters())
+
+    def differentiable(self) -> "Predictor":
+        """The predictor with gradients to all its weights, also those that loading an adapter froze."""
+        for parameter in self.model.parameters():
+            parameter.requires_grad_(parameter.is_floating_point())
+        return replace(self, has_gradients=True)
 
     def shortened(self, rows: Rows) -> Rows:
         """For trials, which make all logits. A model that continues text takes rows of any length."""
@@ -71,17 +82,24 @@ class Predictor:
             raise self.misshapen(logits, batch)
         return logits
 
-    @torch.no_grad()
     def call(self, batch: Batch) -> Any:
-        """The logits, or whatever the model returned in their place."""
-        remedy = f"{_CONTRACT}. Check the data, --length and --batch-size, or adapt the call with --forward."
-        with running_user_code(f"on a batch of shape {_shape(batch)}, the model", remedy, self.where):
-            return logits_in(self._call(batch))
+        """The logits, or whatever the model returned instead. With the user's loss, its first tensor."""
+        output = self.whole_output(batch)
+        return logits_in(output) if self.loss is None else next(iter(tensors_in(output)), torch.zeros(1))
+
+    def whole_output(self, batch: Batch) -> Any:
+        remedy = "Check the data, --length and --batch-size, or adapt the call with --forward."
+        remedy = remedy if self.loss else f"{_CONTRACT}. {remedy}"
+        what = f"on a batch of shape {_shape(batch)}, the model"
+        with torch.set_grad_enabled(self.has_gradients), running_user_code(what, remedy, self.where):
+            return self._call(batch)
 
     def misshapen(self, output: Any, batch: Batch) -> InputError:
         got = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else f"a {type(output).__name__}"
         cause = f"for a batch of shape {_shape(batch)}, the model returned {got}."
-        return InputError(cause, f"{_CONTRACT}. Adapt the call with --forward FILE.py:FUNCTION.", self.where)
+        return InputError(
+            cause, f"{_CONTRACT}. Adapt the call with --forward FILE.py:FUNCTION. {OWN_LOSS}", self.where
+        )
 
     def _call(self, batch: Batch) -> Any:
         named = {
@@ -114,6 +132,11 @@ class Predictor:
 
 def _shape(batch: Batch) -> tuple[int, ...]:
     return tuple((batch["input_ids"] if isinstance(batch, dict) else batch).shape)
+
+
+def tensors_in(output: Any) -> list[Tensor]:
+    """The tensors of a model's output, which may be nested in tuples and dictionaries."""
+    return [each for each in tree_leaves(output) if isinstance(each, Tensor)]
 
 
 def logits_in(output: Any) -> Any:

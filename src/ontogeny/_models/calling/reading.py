@@ -48,7 +48,9 @@ class Reader:
                 rows, batch = rows[part], batch if len(part) == len(rows) else rows_of(batch, part)
                 with suppress(EnoughError):
                     outputs = (
-                        _outputs(predictor, batch, len(rows)) if self.with_outputs else predictor.call(batch)
+                        flat_outputs(predictor, batch, len(rows)).numpy()
+                        if self.with_outputs
+                        else predictor.call(batch)
                     )
                 if self.with_outputs:
                     _fill(found, "outputs", len(x), rows, outputs)
@@ -129,16 +131,17 @@ def _named(model: nn.Module, name: str) -> nn.Module:
     return modules[name]
 
 
-def _outputs(predictor: Predictor, batch: Batch, rows: int) -> Float[np.ndarray, "rows outputs"]:
+def flat_outputs(predictor: Predictor, batch: Batch, rows: int) -> Float[Tensor, "rows outputs"]:
+    """The model's outputs for a batch, in float64 on the CPU."""
     found = predictor.call(batch)
     if not isinstance(found, Tensor) or not found.ndim or len(found) != rows or found[0].squeeze().ndim > 1:
         if isinstance(found, Tensor) and rows == 1 and found.ndim < 2:
             found = found[None]
         else:
             raise predictor.misshapen(found, batch)
-    values = found.reshape(rows, -1).cpu().double().numpy()
-    values = np.where(np.isneginf(values), values.max(axis=1, keepdims=True) + LOWEST_LOG_PROBABILITY, values)
-    if not np.isfinite(values).all():
+    values = found.reshape(rows, -1).cpu().double()
+    values = torch.where(values.isneginf(), values.amax(1, keepdim=True) + LOWEST_LOG_PROBABILITY, values)
+    if not values.isfinite().all():
         raise NonFiniteError
     return values
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Protocol, TypeVar
 
-from ontogeny._errors import InputError
+from ontogeny._errors import OWN_LOSS, InputError
 
 _HEADLESS = re.compile(r"(?!.*(Head|For[A-Z])).*Model|")
 _IN_WRAPPER = re.compile(r"language_model\.|text_model\.|vision|visual")
@@ -14,6 +14,7 @@ class Claimant(Protocol):
     """What loading needs to know of a task."""
 
     name: ClassVar[str]
+    reads_outputs: ClassVar[bool]
 
     @classmethod
     def claims(cls, architecture: str, config: Any) -> bool: ...
@@ -23,6 +24,11 @@ class Claimant(Protocol):
 
 
 AnyTask = TypeVar("AnyTask", bound=Claimant)
+
+
+def is_headless(config: Any) -> bool:
+    """Whether the saved class is a base model, such as BertModel."""
+    return bool(config.architectures and _HEADLESS.fullmatch(config.architectures[0]))
 
 
 def claimed(config: Any, tasks: Sequence[type[AnyTask]], saved: str | None = None) -> type[AnyTask] | None:
@@ -81,6 +87,9 @@ def _wrapper_of(config: Any) -> str | None:
 
 def unsupported(architecture: str, tasks: Sequence[type[Claimant]], where: str) -> InputError:
     if _HEADLESS.fullmatch(architecture):
-        return InputError("its configuration does not say what the model predicts.", "Pass --task.", where)
-    remedy = f"The tasks are {', '.join(task.name for task in tasks)}. If it does one of them, pass --task."
+        return InputError(
+            "its configuration does not say what the model predicts.", f"Pass --task. {OWN_LOSS}", where
+        )
+    names = ", ".join(task.name for task in tasks if task.reads_outputs)
+    remedy = f"The tasks are {names}. If it does one of them, pass --task. {OWN_LOSS}"
     return InputError(f"it is a {architecture}, a kind of model that cannot be scored.", remedy, where)

@@ -36,6 +36,8 @@ class Loader:
     """The user's function, or a module to copy, for checkpoints that are plain state dicts."""
     forward: Callable[..., Any] | None = None
     """The user's function that takes the model and a batch, in place of the model's own call."""
+    loss: Callable[..., Any] | None = None
+    """The user's function that scores the outputs, for a model that fits no built-in task."""
     task: str | None = None
     tasks: Sequence[type[Claimant]] = ()
     """Those that may claim a model of transformers."""

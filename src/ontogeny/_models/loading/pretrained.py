@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from ontogeny._errors import InputError, describe
-from ontogeny._models.loading.architectures import Claimant, auto_class
+from ontogeny._errors import OWN_LOSS, InputError, describe
+from ontogeny._models.loading.architectures import Claimant, auto_class, is_headless
 from ontogeny._models.loading.files import ADAPTER_CONFIG, model_files, read_files, weight_files
 from ontogeny._models.loading.quantised import dequantised
 from ontogeny._models.loading.renaming import unwrapped
@@ -145,6 +145,13 @@ def load_pretrained(
         cause = wrong_shape(key, *shapes) if shapes else f"{key!r} has another shape, or is {EMPTY}"
         raise misfit(cause, _REMEDY, where)
     if missing := [key for key in found["missing_keys"] if key not in supplied]:
+        if (
+            is_headless(config)
+            and model.base_model is not model
+            and any(not key.startswith(model.base_model_prefix) for key in missing)
+        ):
+            cause = f"it is a {config.architectures[0]}, which has no head that makes predictions."
+            raise InputError(cause, f"Give a model that was saved with its head. {OWN_LOSS}", where)
         raise misfit(f"{min(missing)!r} is missing from it", _REMEDY, where)
     model.config.architectures = [type(model).__name__]
     text = model.config.get_text_config()

@@ -43,7 +43,7 @@ class FeaturesPlan(Plan):
 
     def __init__(self, splits: Splits, options: FeaturesOptions, inputs: Inputs) -> None:
         super().__init__(splits, options, inputs)
-        own = splits if splits.task.scores_examples else None
+        own = splits if splits.task.scores_examples and splits.task.reads_outputs else None
         self.reader = Reader(options.layer, with_outputs=own is not None)
         self.wanted = dict[str, Measurement]()
         if options.transfer is not None:
@@ -61,7 +61,13 @@ class FeaturesPlan(Plan):
             probed = own.test[: min(most, _MOST_ROWS // 2)]
             self._probe(Pass(own.task, own.test, features=len(probed), layer=options.layer), probed, own.task)
         else:
-            remedy = "Give --transfer, or --test." if own else "Give labelled texts as --transfer."
+            remedy = (
+                "Give --transfer, or --test."
+                if own
+                else "Give labelled texts as --transfer."
+                if splits.task.predicts_tokens
+                else "Give labelled rows as --transfer."
+            )
             reason = "The probe needs one label for each row." if splits.used.classes and not own else ""
             raise NotApplicableError(reason or "There is nothing to probe on.", remedy)
         if own:

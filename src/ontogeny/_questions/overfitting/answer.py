@@ -55,7 +55,8 @@ def answer(history: History, plan: "OverfittingPlan") -> Answered:
     scales, tempered = history["temperature", "scale"], history["temperature", "tempered"]
     held_out, unit = Mean.of(history[TEST, "loss"][-1], splits.structure), splits.task.units(splits.test)[0]
     gap = held_out.minus(Mean.of(history[TRAIN, "loss"][-1], plan.train.structure))
-    apart = _Cost(gap, 0, max(0.01 * held_out.value, 0.005 * unit), max(0.5 * held_out.value, 0.1 * unit))
+    level = splits.task.magnitude(held_out.value)
+    apart = _Cost(gap, 0, max(0.01 * level, 0.005 * unit), max(0.5 * level, 0.1 * unit))
     tempered_or_plain = tempered or history[TEST, "loss"]
     costs = _costs(history, splits, tempered_or_plain) if len(history) > 1 else {}
     fields |= {f"{name}_cost": cost.mean.estimate() for name, cost in costs.items()} | {
@@ -64,6 +65,8 @@ def answer(history: History, plan: "OverfittingPlan") -> Answered:
         "tempered_loss": history.means(tempered, splits.structure),
         "signal_to_noise": plan.signal_to_noise,
     }
+    if not splits.task.reads_outputs:
+        fields["error_cost"] = None
     softened = bool(costs and scales) and float(scales[-1]) < 1
     mended = softened and costs["tempered"].mean.value < costs["loss"].mean.value / 5
     differs = objective_differs(history, plan, overconfident=mended)
@@ -134,7 +137,7 @@ def _costs(history: History, splits: "Splits", tempered: list[np.ndarray]) -> di
     def cost(values: list[np.ndarray], unit: float) -> _Cost:
         backwards = [structure.mean(each, splits.chooses) for each in values[-2::-1]]
         index = len(values) - 2 - int(np.argmin(backwards))
-        level = structure.mean(values[index], judges)
+        level = splits.task.magnitude(structure.mean(values[index], judges))
         mean = Mean.of((values[-1].astype(float) - values[index])[judges], structure[judges])
         return _Cost(mean, index, max(0.01 * level, 0.003 * unit), max(0.25 * level, 0.05 * unit))
 

@@ -45,9 +45,10 @@ def audit_section(result: Profile) -> Section:
 def hardest(result: Profile) -> Part:
     """Folded if the model recites, because a secret is a hard row."""
     suspects = result.runs[0].overfitting.suspects
+    has_labels = result.data.vocabulary is None and any(each.label for each in suspects)
     lead = (
         f"{_of_training_rows(result)}, these have the highest loss across the checkpoints. "
-        f"{'Wrong labels gather here, among hard examples. ' * (result.data.vocabulary is None)}"
+        f"{'Wrong labels gather here, among hard examples. ' * has_labels}"
         f"suspects.parquet lists {len(suspects):,}, and examples.parquet has every row. Rows count from 0."
     )
     title = (

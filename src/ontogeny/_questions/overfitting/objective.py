@@ -26,7 +26,7 @@ def _loss_rose(history: History, plan: "OverfittingPlan") -> bool:
     """On training rows, while the ranking or the error got no worse: noise and divergence harm both."""
     structure, unit = plan.train.structure, plan.splits.task.units(plan.splits.test)[0]
     losses = history.course(TRAIN, LOSS, structure)
-    lowest, level = losses.best(), losses.levels.min()
+    lowest, level = losses.best(), plan.splits.task.magnitude(losses.levels.min())
     by_row = losses.values[-1] - losses.values[lowest]
     if plan.splits.used.vocabulary and np.median(by_row) < by_row.mean() / 2:
         return False  # Another objective moves all rows of a text alike. These few were forgotten.

@@ -84,6 +84,8 @@ def _harm(answer: OverfittingAnswer, task: str | None) -> str:
     if description_of(task).has_absolute_error:
         kind, cost = ("squared", answer.tempered_cost) if in_loss else ("absolute", answer.error_cost)
         return f"raised the {kind} error by {estimate(cost)}"
+    if not description_of(task).errors:
+        return f"raised the loss by {estimate(answer.loss_cost)}"
     if in_loss:
         return f"raised the loss by {estimate(answer.tempered_cost)} nats, even at the best temperature"
     return f"raised the error rate by {in_percent(answer.error_cost, ' points')}"

@@ -43,7 +43,7 @@ def answer(history: History, plan: "TrustPlan") -> Answered:
             **described(loss.mean(kept[TEST], structure), losses, structure),
             step=history.steps[history.kept],
             metric="mse" if splits.task.predicts_values else "loss",
-            error=mean_loss(errors, structure).estimate(),
+            error=mean_loss(errors, structure).estimate() if splits.task.reads_outputs else None,
             bounds=found,
             leaks=() if overlap is None else _leaks(overlap, losses, structure),
             contexts=_contexts(kept["contexts"], structure) if "contexts" in kept else (),

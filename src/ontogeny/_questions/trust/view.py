@@ -17,7 +17,7 @@ def sentences(result: Profile) -> list[str]:
             [] if run.trust.status == "skipped" else cannot_tell(run.trust, "how sure the held-out loss is")
         )
     # The headline has the loss if that is the metric, and the diagnosis has the leaks.
-    told = headline(run.trust, least_leak=0.01 if run.baseline is None else 1)
+    told = headline(run.trust, least_leak=1 if run.curves else 0.01)
     return told[1:] if run.keep and run.keep.metric == "loss" else told
 
 
@@ -31,7 +31,7 @@ def sections(result: Profile) -> list[Section]:
         f"The error rate is {in_percent(answer.error)}, as the share of {description_of(result.task).errors}."
     )
     if not result.data.has_logits:
-        error = f"The mean absolute error is {estimate(answer.error)}."
+        error = f"The mean absolute error is {estimate(answer.error)}." if answer.error else ""
     partly = "Only a part of the training data was searched." * any(
         not leak.searched_all for leak in answer.leaks
     )

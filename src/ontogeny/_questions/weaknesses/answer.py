@@ -138,7 +138,8 @@ def _slices(measured: dict[str, Arrays], plan: "WeaknessesPlan", features: list[
     errors = scores["error"].astype(float)
     weak = Tally(scores, splits.structure).weak if features and classifies else []
     least = _LEAST_GAP * plan.task.units(splits.test)[1]
-    for found in weak_slices(features, errors, splits.chooses, splits.structure, least):
+    offset = errors.mean() - plan.task.magnitude(errors.mean())  # Slices are compared by ratios.
+    for found in weak_slices(features, errors - offset, splits.chooses, splits.structure, least):
         rows, borderline = found.rows, False
         if "target" in scores and is_a_class(found, scores["target"], errors, weak):
             continue

@@ -89,7 +89,7 @@ class WeaknessesPlan(Plan):
             self.unsearched.append(f"Shortcuts are not looked for in over {_MOST_COLUMNS:,} columns.")
         elif task.picks_one_class:
             return self._swaps(task, train, test, most)
-        elif task.classes or self.kind != "columns":
+        elif task.classes or not task.reads_outputs or self.kind != "columns":
             self.unsearched.append(
                 "Shortcuts are looked for only with one class a row, or in a regressor's table."
             )

@@ -12,6 +12,7 @@ from ontogeny._questions.weaknesses.schema import (
     WeaknessesAnswer,
 )
 from ontogeny._schema.profile import Profile
+from ontogeny._tasks.descriptions import description_of
 from ontogeny._views.drawings import Intervals
 from ontogeny._views.sections import Exhibit, Part, Picture, Section
 from ontogeny._views.tables import Column, Grid
@@ -48,16 +49,16 @@ def sentences(result: Profile) -> list[str]:
 
 def sections(result: Profile) -> list[Section]:
     run = result.runs[0]
-    answer, classifies = run.weaknesses, bool(result.data.classes)
+    answer, score = run.weaknesses, description_of(result.task).row_score
     if answer.status != "answered":
         return []
     parts: list[Part | None] = [
         _verdict(answer),
         *_swapped(answer),
         _picture(answer),
-        *_errors(answer, classifies),
+        *_errors(answer, score),
     ]
-    parts += [_shortcuts(answer), _slices(answer, classifies), _classes(answer), _columns(answer)]
+    parts += [_shortcuts(answer), _slices(answer, score), _classes(answer), _columns(answer)]
     return [Section("Where is it weak?", [*parts, " ".join(answer.unsearched)], _METHOD, explains=_CODES)]
 
 
@@ -113,13 +114,13 @@ def _swapped(answer: WeaknessesAnswer) -> Iterator[Exhibit]:
         yield _exhibit(f"Class {each.label}, by {part_of(each)}", effects_of(each), each.examples)
 
 
-def _errors(answer: WeaknessesAnswer, classifies: bool) -> Iterator[Exhibit]:
+def _errors(answer: WeaknessesAnswer, score: str) -> Iterator[Exhibit]:
     for weak in _by_recall(answer)[:MOST]:
         if weak.examples:
             lead = f"Its recall is {in_percent(weak.recall)}."
             yield _exhibit(f"Missed rows of class {weak.label}", lead, weak.examples)
     for found in [each for each in answer.slices if each.examples][:MOST]:
-        lead = f"On these {found.rows:,} rows {scores_of(found, classifies)}."
+        lead = f"On these {found.rows:,} rows {scores_of(found, score)}."
         yield _exhibit(f"Errors where {shortened(found.rule, 120)}", lead, found.examples)
 
 
@@ -145,8 +146,8 @@ def _shortcuts(answer: WeaknessesAnswer) -> Grid | None:
     return Grid("Shortcuts", columns, rows, [], folded=True) if rows else None
 
 
-def _slices(answer: WeaknessesAnswer, classifies: bool) -> Grid | None:
-    spell, title = (in_percent, "Accuracy") if classifies else (estimate, "Mean absolute error")
+def _slices(answer: WeaknessesAnswer, score: str) -> Grid | None:
+    spell, title = in_percent if score == "accuracy" else estimate, score.capitalize()
     rows = [
         [each.rule + " *" * each.borderline, f"{each.rows:,}", spell(each.score), spell(each.rest)]
         for each in answer.slices
@@ -209,11 +210,12 @@ def effects_of(shortcut: Shortcut) -> str:
     )
 
 
-def scores_of(found: Slice, classifies: bool) -> str:
+def scores_of(found: Slice, score: str) -> str:
     own, rest = (
-        (percent(each.mean, 0) if classifies else figures(each.mean)) for each in (found.score, found.rest)
+        (percent(each.mean, 0) if score == "accuracy" else figures(each.mean))
+        for each in (found.score, found.rest)
     )
-    return f"the {'accuracy' if classifies else 'mean absolute error'} is {own}, against {rest} on the rest"
+    return f"the {score} is {own}, against {rest} on the rest"
 
 
 VIEW = QuestionView(sentences, sections)

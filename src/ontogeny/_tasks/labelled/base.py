@@ -1,14 +1,14 @@
 """What the tasks with one output for each example share."""
 
-from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import torch
 from jaxtyping import Float
-from scipy import optimize
+from torch import Tensor
 
 from ontogeny._data.examples import Examples
 from ontogeny._data.images import survey
@@ -16,7 +16,7 @@ from ontogeny._data.labelled.classes import Classes, measurements
 from ontogeny._data.labelled.splits import halves, split_off
 from ontogeny._errors import InputError
 from ontogeny._models.calling.forward import NonFiniteError, Predictor
-from ontogeny._models.calling.reading import Reader
+from ontogeny._models.calling.reading import Reader, flat_outputs
 from ontogeny._models.calling.trials import mixes_rows
 from ontogeny._models.inputs.batches import Batch, Preprocessing, Tokenising
 from ontogeny._models.inputs.images import STORED
@@ -32,6 +32,7 @@ from ontogeny._schema.profile import DataUsed
 from ontogeny._stats.sampling import pick, stream
 from ontogeny._tasks.base import Guess, Pass, Splits, Task
 from ontogeny._tasks.inputs import Inputs
+from ontogeny._tasks.labelled.constant import best_constant
 from ontogeny._tasks.setup import Setup
 
 Outputs = Float[np.ndarray, "rows outputs"]
@@ -58,6 +59,10 @@ class LabelledTask(Task):
         return inputs
 
     @classmethod
+    def preprocessing_for(cls, inputs: Inputs) -> Preprocessing:
+        return inputs.first_outputs[0]
+
+    @classmethod
     def of(cls, inputs: Inputs) -> Self:
         preprocessing, outputs = inputs.first_outputs
         return cls(outputs=outputs.shape[1], preprocessing=preprocessing)
@@ -76,16 +81,34 @@ class LabelledTask(Task):
         usual = is_pretrained(inputs.first.model)
         return [
             replace(own, exif=exif, image_mode=mode)
-            for mode in (own.image_mode, *_rival_modes(inputs, modes))
+            for mode in (own.image_mode, *_rival_modes(cls, inputs, modes))
             for exif in ((usual, not usual) if rotated else (own.exif,))
         ]
 
     def targets(self, examples: Examples) -> np.ndarray:
         return measurements(examples) if self.classes is None else self.classes.encode(examples)
 
-    @abstractmethod
+    def loss(self, outputs: Float[Tensor, "rows outputs"], targets: Tensor) -> Float[Tensor, " rows"]:
+        """Each row's loss. A task that `reads_outputs` defines this and `scores`."""
+        raise NotImplementedError
+
     def scores(self, outputs: Outputs, targets: np.ndarray) -> Arrays:
         """Each row's `loss` and `error`, and whatever else is to be kept of it."""
+        raise NotImplementedError
+
+    def batch_losses(self, predictor: Predictor, examples: Examples, batch: Batch) -> Float[Tensor, " rows"]:
+        return self.loss(flat_outputs(predictor, batch, len(examples)), torch.tensor(self.targets(examples)))
+
+    def losses(self, predictor: Predictor, examples: Examples) -> Float[Tensor, " rows"]:
+        predictor, batches = (
+            predictor.differentiable(),
+            list(self.preprocessing.batches(examples.x)),
+        )
+        with torch.enable_grad():
+            losses = torch.cat(
+                [self.batch_losses(predictor, examples[rows], batch) for rows, batch in batches]
+            )
+            return losses[np.argsort(np.concatenate([rows for rows, _ in batches]))]
 
     def further_scores(self, outputs: Outputs, examples: Examples) -> Arrays:
         """Those that are offered, and what goes with them. A lone output or target is one number a row."""
@@ -154,18 +177,22 @@ class LabelledTask(Task):
 
     def check_run(self, inputs: Inputs) -> None:
         inputs = self.reading(inputs)
-        own, other = self.preprocessing, inputs.first_outputs[0]
+        own, other = self.preprocessing, self.preprocessing_for(inputs)
         if key_of(other) != key_of(own) and not _same_tokens(own, other, inputs.sources.labelled):
             remedy = "Profile the runs one by one, or give all of them one --tokenizer or --transform."
             raise InputError(
                 "it prepares its inputs in another way than the first run.", remedy, inputs.run.name
             )
 
-    def check(self, predictor: Predictor, examples: Examples) -> bool:
+    def check_outputs(self, predictor: Predictor, examples: Examples) -> None:
+        """Refuse a checkpoint whose outputs have another form than the first one's."""
         own = Reader().read(predictor, self.preprocessing, examples.x[:2])["outputs"].shape[1]
         if own != self.outputs:
             cause = f"it has {own:,} outputs, where the first checkpoint has {self.outputs:,}."
             raise InputError(cause, "Profile together only models of one task.", predictor.where)
+
+    def check(self, predictor: Predictor, examples: Examples) -> bool:
+        self.check_outputs(predictor, examples)
         batch = self.first_batch(examples)
         rows = len(batch["input_ids"] if isinstance(batch, dict) else batch)
         return rows > 1 and mixes_rows(predictor, batch)
@@ -187,35 +214,34 @@ class LabelledTask(Task):
         return found | self.scores(found["outputs"], self.targets(examples))
 
     def baseline(self, train: Examples, examples: Examples) -> Guess:
-        def scores(output: np.ndarray, targets: np.ndarray) -> Arrays:
-            return self.scores(np.tile(output, (len(targets), 1)), targets)
-
-        targets = self.targets(train[:MOST_FIT_ROWS])
-        best = optimize.minimize(
-            lambda output: scores(output, targets)["loss"].mean(), np.zeros(self.outputs)
+        best = best_constant(
+            self.loss, torch.zeros(1, self.outputs), torch.tensor(self.targets(train[:MOST_FIT_ROWS]))
+        )
+        outputs = np.tile(
+            np.zeros(self.outputs) if best is None else best.double().numpy(), (len(examples), 1)
         )
         return Guess(
-            "the best constant", scores(best.x, self.targets(examples)) | self.added(best.x, examples)
+            "the best constant", self.scores(outputs, self.targets(examples)) | self.added(outputs, examples)
         )
 
     def show(self, examples: Examples, index: int, *, with_picture: bool = False) -> Example:
         label = self.classes.names[self.targets(examples[index : index + 1])[0]] if self.classes else None
         return examples.shown(index, label, with_picture=with_picture)
 
-    def labels(self, examples: Examples) -> np.ndarray:
+    def labels(self, examples: Examples) -> np.ndarray | None:
         return self.targets(examples).reshape(len(examples), -1)[:, 0]
 
 
-def _rival_modes(inputs: Inputs, files: dict[str, str]) -> Iterator[str]:
+def _rival_modes(kind: type[LabelledTask], inputs: Inputs, files: dict[str, str]) -> Iterator[str]:
     """The other modes of image on which the model runs, and for which --transform gives other pixels."""
     if inputs.sources.transform is None or files.keys() == {"RGB"}:
         return
     sample = np.array(list(files.values()), dtype=object)
-    own = inputs.first_outputs[0].convert(sample)
+    own = kind.preprocessing_for(inputs).convert(sample)
     for mode in ("RGB", STORED):
         with suppress(InputError, NonFiniteError), unheard():
             rival = replace(inputs, setup=replace(inputs.setup, image_mode=mode))
-            if not own.equal(rival.first_outputs[0].convert(sample)):
+            if not own.equal(kind.preprocessing_for(rival).convert(sample)):
                 yield mode
 
 

@@ -4,8 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import torch
+import torch.nn.functional as F
 from jaxtyping import Float
 from scipy import special
+from torch import Tensor
 
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled.classes import Classes, read_names
@@ -112,13 +115,21 @@ class Classification(LabelledTask):
             rare_class=int(classes.encode(train).mean() <= 1 - _RARE),
         )
 
-    def logits(self, outputs: Outputs) -> Float[np.ndarray, "rows classes"]:
+    def _logits(self, outputs: Tensor) -> Float[Tensor, "rows classes"]:
         """A lone output stands for class 1."""
         if self.gives_probabilities:
-            return np.log(
-                (np.hstack([1 - outputs, outputs]) if self.outputs == 1 else outputs).clip(min=1e-38)
+            return (
+                (torch.hstack([1 - outputs, outputs]) if self.outputs == 1 else outputs)
+                .clamp(min=1e-38)
+                .log()
             )
-        return np.pad(outputs, ((0, 0), (int(self.outputs == 1), 0)))
+        return F.pad(outputs, (int(self.outputs == 1), 0))
+
+    def logits(self, outputs: Outputs) -> Float[np.ndarray, "rows classes"]:
+        return self._logits(torch.tensor(outputs)).numpy()
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return F.cross_entropy(self._logits(outputs), targets.long(), reduction="none")
 
     def scores(self, outputs: Outputs, targets: np.ndarray) -> Arrays:
         """The `rival` is the likeliest class other than the label. The mean `ranking` is the AUC."""

@@ -4,7 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import torch
+import torch.nn.functional as F
 from jaxtyping import Float
+from torch import Tensor
 
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled.classes import Classes, read_names
@@ -107,13 +110,19 @@ class MultiLabel(LabelledTask):
             raise InputError("a label is not between 0 and 1.", "Give a 0 or a 1 for each output.", place)
         return y[:, self.columns]
 
-    def logits(self, outputs: Outputs) -> Labels:
+    def _logits(self, outputs: Tensor) -> Tensor:
         if not self.gives_probabilities:
             return outputs
         present, absent = (
-            np.log(each.clip(np.exp(LOWEST_LOG_PROBABILITY))) for each in (outputs, 1 - outputs)
+            each.clamp(min=np.exp(LOWEST_LOG_PROBABILITY)).log() for each in (outputs, 1 - outputs)
         )
         return present - absent
+
+    def logits(self, outputs: Outputs) -> Labels:
+        return self._logits(torch.tensor(outputs)).numpy()
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return F.binary_cross_entropy_with_logits(self._logits(outputs), targets, reduction="none").mean(1)
 
     def scores(self, outputs: Outputs, targets: Labels) -> Arrays:
         """The mean `ranking` is the AUC, averaged over the commonest labels."""

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from torch import Tensor
 
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled.classes import measurements
-from ontogeny._errors import InputError
+from ontogeny._errors import OWN_LOSS, InputError
 from ontogeny._runtime.cache import Arrays
 from ontogeny._stats.last_value import horizon_of, last_values
 from ontogeny._stats.metrics import RMSE, Metric
@@ -37,9 +38,14 @@ class Regression(LabelledTask):
         if (own := measurements(train).shape[1]) != width:
             cause = f"the model has {width:,} outputs, and each row {own:,} targets."
             raise InputError(
-                cause, "Check --label-column, or pass --task classification or multi-label.", train.name
+                cause,
+                f"Check --label-column, or pass --task classification or multi-label. {OWN_LOSS}",
+                train.name,
             )
         return super().of(inputs)
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return (outputs - targets).square().mean(1)
 
     def scores(self, outputs: Outputs, targets: np.ndarray) -> Arrays:
         return {

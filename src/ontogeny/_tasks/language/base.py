@@ -9,6 +9,7 @@ from typing import ClassVar, Self
 import numpy as np
 import torch
 from jaxtyping import Float, Int
+from torch import Tensor
 
 from ontogeny._data.examples import Examples
 from ontogeny._data.labelled.encoded import IGNORED, attended
@@ -232,18 +233,19 @@ class TokenTask(Task):
             dtype=torch.long,
         )
 
-    def run(self, predictor: Predictor, forward: Pass, saved: Arrays, advance: Advance) -> Arrays:
-        examples, queries = forward.examples, self.queries_of(forward.examples)
+    def scorer(self, predictor: Predictor, examples: Examples) -> TokenScorer:
+        queries = self.queries_of(examples)
         passages = None if examples.contexts is None else Passages.of(examples, queries, self.shift)
-        scorer = TokenScorer(
-            predictor,
-            passages.rows if passages else queries,
-            self.vocabulary,
-            self.batch_size,
-            pads=self.shift > 0,
-            passages=passages,
+        rows = passages.rows if passages else queries
+        return TokenScorer(
+            predictor, rows, self.vocabulary, self.batch_size, pads=self.shift > 0, passages=passages
         )
-        return scorer.run(forward, saved, advance)
+
+    def run(self, predictor: Predictor, forward: Pass, saved: Arrays, advance: Advance) -> Arrays:
+        return self.scorer(predictor, forward.examples).run(forward, saved, advance)
+
+    def losses(self, predictor: Predictor, examples: Examples) -> Float[Tensor, " rows"]:
+        return self.scorer(predictor.differentiable(), examples).losses()
 
     def frequencies(self, train: Examples) -> Float[np.ndarray, " vocabulary"]:
         """Smoothed as by Witten and Bell (1991), so that a token that was never seen keeps a chance."""

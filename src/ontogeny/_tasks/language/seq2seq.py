@@ -128,11 +128,13 @@ class Seq2Seq(TokenTask):
         pairs = self.queries_of(examples[:2]).inputs
         return _batch(np.resize(pairs, (2, *pairs.shape[1:])))
 
+    def scorer(self, predictor: Predictor, examples: Examples) -> TokenScorer:
+        queries = self.queries_of(examples)
+        return TokenScorer(_Paired(**vars(predictor)), queries, self.vocabulary, self.batch_size, pads=True)
+
     def run(self, predictor: Predictor, forward: Pass, saved: Arrays, advance: Advance) -> Arrays:
-        queries = self.queries_of(forward.examples)
-        scorer = TokenScorer(_Paired(**vars(predictor)), queries, self.vocabulary, self.batch_size, pads=True)
         with _bias_in_output_layer(predictor.model):
-            return scorer.run(forward, saved, advance)
+            return super().run(predictor, forward, saved, advance)
 
     def show(self, examples: Examples, index: int, *, with_picture: bool = False) -> Example:
         source, target = self._texts(examples, index)

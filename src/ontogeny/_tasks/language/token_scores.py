@@ -90,6 +90,22 @@ class TokenScorer:
         shares, found["right"] = -hits * weights, (weights > 0) & (wrong == 0)
         return found | {"loss": shares.sum(axis=1), "error": (wrong * weights).sum(axis=1), "shares": shares}
 
+    @torch.enable_grad()
+    def losses(self) -> Float[Tensor, " rows"]:
+        """The `loss` of `run`, as a tensor that is differentiable if the predictor's outputs are."""
+        queries, device = self.queries, self.predictor.device
+        hits = torch.zeros(queries.weights.shape, device=device)
+        batches = padded_by_length if self.pads else by_length
+        for rows in batches(queries.lengths, tokens_at_once(self.predictor), self.batch_size):
+            at, log_p = self._at(rows), answer(self.predictor, queries[rows]).float().log_softmax(1)
+            own = log_p[np.arange(len(log_p)), queries.targets[at].astype(np.int64)]
+            hits[at] = own.masked_fill(own.isneginf(), LOWEST_LOG_PROBABILITY)
+        if self.passages:
+            queries, by_row = self.passages.own, hits
+            hits = torch.zeros(queries.weights.shape, device=device)
+            hits[np.nonzero(queries.weights)] = by_row[self.passages.at]
+        return -(hits * torch.tensor(queries.weights).to(hits)).sum(1)
+
     def _targets_of(self, chosen: Bool[np.ndarray, " examples"]) -> Bool[np.ndarray, "rows asked"]:
         return self.passages.targets_of(chosen) if self.passages else self.counted & chosen[:, None]
 
