@@ -45,9 +45,10 @@ _CLOSE_BY_CHANCE = 0.001
 def head(options: HeadOptions) -> Report:
     """Fit a linear head on fixed features, with nothing to tune and a certificate.
 
-    report = ontogeny.head((x_train, y_train), test=(x_test, y_test))
-    arrays = report.read("head.npz")
-    scores = x_new @ arrays["weight"].T + arrays["bias"]
+    Example:
+        report = ontogeny.head((x_train, y_train), test=(x_test, y_test))
+        arrays = report.read("head.npz")
+        scores = x_new @ arrays["weight"].T + arrays["bias"]
     """
     train, held_out = read_split(
         options.features, options.test, "FEATURES", Columns(options.label_column, group=options.group_column)

@@ -30,8 +30,9 @@ _UNITS = {
 def holdout(options: HoldoutOptions) -> Report:
     """Score and rank models on held-out rows, with intervals that survive order and groups.
 
-    report = ontogeny.holdout(frame, loss_column="new,old", group_column="patient")
-    report.holdout.interval, report.holdout.difference
+    Example:
+        report = ontogeny.holdout(frame, loss_column="new,old", group_column="patient")
+        report.holdout.interval, report.holdout.difference
     """
     table = options.table
     if not isinstance(table, str | os.PathLike) and not is_table(table):

@@ -28,8 +28,9 @@ from ontogeny._stats.sampling import stream
 def retrain(options: RetrainOptions) -> Report:
     """Fit a recipe many times, with flipped labels, on more and more data, or on random subsets.
 
-    report = ontogeny.retrain(KNeighborsClassifier(1), train=(x, y), vary="noise")
-    report.retrain.verdict  # "tempered"
+    Example:
+        report = ontogeny.retrain(KNeighborsClassifier(1), train=(x, y), vary="noise")
+        report.retrain.verdict  # "tempered"
     """
     is_estimator = hasattr(options.recipe, "get_params")
     fit = from_estimator(options.recipe) if is_estimator else load_function(options.recipe, "RECIPE")

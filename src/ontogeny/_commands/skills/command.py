@@ -26,8 +26,9 @@ MOST_TAGS = 100
 def skills(options: SkillsOptions) -> Report:
     """Find a model's competence on each skill and each pair of skills, from tagged test items.
 
-    report = ontogeny.skills({"passed": [1, 0, 1], "skills": ["irony;logic", "logic", "irony"]})
-    report.skills.skills[0]  # the weakest
+    Example:
+        report = ontogeny.skills({"passed": [1, 0, 1], "skills": ["irony;logic", "logic", "irony"]})
+        report.skills.skills[0]  # the weakest
     """
     items = read_table(options.table, "the table")
     open_out(options.out)

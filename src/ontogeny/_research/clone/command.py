@@ -51,8 +51,9 @@ class CloneReport(Report):
 def clone(options: CloneOptions) -> CloneReport:
     """Make synthetic data that keeps the interactions of `data` up to `order`, and none above.
 
-    report = ontogeny.clone("family.fasta", order=2, sequences=5000)
-    report.samples[0], report.clone.floor
+    Example:
+        report = ontogeny.clone("family.fasta", order=2, sequences=5000)
+        report.samples[0], report.clone.floor
     """
     out = options.out
     if options.redact:

@@ -72,8 +72,9 @@ def lab(name: str, **options: Any) -> Report: ...
 def lab(options: LabOptions) -> Report | dict[str, str]:
     """Run an experiment and check its claims. Without a name, say what each experiment shows.
 
-    report = ontogeny.lab("gradient-flow", quick=True)
-    all(claim.holds for claim in report.lab.claims)
+    Example:
+        report = ontogeny.lab("gradient-flow", quick=True)
+        all(claim.holds for claim in report.lab.claims)
     """
     name, data = options.name, options.data
     if name is None:
