@@ -13,9 +13,9 @@ from ontogeny._schema.profile import RunResult
 from ontogeny._tasks.base import Splits
 
 if TYPE_CHECKING:
-    from ontogeny._profiler.curves import Followed
-    from ontogeny._profiler.scored_run import ScoredRun
+    from ontogeny._profiler.measuring.scored_run import ScoredRun
     from ontogeny._profiler.setup.verdict import Verdict
+    from ontogeny._profiler.watching.curves import Followed
 
 
 @dataclass(frozen=True)

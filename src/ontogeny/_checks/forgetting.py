@@ -13,7 +13,7 @@ from ontogeny._stats.metrics import LOSS
 from ontogeny._views.words import change, moment
 
 if TYPE_CHECKING:
-    from ontogeny._profiler.curves import Followed
+    from ontogeny._profiler.watching.curves import Followed
 
 _REMEDY = "Mix such data into training, lower the learning rate, or keep an earlier checkpoint."
 _ON_ALL_ROWS = (
@@ -32,7 +32,7 @@ def _rows_for_a_curve(run: Evidence) -> str | None:
 
 
 class Forgetting(BuiltIn):
-    """Reports the timeline's "forgotten" events, which `_profiler/events.py` finds."""
+    """Reports the timeline's "forgotten" events, which `_profiler/watching/events.py` finds."""
 
     code = "forgetting"
     needs = (two_checkpoints, _rows_for_a_curve)

@@ -15,7 +15,7 @@ from ontogeny._stats.metrics import LOSS, Metric
 from ontogeny._views.words import change
 
 if TYPE_CHECKING:
-    from ontogeny._profiler.curves import Followed
+    from ontogeny._profiler.watching.curves import Followed
 
 _REMEDY = "Look at the rows that lost most. Keep OLD if they matter to you, or train NEW on more such data."
 _ONLY_THE_LOSS = (

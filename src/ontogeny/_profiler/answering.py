@@ -7,7 +7,7 @@ less, as its plan allows.
 from collections.abc import Iterator, Mapping
 
 from ontogeny._models.run import Checkpoint
-from ontogeny._profiler.scored_run import Scope, ScoredRun
+from ontogeny._profiler.measuring.scored_run import Scope, ScoredRun
 from ontogeny._questions.history import Answered
 from ontogeny._questions.plan import Plan, Request
 from ontogeny._questions.question import Question

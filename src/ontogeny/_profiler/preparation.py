@@ -9,13 +9,13 @@ from ontogeny._models.calling.forward import NonFiniteError
 from ontogeny._models.calling.survey import code_of, first_predictor
 from ontogeny._models.loading.loader import Loader
 from ontogeny._models.run import Run
-from ontogeny._profiler.checks import check_base, check_steady
-from ontogeny._profiler.chosen_metric import judged_by, scores_of
-from ontogeny._profiler.scored_run import ScoredRun
-from ontogeny._profiler.scoring import Scorer
+from ontogeny._profiler.choosing.chosen_metric import judged_by, scores_of
+from ontogeny._profiler.measuring.input_checks import check_base, check_steady
+from ontogeny._profiler.measuring.scored_run import ScoredRun
+from ontogeny._profiler.measuring.scorer import Scorer
 from ontogeny._profiler.setup.decide import Decision, decide
 from ontogeny._profiler.setup.trials import Trials
-from ontogeny._profiler.watchlist import Watchlist
+from ontogeny._profiler.watching.watchlist import Watchlist
 from ontogeny._questions.history import CHECK, TEST, TRAIN
 from ontogeny._questions.measurement import Check
 from ontogeny._questions.plan import Request

@@ -10,18 +10,18 @@ from ontogeny._models.loading.loader import Loader
 from ontogeny._models.run import Checkpoint, Run
 from ontogeny._profiler.answering import answer_questions
 from ontogeny._profiler.baseline import judge_baseline
-from ontogeny._profiler.checks import warn_of_run, with_dependence
-from ontogeny._profiler.chosen_metric import check_values, in_file_order
-from ontogeny._profiler.curves import follow
-from ontogeny._profiler.events import find_events
-from ontogeny._profiler.export import Export
-from ontogeny._profiler.keep import Choice, recommend
+from ontogeny._profiler.choosing.chosen_metric import check_values, in_file_order
+from ontogeny._profiler.choosing.export import Export
+from ontogeny._profiler.choosing.keep import Choice, recommend
+from ontogeny._profiler.measuring.input_checks import warn_of_run, with_dependence
+from ontogeny._profiler.measuring.scored_run import ScoredRun
+from ontogeny._profiler.measuring.scorer import Failure, Measured
 from ontogeny._profiler.preparation import Prepared, SetupFor
-from ontogeny._profiler.probes import follow_probe
 from ontogeny._profiler.schema import AnsweredRun
-from ontogeny._profiler.scored_run import ScoredRun
-from ontogeny._profiler.scoring import Failure, Measured
-from ontogeny._profiler.watchlist import ANSWERS
+from ontogeny._profiler.watching.curves import follow
+from ontogeny._profiler.watching.events import find_events
+from ontogeny._profiler.watching.probes import follow_probe
+from ontogeny._profiler.watching.watchlist import ANSWERS
 from ontogeny._questions.history import TEST, Answered, History, Quantity
 from ontogeny._questions.measurement import Measurement
 from ontogeny._questions.plan import NotApplicableError, Plan, Request

@@ -11,7 +11,7 @@ from torch import nn
 
 import ontogeny
 from ontogeny._commands.report import show
-from ontogeny._profiler.token_kinds import copyable
+from ontogeny._profiler.watching.token_kinds import copyable
 from tests import tiny
 from tests.cli.run import invoke
 

@@ -15,8 +15,8 @@ from ontogeny._commands.diff.schema import (
     Verdict,
 )
 from ontogeny._data.examples import Examples
-from ontogeny._profiler.curves import Followed
-from ontogeny._profiler.scored import PREFERENCE, Scored, class_counts
+from ontogeny._profiler.watching.curves import Followed
+from ontogeny._profiler.watching.scored import PREFERENCE, Scored, class_counts
 from ontogeny._runtime.cache import Arrays
 from ontogeny._stats.course import Course, is_clear
 from ontogeny._stats.intervals import Mean

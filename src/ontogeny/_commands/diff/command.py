@@ -24,8 +24,8 @@ from ontogeny._models.loading.precision import name_of
 from ontogeny._models.run import Run
 from ontogeny._models.runs.find import RunSource, find_run
 from ontogeny._profiler.baseline import judge_baseline
-from ontogeny._profiler.checks import with_dependence
-from ontogeny._profiler.curves import Followed, follow
+from ontogeny._profiler.measuring.input_checks import with_dependence
+from ontogeny._profiler.watching.curves import Followed, follow
 from ontogeny._questions.history import CHECK, TEST, History
 from ontogeny._runtime.cache import unpack_text
 from ontogeny._runtime.memory import minding_memory

@@ -9,10 +9,10 @@ from ontogeny._data.examples import Examples
 from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError
 from ontogeny._models.run import Checkpoint
-from ontogeny._profiler.checks import warn_of_run
+from ontogeny._profiler.measuring.input_checks import warn_of_run
+from ontogeny._profiler.measuring.scorer import Failure, Measured, Scorer
 from ontogeny._profiler.preparation import Prepared
-from ontogeny._profiler.scored import PREFERENCE
-from ontogeny._profiler.scoring import Failure, Measured, Scorer
+from ontogeny._profiler.watching.scored import PREFERENCE
 from ontogeny._questions.history import TEST, History
 from ontogeny._questions.measurement import Measurement, Scores
 from ontogeny._runtime.cache import Arrays

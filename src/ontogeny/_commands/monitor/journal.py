@@ -16,9 +16,9 @@ import numpy as np
 from ontogeny._commands.monitor import format_1
 from ontogeny._data.examples import Examples
 from ontogeny._errors import InputError
+from ontogeny._profiler.measuring.scorer import Failure, Measured
 from ontogeny._profiler.preparation import SetupFor
 from ontogeny._profiler.profiler import Profiler
-from ontogeny._profiler.scoring import Failure, Measured
 from ontogeny._runtime.atomic import write_bytes
 from ontogeny._runtime.cache import pack_text, unpack_text
 from ontogeny._runtime.encodings import as_npz

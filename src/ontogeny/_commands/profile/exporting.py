@@ -9,7 +9,7 @@ from ontogeny._commands.report import Report
 from ontogeny._errors import InputError
 from ontogeny._models.loading.loader import Loader
 from ontogeny._models.run import Run
-from ontogeny._profiler.export import NOT_EXPORTED, Export
+from ontogeny._profiler.choosing.export import NOT_EXPORTED, Export
 from ontogeny._runtime.export_folder import ExportFolder
 
 

@@ -9,10 +9,10 @@ from ontogeny._commands.profile.loading import function_if_given, loader_for
 from ontogeny._commands.profile.options import ProfileOptions
 from ontogeny._data.files.data_sets import has_held_out
 from ontogeny._models.run import Run
-from ontogeny._profiler.chosen_metric import metric_in
+from ontogeny._profiler.choosing.chosen_metric import metric_in
 from ontogeny._profiler.preparation import SetupFor
-from ontogeny._profiler.probes import probes_in
 from ontogeny._profiler.profiler import Profiler
+from ontogeny._profiler.watching.probes import probes_in
 from ontogeny._questions.registry import QUESTIONS
 from ontogeny._tasks.inputs import DataOptions, Sources
 

@@ -8,10 +8,10 @@ from ontogeny._commands.output import provenance_of
 from ontogeny._commands.profile.options import ProfileOptions
 from ontogeny._commands.report import Report
 from ontogeny._models.loading.precision import name_of
-from ontogeny._profiler.against import compare
+from ontogeny._profiler.comparing.against import compare
+from ontogeny._profiler.comparing.seeds import summarise
 from ontogeny._profiler.profiler import Outcome, Profiler
 from ontogeny._profiler.schema import ProfileResult
-from ontogeny._profiler.seeds import summarise
 from ontogeny._questions.registry import MORE_KEYS
 from ontogeny._runtime.encodings import as_npz, as_parquet
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ontogeny._profiler.events import LOSSES
+from ontogeny._profiler.watching.events import LOSSES
 from ontogeny._research.lab.schema import Sheet
 from ontogeny._schema.profile import Curve, Event, RunResult
 

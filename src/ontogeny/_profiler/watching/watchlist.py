@@ -13,10 +13,10 @@ from ontogeny._data.examples import Examples
 from ontogeny._data.labelled.tables import MOST_CATEGORIES
 from ontogeny._data.tables.columns import plain_name
 from ontogeny._errors import InputError
-from ontogeny._profiler.answers import OnAnswers
-from ontogeny._profiler.scored import PREFERENCE, of_kind, preferred
-from ontogeny._profiler.token_kinds import KINDS, TokenKinds
-from ontogeny._profiler.watched import Selection, Watched
+from ontogeny._profiler.watching.answers import OnAnswers
+from ontogeny._profiler.watching.scored import PREFERENCE, of_kind, preferred
+from ontogeny._profiler.watching.token_kinds import KINDS, TokenKinds
+from ontogeny._profiler.watching.watched import Selection, Watched
 from ontogeny._questions.history import TEST, TRAIN
 from ontogeny._questions.measurement import Measurement
 from ontogeny._runtime.cache import Arrays

@@ -10,7 +10,7 @@ from ontogeny._models.calling.forward import NonFiniteError, Predictor
 from ontogeny._models.calling.trials import is_random
 from ontogeny._models.loading.loader import Loader
 from ontogeny._models.run import Checkpoint, UnreadableError
-from ontogeny._profiler.scored_run import ScoredRun
+from ontogeny._profiler.measuring.scored_run import ScoredRun
 from ontogeny._questions.history import CHECK, TEST, History
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.notes import assume, warn

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from ontogeny._errors import InputError
 from ontogeny._models.calling.forward import Predictor
 from ontogeny._models.user_code import FunctionSource, function_key, load_function, running_user_code
-from ontogeny._profiler.curves import Followed
-from ontogeny._profiler.scored import Scored
-from ontogeny._profiler.watched import Watched
+from ontogeny._profiler.watching.curves import Followed
+from ontogeny._profiler.watching.scored import Scored
+from ontogeny._profiler.watching.watched import Watched
 from ontogeny._questions.history import History
 from ontogeny._questions.measurement import FAILED, Measurement
 from ontogeny._runtime.cache import Arrays, pack_text, unpack_text

@@ -14,8 +14,8 @@ from ontogeny._models.loading.loader import Loader
 from ontogeny._models.run import Run, UnreadableError
 from ontogeny._models.saving.averaging import Blend
 from ontogeny._models.saving.writing import Writer
-from ontogeny._profiler.chosen_metric import scores_of
-from ontogeny._profiler.keep import Choice
+from ontogeny._profiler.choosing.chosen_metric import scores_of
+from ontogeny._profiler.choosing.keep import Choice
 from ontogeny._questions.history import TEST
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.device import private_randomness

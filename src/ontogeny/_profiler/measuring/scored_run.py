@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ontogeny._models.run import Checkpoint, Run
-from ontogeny._profiler.scoring import Failure, Measured, Scorer
+from ontogeny._profiler.measuring.scorer import Failure, Measured, Scorer
 from ontogeny._questions.history import CHECK, TEST, TRAIN, History
 from ontogeny._questions.measurement import Measurement
 from ontogeny._questions.plan import Request

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Float
 
 from ontogeny._data.labelled.splits import halves
-from ontogeny._profiler.curves import Followed
-from ontogeny._profiler.scored import f1_shortfall
+from ontogeny._profiler.watching.curves import Followed
+from ontogeny._profiler.watching.scored import f1_shortfall
 from ontogeny._questions.history import History
 from ontogeny._schema.profile import Event
 from ontogeny._stats.course import WOBBLES, is_clear

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ontogeny._profiler.scored import RECALL, Scored, recalled
+from ontogeny._profiler.watching.scored import RECALL, Scored, recalled
 from ontogeny._stats.metrics import Metric
 from ontogeny._tasks.further import (
     CLASS,

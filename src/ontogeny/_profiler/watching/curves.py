@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from ontogeny._profiler.scored import Scored, f1_shortfall
-from ontogeny._profiler.watched import Selection, Watched
-from ontogeny._profiler.watchlist import Watchlist
+from ontogeny._profiler.watching.scored import Scored, f1_shortfall
+from ontogeny._profiler.watching.watched import Selection, Watched
+from ontogeny._profiler.watching.watchlist import Watchlist
 from ontogeny._questions.history import TEST, History
 from ontogeny._runtime.cache import Arrays
 from ontogeny._schema.profile import Curve

@@ -1,0 +1,1 @@
+"""Which weights to keep, by which metric, and their export."""

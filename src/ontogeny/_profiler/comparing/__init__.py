@@ -1,0 +1,1 @@
+"""Several runs: as seeds of one experiment, or against another."""

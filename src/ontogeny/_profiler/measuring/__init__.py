@@ -1,0 +1,1 @@
+"""Measuring a run's checkpoints, round after round."""
