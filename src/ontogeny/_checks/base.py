@@ -19,8 +19,8 @@ NO_HELD_OUT_ROWS = " ".join(NO_TEST)
 class BuiltIn(Check):
     """A check that sees all the `Evidence`, and says when it applies and what it needs.
 
-    Each profile has its own instance. `judge` is called even if a need is not met, since a part of the
-    evidence may be enough to find the fault, though not to rule it out.
+    Each profile has its own instance. Where it applies, `judge` is called even if a need is not met, since
+    a part of the evidence may be enough to find the fault, though not to rule it out.
     """
 
     needs: ClassVar[Sequence[Need]] = ()

@@ -29,12 +29,11 @@ class BrokenCheckpoint(BuiltIn):
         return None
 
     def judge(self, run: Evidence) -> Iterator[Finding]:
-        if self.applies(run):
-            checkpoints, failures = run.source.checkpoints, run.scored.failures
-            unreadable = {each for each, failure in failures.items() if failure.status == "unreadable"}
-            if len(unreadable) > 1 or not self._is_being_written(checkpoints[-1]):
-                yield from _unreadable(list(takewhile(unreadable.__contains__, reversed(checkpoints))))
-            yield from _stale(run.scored.weights(), checkpoints[-1])
+        checkpoints, failures = run.source.checkpoints, run.scored.failures
+        unreadable = {each for each, failure in failures.items() if failure.status == "unreadable"}
+        if len(unreadable) > 1 or not self._is_being_written(checkpoints[-1]):
+            yield from _unreadable(list(takewhile(unreadable.__contains__, reversed(checkpoints))))
+        yield from _stale(run.scored.weights(), checkpoints[-1])
 
     def _is_being_written(self, checkpoint: Checkpoint) -> bool:
         if isinstance(source := checkpoint.source, Path):

@@ -123,17 +123,18 @@ class Checks:
         """
         causes: dict[str, str] = {}
         for check in self.all:
-            for each in _judged(check, run):
-                if (
-                    each.severity == "problem"
-                    and check.code not in causes
-                    and not self._is_ignored(check, each)
-                ):
-                    hidden = [
-                        other.code for other in self.all if other is not check and check.hides(each, other)
-                    ]
-                    causes = {code: check.code if by in hidden else by for code, by in causes.items()}
-                    causes = dict.fromkeys(hidden, check.code) | causes
+            problems = [
+                each
+                for each in _judged(check, run)
+                if each.severity == "problem" and not self._is_ignored(check, each)
+            ]
+            if problems and check.code not in causes:
+                others = (other for other in self.all if other is not check)
+                hidden = [
+                    other.code for other in others if any(check.hides(each, other) for each in problems)
+                ]
+                causes = {code: check.code if by in hidden else by for code, by in causes.items()}
+                causes = dict.fromkeys(hidden, check.code) | causes
         findings = [
             Diagnosed(
                 **vars(each),
@@ -155,7 +156,7 @@ def _judged(check: BuiltIn, run: Evidence) -> list[Finding]:
     """Return the check's findings, after making its trials. It runs once for a run."""
     if check.code not in run.found:
         run.found[check.code] = []
-        if run.steps or not check.needs_scores:
+        if check.applies(run) and (run.steps or not check.needs_scores):
             while (trials := [("", each) for each in check.follow_up(run)]) and run.scored.measure(trials):
                 pass
             with counting(run.source.clock):

@@ -38,7 +38,9 @@ class Leakage(BuiltIn):
 
     def judge(self, run: Evidence) -> Iterator[Finding]:
         if details := run.details("weaknesses"):
-            yield from worst((telling_column(*each, run.splits) for each in details.leaks.items()), MOST)
+            yield from worst(
+                (telling_column(name, each, run.splits) for name, each in details.leaks.items()), MOST
+            )
         if details := run.details("trust"):
             yield from self._leaked_rows(run.splits, *details)
 

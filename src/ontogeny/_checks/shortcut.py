@@ -39,7 +39,7 @@ class Shortcut(BuiltIn):
         places = {each.where: each for each in sorted(answer.shortcuts, key=lambda each: each.label)}
         found = [self._finding(each) for where, each in places.items() if where not in details.leaks]
         if answer.columns:
-            found += [telling_column(*each, run.splits) for each in details.telling.items()]
+            found += [telling_column(name, each, run.splits) for name, each in details.telling.items()]
         return worst(found, schema.MOST)
 
     def _finding(self, shortcut: schema.Shortcut) -> Finding:

@@ -105,9 +105,10 @@ class UserCheck(BuiltIn):
         self.failure: str | None = None
 
     def prepare(self, splits: Splits, loader: Loader) -> Iterator[Request]:
-        kind, settings = type(self.check), vars(self.check)
+        kind: Any = type(self.check)
         if kind.measure is not Check.measure:
-            digest = function_key(partial(kind, kind.measure, **settings))
+            # The class and the attributes are digested apart, since a local class cannot be pickled.
+            digest = function_key(partial(kind, kind.measure, **vars(self.check)))
             yield Request(self.name, UserMeasurement(self.check.measure, digest), is_optional=True)
 
     def missing(self, run: Evidence) -> str | None:

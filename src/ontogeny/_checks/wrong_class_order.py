@@ -39,7 +39,7 @@ class WrongClassOrder(BuiltIn):
 
     def judge(self, run: Evidence) -> Iterator[Finding]:
         splits, history = run.splits, run.history
-        classes = splits.task.classes if self.applies(run) else None
+        classes = splits.task.classes
         if not (classes and len(classes.names) <= self.most_classes):
             return
         rows, count = TRAIN if splits.train else TEST, len(classes.names)

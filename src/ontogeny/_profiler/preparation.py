@@ -17,7 +17,7 @@ from ontogeny._profiler.setup.decide import Decision, decide
 from ontogeny._profiler.setup.trials import Trials
 from ontogeny._profiler.watching.watchlist import Watchlist
 from ontogeny._questions.history import CHECK, TEST, TRAIN
-from ontogeny._questions.measurement import Check
+from ontogeny._questions.measurement import Inspection
 from ontogeny._questions.plan import Request
 from ontogeny._runtime.cache import NO_CACHE
 from ontogeny._runtime.device import private_randomness
@@ -88,7 +88,7 @@ class Prepared:
 
     def curve_requests(self, *, saves_passes: bool = False) -> Iterator[Request]:
         """What to measure of each checkpoint to follow every curve of the watchlist."""
-        yield Request(CHECK, Check(self.splits.task, self.splits.test[:8]))
+        yield Request(CHECK, Inspection(self.splits.task, self.splits.test[:8]))
         for name, examples in self.watchlist.sets.items():
             reusable = saves_passes and (name == TEST or (name == TRAIN and examples.kind != "tokens"))
             yield Request(name, scores_of(self.splits, examples, reusable=reusable))

@@ -29,7 +29,9 @@ class Measurement(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class Check(Measurement):
+class Inspection(Measurement):
+    """Whether a checkpoint suits the task, with a digest of its weights and their count."""
+
     task: Task
     examples: Examples
 
