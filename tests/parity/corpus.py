@@ -67,10 +67,10 @@ FORMS = {
 }
 
 
-def write(folder, form, longest=24):
+def write(folder, form):
     """The training and the held-out records, which are also saved as train.jsonl and test.jsonl."""
     splits = []
     for seed, (name, count) in enumerate({"train": 1000, "test": 160}.items()):
-        splits.append([FORMS[form](*each) for each in exchanges(count, seed, longest)])
+        splits.append([FORMS[form](*each) for each in exchanges(count, seed)])
         (folder / f"{name}.jsonl").write_text("".join(json.dumps(each) + "\n" for each in splits[-1]))
     return splits

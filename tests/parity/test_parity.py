@@ -12,7 +12,7 @@ import transformers
 import ontogeny
 
 pytest.importorskip("trl")
-from tests.parity import trainers
+from tests.parity import corpus, trainers
 from tests.parity.trainers import sft
 
 pytestmark = pytest.mark.long
@@ -113,6 +113,10 @@ def published(tmp_path_factory):
 
 
 def test_it_holds_with_a_published_chat_template(published, tmp_path):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(published)
-    short = {"per_device_train_batch_size": 2, "max_steps": 60}
-    check_parity(tmp_path, sft(tmp_path, "messages", tokenizer=tokenizer, **short))
+    """Its vocabulary is learned anew, since TRL is very slow on a CPU with 49,000 tokens."""
+    original = transformers.AutoTokenizer.from_pretrained(published)
+    chats = (corpus.FORMS["messages"](*each)["messages"] for each in corpus.exchanges(100, 0))
+    texts = [original.apply_chat_template(chat, tokenize=False) for chat in chats]
+    tokenizer = original.train_new_from_iterator(texts, 400)
+    assert tokenizer.chat_template == original.chat_template and "<|im_start|>" in texts[0]
+    check_parity(tmp_path, sft(tmp_path, "messages", tokenizer=tokenizer))

@@ -31,8 +31,8 @@ def llama(tokenizer):
     return transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=len(tokenizer), **_SIZES, **ids))
 
 
-def _data(folder, form, longest=24):
-    return map(datasets.Dataset.from_list, corpus.write(folder, form, longest))
+def _data(folder, form):
+    return map(datasets.Dataset.from_list, corpus.write(folder, form))
 
 
 def _finish(trainer):
@@ -86,7 +86,7 @@ def _bert(kind, tokenizer):
     return kind(transformers.BertConfig(vocab_size=len(tokenizer), **_SIZES))
 
 
-def masked(folder):
+def masked(folder, **settings):
     tokenizer = corpus.tokenizer("<s> $A </s>")
     splits = _encoded(_data(folder, "text"), lambda batch: tokenizer(batch["text"]))
     model, collator = (
@@ -94,7 +94,7 @@ def masked(folder):
         transformers.DataCollatorForLanguageModeling(tokenizer),
     )
     schedule = {"max_steps": 600, "save_steps": 200, "eval_steps": 200, "per_device_train_batch_size": 16}
-    return _trainer(folder, model, tokenizer, splits, collator, **schedule, learning_rate=5e-3)
+    return _trainer(folder, model, tokenizer, splits, collator, **schedule | settings, learning_rate=5e-3)
 
 
 def encoder_decoder(folder):
