@@ -126,10 +126,9 @@ def _to_bits_per_byte(pairing: Pairing) -> None:
     pairs = {name for each in watchlist.curves if each.metric is PREFERENCE for name, _ in each.held_out}
     for name in watchlist.sets:
         sides = [each.watchlist.sets[name] for each in pairing.sides]
-        tokens = [each.structure.weights for each in sides]
-        if (
-            name in pairs
-        ):  # They are judged by each text's total, which is the loss times OLD's count of tokens.
+        tokens = [np.asarray(each.structure.weights) for each in sides]
+        if name in pairs:
+            # They are judged by each text's total, which is the loss times OLD's count of tokens.
             factors = [each / tokens[0] for each in tokens]
         else:
             sizes = watchlist.rows[name]["weights"] = _sizes(sides, pairing)

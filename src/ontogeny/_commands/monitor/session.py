@@ -53,11 +53,8 @@ class Session:
                     if not keywords.keys() & (question.options.model_fields.keys() - Options.model_fields):
                         del profiler.plans[question]
                         profiler.skipped[question] = _LEFT_OUT
-            self._profiler, self._scored, self._journal = (
-                profiler,
-                profiler.scored[0],
-                Journal(folder, profiler),
-            )
+            self._journal = Journal(folder, profiler)
+        self._profiler, self._scored = profiler, profiler.scored[0]
         self._notes: list[Any] = [
             each for kind in (Notice, Assumption, Input, DataFolder, Name) for each in noted(kind)
         ]
