@@ -143,6 +143,16 @@ def test_without_a_baseline_nothing_is_said_of_one(autoencoders, tmp_path, loss)
     assert not re.search("gnoring the input|beats? (the|its) baseline", page)
 
 
+def test_the_baseline_of_probabilities_stays_between_0_and_1():
+    def dice(chances, masks):
+        return -2 * (chances[:, 0] * masks).sum((1, 2)) / (chances[:, 0] + masks).sum((1, 2))
+
+    model = nn.Sequential(nn.Conv2d(1, 1, 3, padding=1), nn.Sigmoid())
+    report = profile(model, train=scans(200, 1), test=scans(200, 2), loss=dice)
+    everywhere = -2 * 16 / (64 + 16)
+    assert -1 < report.runs[0].baseline.loss < everywhere
+
+
 def test_data_without_labels_in_any_form(autoencoders, tmp_path):
     x = signals(64, 3)
     np.save(tmp_path / "x.npy", x)
@@ -185,7 +195,9 @@ def test_diff_and_the_monitor_take_it(autoencoders, tmp_path):
     monitor = ontogeny.Monitor(tmp_path, **data)
     monitor.observe(model, 0)
     own = copy_loss(model(given["test"]), given["test"]).mean().item()
-    assert monitor.report().runs[0].checkpoints[-1].test_loss == pytest.approx(own)
+    with pytest.warns(UserWarning, match="no_better_than_baseline"):
+        report = monitor.report()
+    assert report.runs[0].checkpoints[-1].test_loss == pytest.approx(own)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ from ontogeny._errors import InputError
 Loss = Callable[[Any, Tensor], Tensor]
 
 _ROUNDS, _STEPS = 12, 4
+_FEWEST_SHARES = 8
+"""So many values seldom all lie between 0 and 1 by chance."""
 
 
 def repeated(output: Any, rows: int) -> Any:
@@ -36,18 +38,31 @@ def best_constant(loss: Loss, output: Any, targets: Tensor) -> Any:
     own = [each.detach().cpu().float() for each in leaves]
     fitted, held_out = targets[::2], targets[1::2]
 
+    mean = fitted.float().mean(0, keepdim=True)
+    usual = [mean.reshape(each.shape) if each.numel() == mean.numel() else 0 * each for each in own]
+    # Probabilities must stay so: outside their range, a loss such as Dice's has poles.
+    are_shares = [
+        each.numel() >= _FEWEST_SHARES and both.equal(both.clamp(0, 1))
+        for each, both in zip(own, map(torch.cat, zip(own, usual, strict=True)), strict=True)
+    ]
+
+    def output_of(constant: list[Tensor]) -> Any:
+        kept = [
+            each.clamp(0, 1) if is_share else each
+            for each, is_share in zip(constant, are_shares, strict=True)
+        ]
+        return tree_unflatten(kept, form)
+
     def losses(constant: list[Tensor], rows: Tensor) -> Tensor:
         """Infinite where the loss refuses it, as binary cross-entropy does an output above 1."""
         with suppress(InputError):
-            found = loss(repeated(tree_unflatten(constant, form), len(rows)), rows.clone()).double()
+            found = loss(repeated(output_of(constant), len(rows)), rows.clone()).double()
             return found.nan_to_num(torch.inf, torch.inf, -torch.inf)
         return torch.full((len(rows),), torch.inf, dtype=torch.float64)
 
     def level(constant: list[Tensor]) -> float:
         return float(losses(constant, held_out).detach().mean())
 
-    mean = fitted.float().mean(0, keepdim=True)
-    usual = [mean.reshape(each.shape) if each.numel() == mean.numel() else 0 * each for each in own]
     by_row = losses(own, targets).detach()
     spread, half = float(by_row.std()), len(targets) // 2
     apart = torch.cat([losses(own, targets[:half]), losses(own, targets[half:])]).detach()
@@ -57,8 +72,11 @@ def best_constant(loss: Loss, output: Any, targets: Tensor) -> Any:
     best = min([start, *_descent(partial(losses, rows=fitted), start, spread)], key=level)
     # Outputs that the model normalises, such as log-probabilities, gain without end once they are free.
     rivals = [10 * each for each in best], [each + 10 * each.abs().max() + 1 for each in best]
-    is_bounded = abs(level(best)) < 1e30 and min(map(level, rivals)) > level(best) - 0.1 * spread
-    return tree_unflatten(best, form) if is_bounded else None
+    if all(are_shares):
+        return output_of(min([best, *rivals], key=level))
+    is_near = level(start) - level(best) < 1000 * (abs(level(start)) + spread)
+    is_bounded = is_near and min(map(level, rivals)) > level(best) - 0.1 * spread
+    return output_of(best) if is_bounded else None
 
 
 def lowest_loss(loss: Loss, constant: Any, targets: Tensor) -> float:
