@@ -81,7 +81,7 @@ class DiagnosisOptions(Options):
     )
     """Exit with status 3 if the diagnosis has any problem, or one of these codes. They are listed in the
     report's `failed_on`."""
-    ignore: Annotated[Names, Flag("CODE[:SUBJECT]", repeats=True)] = Field(default_factory=list)
+    ignore: Annotated[Names, Flag("CODE[:SUBJECT]", repeats=True)] = Field(default_factory=list, exclude=True)
     """A known finding. It stays in the report, marked `ignored`, and fails no gate."""
     checks: Annotated[Given[Any], Flag("FILE.py:CLASS", "--check", repeats=True)] = None
     """Your own check: a subclass of ontogeny.Check. In Python, a list of instances."""

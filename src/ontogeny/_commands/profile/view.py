@@ -214,7 +214,7 @@ def scalars(result: ProfileResult) -> Iterator[tuple[int, str, float]]:
         named |= {f"curves/{each.name}": list(each.value) for each in run.curves}
         for question in QUESTIONS:
             own = question.view.logged(getattr(run, question.name))
-            named |= {f"{question.name}/{name}": each for name, each in own.items()}
+            named |= {f"{question.name}/{name}": list(each) for name, each in own.items()}
         for name, values in named.items():
             for checkpoint, value in zip(run.checkpoints, values, strict=False):
                 if value is not None:
