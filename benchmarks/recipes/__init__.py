@@ -1,0 +1,1 @@
+"""Small runs that are trained as people train, to measure the diagnosis on."""
