@@ -96,7 +96,7 @@ def trained(pair: Pair, recipe: Recipe, seed: int, data_folder: Path, runs_folde
     if not outcome.exists():
         shutil.rmtree(folder, ignore_errors=True)
         outcome.write_text(json.dumps(_train(pair, recipe, data, seed, folder)))
-    return Run(pair, data, partial(_built, pair, recipe), folder, json.loads(outcome.read_text()))
+    return Run(pair, data, lambda: _built(pair, recipe), folder, json.loads(outcome.read_text()))
 
 
 def _built(pair, recipe, start=None):
