@@ -31,8 +31,8 @@ _HEALTHY = (
     (Recipe("dropout", dropout=0.2, weight_decay=0.05), _ANY),
     (Recipe("restarts", schedule=SCHEDULES["restarts"], checkpoints=8), _ANY),
     (Recipe("one_cycle", schedule=SCHEDULES["one_cycle"]), _ANY),
-    (Recipe("frozen_backbone", tuning="head", length=0.6), _ANY),
-    (Recipe("lora", tuning="lora", length=0.6), _ANY),
+    (Recipe("frozen_backbone", tuning="head", rate=3, length=0.6), _ANY),
+    (Recipe("lora", tuning="lora", rate=3, length=0.6), _ANY),
     (
         Recipe("label_smoothing", loss=partial(F.cross_entropy, label_smoothing=0.1)),
         ("classification", "causal"),
@@ -46,5 +46,6 @@ _HEALTHY = (
 
 
 def healthy_recipes(pair):
-    """The healthy recipes that make sense for a pair."""
-    return [recipe for recipe, tasks in _HEALTHY if pair.task in tasks]
+    """The healthy recipes that suit a pair. SGD learns nothing from sparse words in so few steps."""
+    suited = [recipe for recipe, tasks in _HEALTHY if pair.task in tasks]
+    return [each for each in suited if not (each.sgd and pair.inputs == "words")]
