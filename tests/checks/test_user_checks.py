@@ -44,11 +44,11 @@ class WeightsGrow(ontogeny.Check):
 
 
 class Says(ontogeny.Check):
-    def __init__(self, code, explains=(), message="It is bad."):
-        self.code, self.explains, self.message = code, explains, message
+    def __init__(self, code, explains=(), message="It is bad.", severity="problem"):
+        self.code, self.explains, self.message, self.severity = code, explains, message, severity
 
     def judge(self, run):
-        return [ontogeny.Finding("problem", self.message, self.message, subject=each) for each in "ab"]
+        return [ontogeny.Finding(self.severity, self.message, self.message, subject=each) for each in "ab"]
 
 
 @pytest.fixture(scope="module")
@@ -118,12 +118,32 @@ def test_ignoring_one_subject_leaves_the_others_in_the_gate(run):
     assert report.failed_on == ("own",)
 
 
-@pytest.mark.parametrize(("ignore", "failed"), [((), "first"), ("first", "second")])
-def test_a_problem_hides_what_it_explains_unless_it_is_ignored_or_hidden_itself(run, ignore, failed):
-    checks = [Says("first", ("second",)), Says("second", ("first",) * (not ignore))]
-    report = profiled(run, **QUICK, checks=checks, fail_on="problem", ignore=ignore)
-    assert report.failed_on == (failed,)
-    assert ("second" in {each.code for each in report.unchecked}) == (not ignore)
+def causes_of(report):
+    return {each.code: each.caused_by for each in report.diagnosis if not each.built_in}
+
+
+@pytest.mark.parametrize(("ignore", "cause"), [((), "first"), ("first", None)])
+def test_a_symptom_folds_under_a_cause_that_is_not_ignored_and_still_fails_its_gate(run, ignore, cause):
+    checks = [Says("first", ("second",)), Says("second", ("first",))]
+    report = profiled(run, **QUICK, checks=checks, fail_on="second", ignore=ignore)
+    assert causes_of(report) == {"first": None, "second": cause}
+    assert report.failed_on == ("second",) and "second" in report.checked
+
+
+def test_symptoms_fold_under_their_root_cause_but_no_problem_under_a_caution(run):
+    checks = [
+        Says("last", message="Third."),
+        Says("middle", ("last",), "Second."),
+        Says("root", ("middle",), "First."),
+        Says("mild", ("root",), "Aside.", "caution"),
+    ]
+    report = profiled(run, **QUICK, checks=checks)
+    assert causes_of(report) == {"root": None, "middle": "root", "last": "root", "mild": None}
+    assert report.diagnosis[0].code == "root" and report.diagnosis[2].remedy.startswith("Fix root first")
+    told = str(report)
+    assert "1 more like it: b. Symptoms: last (2) and middle (2)." in told
+    assert "First." in told and "Aside." in told and "Second." not in told
+    assert "Second." in report._repr_html_()
 
 
 def test_redaction_removes_its_messages_also_from_a_saved_report(run, tmp_path):

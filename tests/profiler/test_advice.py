@@ -67,7 +67,7 @@ def test_shrinking_logits_are_underconfident(tmp_path):
     report = profiled(run, train=rows(1000, rng, seen=True), test=rows(2000, rng), only="overfitting")
     answer = report.runs[0].overfitting
     assert answer.verdict == "underconfident" and answer.temperature == pytest.approx(0.3, rel=0.2)
-    assert "underconfident" in report.diagnosis[0].message and "overconfident" not in str(report)
+    assert "underconfident" in report.diagnosis[0].message and "overconfident" not in repr(report)
 
 
 @pytest.mark.parametrize(("first", "kept"), [((0,), 10), ((1,), 0)], ids=["untrained", "pre-trained"])
@@ -97,7 +97,7 @@ def test_a_score_that_fell_on_the_training_rows_too_was_not_overfitted(tmp_path)
     first, _, last = report.runs[0].checkpoints
     assert last.train_loss < first.train_loss and last.train_error > first.train_error + 0.03
     assert [(each.code, each.severity) for each in report.diagnosis] == [("forgetting", "caution")]
-    assert "Overfitting did harm" not in str(report) and report.runs[0].keep.step < 20
+    assert "Overfitting did harm" not in repr(report) and report.runs[0].keep.step < 20
 
 
 @pytest.mark.parametrize(

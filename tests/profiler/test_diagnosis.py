@@ -36,7 +36,8 @@ def diagnosed(folder, gains, **options):
 
 
 def found(report):
-    return [(each.code, each.severity, each.step) for each in report.diagnosis]
+    """The causes, without their symptoms."""
+    return [(each.code, each.severity, each.step) for each in report.diagnosis if not each.caused_by]
 
 
 def lines(folder, *weights):
@@ -102,6 +103,13 @@ def test_a_planted_course_gets_its_finding_and_no_other(name, tmp_path):
     assert (items_of(report._result)[0].severity == "healthy") == is_healthy
     for each in report.diagnosis:
         assert "checkpoint of step" not in each.remedy or f"step {keep.step}." in each.remedy
+
+
+def test_what_a_breakdown_loses_is_its_symptom(tmp_path):
+    report = diagnosed(tmp_path, [(1,), (0, 1)], fail_on="forgetting")
+    causes = [(each.code, each.caused_by) for each in report.diagnosis]
+    assert causes == [("instability", None), ("forgetting", "instability")]
+    assert report.failed_on == ("forgetting",) and "Mix such data" not in str(report)
 
 
 def test_without_training_rows_a_collapse_is_still_seen(tmp_path):
@@ -206,7 +214,7 @@ def test_class_weights_are_noticed_and_are_not_overfitting(tmp_path, weights, di
 
 
 @pytest.mark.parametrize(
-    ("copies", "memory", "severities"), [(0, 5, []), (300, 5, ["problem"]), (300, 0, ["caution"])]
+    ("copies", "memory", "severities"), [(0, 5, []), (300, 5, ["problem"]), (300, 0, ["note"])]
 )
 def test_copies_are_a_problem_if_they_flatter_the_score(tmp_path, copies, memory, severities):
     given = data()

@@ -15,9 +15,10 @@ STEPS = np.arange(1, 201)
 FALLING = 3.5 + 3 * np.exp(-STEPS / 20)
 
 
-def findings(folder, train_loss=FALLING, eval_loss=(), saved=(200,)):
+def findings(folder, train_loss=FALLING, eval_loss=(), saved=(200,), rates=()):
     log = [{"step": int(step), "loss": loss} for step, loss in zip(STEPS, train_loss, strict=True)]
     log += [{"step": 20 * at, "eval_loss": loss} for at, loss in enumerate(eval_loss, start=1)]
+    log += [{"step": at, "learning_rate": rate} for at, rate in enumerate(rates, start=1)]
     for step in saved:
         tiny.language_model(seed=step).save_pretrained(place := folder / f"checkpoint-{step}")
         (place / "trainer_state.json").write_text(json.dumps({"global_step": step, "log_history": log}))
@@ -50,6 +51,13 @@ def test_a_healthy_log_is_drawn_and_gives_no_finding(tmp_path):
 def test_a_spike_or_a_nan_between_checkpoints_is_instability(losses, expected, tmp_path):
     ((code, severity, step),) = findings(tmp_path, losses)[1]
     assert (code, severity) == expected[:2] and 0 <= step - expected[2] < 3
+
+
+@pytest.mark.parametrize(("period", "severity"), [(119, "note"), (200, "caution")])
+def test_a_spike_is_a_note_where_the_schedule_restarts(period, severity, tmp_path):
+    rates = 1e-3 * (1 - (STEPS - 1) % period / period)
+    ((code, found, _),) = findings(tmp_path, FALLING + 2 * (STEPS == 120), rates=rates)[1]
+    assert (code, found) == ("instability", severity)
 
 
 def test_a_rise_before_the_only_checkpoint_is_overfitting(tmp_path):

@@ -76,7 +76,7 @@ def test_the_first_screen_answers_and_links_to_the_evidence(page, tmp_path):
     opened(page, long_run(), tmp_path)
     assert (tmp_path / "report.html").stat().st_size < 3e6
     assert page.inner_text("h1").startswith("Keep checkpoint 9,900")
-    assert page.inner_text(".diagnosis summary") == "2 more cautions"
+    assert page.inner_text(".diagnosis summary").startswith("1 more like it: site=")
     texts = page.locator(".overview .full text").all_text_contents()
     assert [text for text in texts if text.startswith("site=")] == list(FORGOTTEN)
     assert texts.count("Forgotten after step 5,000") == 2
@@ -86,7 +86,7 @@ def test_the_first_screen_answers_and_links_to_the_evidence(page, tmp_path):
         page.set_viewport_size({"width": width, "height": 800})
         heights = [each.bounding_box()["height"] for each in page.locator(".overview text:visible").all()]
         assert 10 <= min(heights) <= max(heights) <= 18
-        for link in page.locator(".diagnosis > ol a").all():
+        for link in page.locator(".diagnosis > ol > li > p a").all():
             page.evaluate("scrollTo(0, 0)")
             for part in ("h1", ".diagnosis", ".overview .drawn"):
                 box = page.locator(part).bounding_box()

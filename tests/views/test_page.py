@@ -71,7 +71,15 @@ def test_the_terminal_prints_the_first_screen_in_a_few_lines(tmp_path, capsys, m
     lines = capsys.readouterr().out.strip().splitlines()
     assert len(lines) <= 15 and lines[0].startswith("Keep checkpoint 9,900")
     assert sum("Forgotten after step 5,000" in line for line in lines) == 2
-    assert any("2 more cautions" in line for line in lines)
+    assert sum("more like it" in line for line in lines) == 2
+
+
+def test_printing_a_report_shows_what_the_terminal_shows(tmp_path, capsys):
+    for report in (long_run(), ontogeny.Report(with_markup())):
+        show(report, tmp_path)
+        shown = capsys.readouterr().out.rpartition("Report:")[0]
+        assert sorted(str(report).split()) == sorted(shown.split()) and "\x1b" not in str(report)
+        assert report.diagnosis[0].severity in str(report) and report.diagnosis[0].remedy in str(report)
 
 
 @given(st.lists(st.integers(0, 10**9), min_size=2, unique=True))

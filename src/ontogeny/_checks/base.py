@@ -1,13 +1,14 @@
 """The base class of the built-in checks, and the needs that several of them share."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import ClassVar
+from typing import ClassVar, get_args
 
 from ontogeny._checks.evidence import Evidence
 from ontogeny._checks.public import Check, Finding
 from ontogeny._models.loading.loader import Loader
 from ontogeny._questions.history import NO_TEST, NO_TRAIN
 from ontogeny._questions.plan import Request
+from ontogeny._schema.profile import Severity
 from ontogeny._tasks.base import Splits
 
 Need = Callable[[Evidence], str | None]
@@ -31,6 +32,8 @@ class BuiltIn(Check):
     """Whether its findings mean nothing if the data is read otherwise than in training."""
     voids_scores = False
     """Whether its problem says that the data is read otherwise than in training."""
+    voids_codes: ClassVar[tuple[str, ...]] = ()
+    """The codes that cannot be judged while this check finds a problem."""
     needs_scores = True
     """Whether it is left out for a run in which no checkpoint has finite scores."""
     reads_log = False
@@ -57,9 +60,13 @@ class BuiltIn(Check):
         """
         return ()
 
-    def hides(self, problem: Finding, other: "BuiltIn") -> bool:
-        """Whether this check's problem makes the other check's findings pointless to report."""
-        return other.code in self.explains or (self.voids_scores and other.rests_on_scores)
+    def hides(self, cause: Finding, other: "BuiltIn") -> bool:
+        """Whether the other check's findings are symptoms of this problem or caution, and fold under it."""
+        return other.code in self.explains
+
+    def voids(self, problem: Finding, other: "BuiltIn") -> bool:
+        """Whether the problem makes the other check's findings meaningless. It then counts as unchecked."""
+        return other.code in self.voids_codes or (self.voids_scores and other.rests_on_scores)
 
 
 def held_out_rows(run: Evidence) -> str | None:
@@ -103,5 +110,5 @@ def search_for(kind: str) -> Need:
 
 
 def worst(findings: Iterable[Finding], count: int) -> list[Finding]:
-    """At most `count` of the findings, problems first."""
-    return sorted(findings, key=lambda each: each.severity != "problem")[:count]
+    """At most `count` of the findings, the most severe first."""
+    return sorted(findings, key=lambda each: get_args(Severity).index(each.severity))[:count]

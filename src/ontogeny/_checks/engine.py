@@ -1,4 +1,4 @@
-"""The engine: it runs the checks, hides symptoms, ranks the findings and applies the gate."""
+"""The engine: it runs the checks, finds each symptom's cause, ranks the findings and applies the gate."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -117,9 +117,30 @@ class Checks:
         return check.code in self.ignore or f"{check.code}:{finding.subject}" in self.ignore
 
     def _examine(self, run: Evidence) -> tuple[list[Diagnosed], dict[str, str]]:
-        """Return a run's findings, and for each code that a problem hides, why it counts as unchecked.
+        """Return a run's findings, and for each code that a problem voids, why it counts as unchecked."""
+        voided = self._voided(run)
+        found = [
+            (check, each) for check in self.all if check.code not in voided for each in _judged(check, run)
+        ]
+        causes, findings = self._causes(found), []
+        for place, (check, finding) in enumerate(found):
+            fields = vars(finding).copy()
+            if cause := causes.get(place):
+                advice = f" If it remains: {finding.remedy}" * bool(finding.remedy)
+                fields |= {"caused_by": cause, "remedy": f"Fix {cause} first, its likely cause.{advice}"}
+            fields |= {
+                "ignored": self._is_ignored(check, finding),
+                "built_in": not isinstance(check, UserCheck),
+            }
+            findings.append(Diagnosed(**fields, code=check.code, run=run.source.name))
+        return findings, {
+            code: f"The problem {cause} hides such findings: fix it first." for code, cause in voided.items()
+        }
 
-        An ignored problem hides nothing, or a new fault could pass the gate behind a known one.
+    def _voided(self, run: Evidence) -> dict[str, str]:
+        """Return the codes that cannot be judged, each with the code of the problem that prevents it.
+
+        An ignored problem voids nothing, or a new fault could pass the gate behind a known one.
         """
         causes: dict[str, str] = {}
         for check in self.all:
@@ -130,26 +151,42 @@ class Checks:
             ]
             if problems and check.code not in causes:
                 others = (other for other in self.all if other is not check)
-                hidden = [
-                    other.code for other in others if any(check.hides(each, other) for each in problems)
+                voided = [
+                    other.code for other in others if any(check.voids(each, other) for each in problems)
                 ]
-                causes = {code: check.code if by in hidden else by for code, by in causes.items()}
-                causes = dict.fromkeys(hidden, check.code) | causes
-        findings = [
-            Diagnosed(
-                **vars(each),
-                code=check.code,
-                run=run.source.name,
-                ignored=self._is_ignored(check, each),
-                built_in=not isinstance(check, UserCheck),
-            )
-            for check in self.all
-            if check.code not in causes
-            for each in run.found[check.code]
-        ]
-        return findings, {
-            code: f"The problem {cause} hides such findings: fix it first." for code, cause in causes.items()
+                causes = {code: check.code if by in voided else by for code, by in causes.items()}
+                causes = dict.fromkeys(voided, check.code) | causes
+        return causes
+
+    def _causes(self, found: Sequence[tuple[BuiltIn, Finding]]) -> dict[int, str]:
+        """Return the code of each symptom's root cause, by the symptom's place in `found`.
+
+        A cause is at least as severe as its symptom, so no problem is folded under a caution. Of two
+        checks that explain each other, the more severe or else the earlier is the cause.
+        """
+        rank = {
+            place: _SEVERITIES.index(each.severity)
+            for place, (check, each) in enumerate(found)
+            if not self._is_ignored(check, each)
         }
+        causes: dict[int, str] = {}
+        for place in sorted(
+            (each for each in rank if found[each][1].severity != "note"), key=rank.__getitem__
+        ):
+            check, finding = found[place]
+            root = causes.get(place, check.code)
+            symptoms = [
+                each
+                for each in rank
+                if each not in causes
+                and rank[each] >= rank[place]
+                and found[each][0].code not in (root, check.code)
+                and check.hides(finding, found[each][0])
+            ]
+            standing = {found[each][0].code for each in rank if each not in causes and each not in symptoms}
+            causes = {each: code if code in standing else root for each, code in causes.items()}
+            causes |= dict.fromkeys(symptoms, root)
+        return causes
 
 
 def _judged(check: BuiltIn, run: Evidence) -> list[Finding]:
@@ -167,15 +204,16 @@ def _judged(check: BuiltIn, run: Evidence) -> list[Finding]:
 def ranked(findings: Iterable[Diagnosed], codes: Sequence[str]) -> list[Diagnosed]:
     """Return each run's worst finding for a code and a subject, the worst first and the ignored last.
 
-    Within a severity the codes take turns, so that many findings of one do not bury another.
+    Within a severity causes come before symptoms, and the codes take turns, so that many findings of one
+    do not bury another.
     """
     firsts: dict[tuple[str, str, str], Diagnosed] = {}
     for each in sorted(findings, key=lambda each: (_SEVERITIES.index(each.severity), codes.index(each.code))):
         firsts.setdefault((each.run, each.code, each.subject), each)
     turns = Counter[tuple[str, str, str, bool]]()
 
-    def place(each: Diagnosed) -> tuple[bool, int, int]:
+    def place(each: Diagnosed) -> tuple[bool, int, bool, int]:
         turns[kind := (each.run, each.code, each.severity, each.ignored)] += 1
-        return each.ignored, _SEVERITIES.index(each.severity), turns[kind]
+        return each.ignored, _SEVERITIES.index(each.severity), bool(each.caused_by), turns[kind]
 
     return sorted(firsts.values(), key=place)

@@ -19,6 +19,7 @@ _CALMER = (
     "Lower the learning rate, warm up for longer or clip the gradients, and look at the data {} that step."
 )
 _AROUND, _AT, _BFLOAT = _CALMER.format("around"), _CALMER.format("at"), " In float16, try bfloat16."
+_RESTART = "The learning rate was raised there. That is usual in a schedule with restarts."
 
 
 @dataclass
@@ -30,12 +31,18 @@ class Instability(BuiltIn):
 
     breakdown: float = 0.25
     """The share of its gain over the baseline that a run must lose for good."""
+    slight_spike: float = 0.18
+    """The share of that gain under which a spike is only a note."""
     explosion: float = 2
     """The factor by which the training loss must grow between two checkpoints."""
     logged_spike: float = 0.25
     """The least jump in the log, as a share of all that the training loss has fallen."""
     logged_noises: float = 5
     """The same, as a multiple of the rise from one entry to the next that only one in twenty exceeds."""
+
+    def hides(self, cause: Finding, other: BuiltIn) -> bool:
+        """A spike from which the run recovered explains nothing about its end."""
+        return cause.severity == "problem" and super().hides(cause, other)
 
     def judge(self, run: Evidence) -> Iterator[Finding]:
         yield from self.in_checkpoints(run)
@@ -80,7 +87,11 @@ class Instability(BuiltIn):
                 f"{change(metric, course, index - 1, index)}, and then recovered."
             )
             more = f" It is the worst of {len(spikes)}." * (len(spikes) > 1)
-            yield Finding("caution", message + more, _AROUND, steps[index])
+            is_slight = gains[index - 1] - gains[index] < self.slight_spike * gains.max()
+            if all(_is_restart(run, steps[at - 1] or 0, steps[at] or 0) for at in spikes):
+                yield Finding("note", message + more, _RESTART, steps[index])
+            else:
+                yield Finding("note" if is_slight else "caution", message + more, _AROUND, steps[index])
 
     def _breakdown(self, run: Evidence, course: Course, gains: np.ndarray, size: float) -> int | None:
         """The checkpoint from which much of the gain is lost for good."""
@@ -129,6 +140,9 @@ class Instability(BuiltIn):
                 f"{figures(level)} to {figures(trained.values[at])}, and "
                 f"{'then recovered' if recovers else 'did not come back'}."
             )
+            if recovers and _is_restart(run, int(trained.steps[max(at - 4, 0)]), when):
+                yield Finding("note", message, _RESTART, when)
+                return
             is_lost = not recovers and rest is not None and rest > (level + trained.values[0]) / 2
             is_unseen = when <= next(filter(None, run.steps), when)
             yield Finding("problem" if is_lost and is_unseen else "caution", message, _AT, when)
@@ -156,3 +170,14 @@ class Instability(BuiltIn):
             if jumps[place] > self.logged_noises * noise and (lasts or not is_erratic):
                 return at, level
         return None
+
+
+def _is_restart(run: Evidence, start: int, end: int) -> bool:
+    """Whether the logged learning rate had decayed, and doubled between two steps to at most its old peak."""
+    if run.setup is None:
+        return False
+    steps, rates = run.setup.training.log.learning_rate.until(end)
+    if not len(within := np.flatnonzero(steps >= start)):
+        return False
+    lowest = within[rates[within].argmin()]
+    return bool(2 * rates[lowest] < rates[lowest:].max() <= 1.1 * rates[: lowest + 1].max())

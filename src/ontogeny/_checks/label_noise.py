@@ -1,6 +1,7 @@
 """A significant share of the training or held-out labels look wrong."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from ontogeny._checks.base import BuiltIn, answer_to, held_out_rows, training_rows
 from ontogeny._checks.evidence import Evidence
@@ -18,12 +19,16 @@ def _rate_of_wrong_labels(run: Evidence) -> str | None:
     }.get(audit.noise_doubt, "No checkpoint is accurate enough to audit the labels.")
 
 
+@dataclass
 class LabelNoise(BuiltIn):
     """Reports the overfitting question's label audit, in the words of the report's section on it."""
 
     code = "label_noise"
     questions = ("overfitting",)
     needs = (held_out_rows, training_rows, answer_to(*questions, even_undecided=True), _rate_of_wrong_labels)
+
+    harmful_rate: float = 0.04
+    """It is a caution only if significantly more labels are wrong. Many public data sets have this many."""
 
     def applies(self, run: Evidence) -> bool:
         return run.splits.task.picks_one_class
@@ -40,4 +45,5 @@ class LabelNoise(BuiltIn):
                 message = f"Like the held-out labels, {in_percent(trained)} of the training ones look wrong."
             else:
                 continue
-            yield Finding("caution", message, advice(audited, side), subject=side)
+            is_harmful = max(each.interval[0] for each in (trained, held_out) if each) > self.harmful_rate
+            yield Finding("caution" if is_harmful else "note", message, advice(audited, side), subject=side)

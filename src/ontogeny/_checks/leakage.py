@@ -13,11 +13,14 @@ from ontogeny._questions.trust.measure import Overlap
 from ontogeny._questions.weaknesses.columns import NEARLY_PERFECT
 from ontogeny._questions.weaknesses.schema import MOST
 from ontogeny._questions.weaknesses.trials import Giveaway
+from ontogeny._schema.profile import Severity
 from ontogeny._stats.course import is_clear
 from ontogeny._stats.intervals import FEWEST_ROWS, Mean
 from ontogeny._stats.metrics import LOSS, RowScores
 from ontogeny._tasks.base import Splits
 from ontogeny._views.words import moment, percent, score
+
+_BOILERPLATE = " Most recur among the held-out rows too, as boilerplate would in new data."
 
 
 def _search_for_copies(run: Evidence) -> str | None:
@@ -56,27 +59,30 @@ class Leakage(BuiltIn):
             if leaked is None or leaked.mean() <= self.least_share:
                 continue
             told = f"{leaked.sum():,} of the {len(leaked):,} held-out rows {how}"
+            severity: Severity
             if (~leaked).sum() >= FEWEST_ROWS:
-                flattered, effect = _effect(history.measured[history.kept][TEST], splits, leaked)
+                severity, effect = _effect(history.measured[history.kept][TEST], splits, leaked)
                 at = f", at {moment(history.steps[history.kept])}," * (len(history) > 1)
                 effect = f"Without them{at} {effect}."
-                if leaked is overlap.near and overlap.stock > 0.5:
-                    flattered = False
-                    effect += " Most recur among the held-out rows too, as boilerplate would in new data."
-                elif leaked is overlap.near and overlap.by_chance:
-                    flattered = False
-                    effect += " Rows this short repeat by chance."
+                is_natural = leaked is overlap.near and (overlap.stock > 0.5 or overlap.by_chance)
+                if is_natural:
+                    effect += _BOILERPLATE if overlap.stock > 0.5 else " Rows this short repeat by chance."
+                    severity = "caution" if severity == "problem" else "note"
             elif leaked is overlap.near and overlap.natural > 0.5:
-                flattered = False
+                severity = "caution"
                 effect = "Training rows repeat each other too, so the inputs may just take few values."
             else:
-                flattered, effect = True, "So the score says next to nothing about new data."
-            yield Finding("problem" if flattered else "caution", f"{told}. {effect}", remedy)
+                severity, effect = "problem", "So the score says next to nothing about new data."
+            yield Finding(severity, f"{told}. {effect}", remedy)
 
 
-def _effect(scores: RowScores, splits: Splits, leaked: np.ndarray) -> tuple[bool, str]:
-    """Whether the leaked rows clearly flatter the metric or the loss, and by enough to matter."""
-    structure, told = splits.structure, []
+def _effect(scores: RowScores, splits: Splits, leaked: np.ndarray) -> tuple[Severity, str]:
+    """A problem if the leaked rows flatter the metric or the loss significantly and by enough to matter.
+
+    It is a caution if that is not significant, and a note if they change too little to matter.
+    """
+    structure = splits.structure
+    effects: dict[Severity, str] = {}
     for metric in (splits.metric, LOSS):
         whole = metric.mean(scores, structure)
         rest = metric.mean({name: each[~leaked] for name, each in scores.items()}, structure[~leaked])
@@ -85,12 +91,13 @@ def _effect(scores: RowScores, splits: Splits, leaked: np.ndarray) -> tuple[bool
             Mean.of(values[leaked], structure[leaked])
         )
         without, within = score(metric, rest.value), score(metric, whole.value)
-        told.append(
-            f"the {metric.title} is " + ("the same" if without == within else f"{without}, not {within}")
-        )
-        if is_clear(advantage) and abs(rest.value - whole.value) > splits.size(metric, whole.value):
-            return True, told[-1]
-    return False, told[0]
+        told = f"the {metric.title} is " + ("the same" if without == within else f"{without}, not {within}")
+        if advantage.value > 0 and abs(rest.value - whole.value) > splits.size(metric, whole.value):
+            if is_clear(advantage):
+                return "problem", told
+            effects.setdefault("caution", told)
+        effects.setdefault("note", told)
+    return ("caution", effects["caution"]) if "caution" in effects else ("note", effects["note"])
 
 
 def telling_column(name: str, found: Giveaway, splits: Splits) -> Finding:

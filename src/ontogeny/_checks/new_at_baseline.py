@@ -12,7 +12,7 @@ from ontogeny._views.words import score
 class NewAtBaseline(NoBetterThanBaseline):
     """Its result's baseline is judged on NEW alone. Where NEW lost against OLD is still worth reporting."""
 
-    explains = ()  # type: ignore[assignment]
+    voids_codes = ()  # type: ignore[assignment]
 
     def judge(self, run: Evidence) -> Iterator[Finding]:
         if not (baseline := run.result and run.result.baseline) or baseline.beaten:

@@ -21,7 +21,7 @@ class NoBetterThanBaseline(BuiltIn):
     """Reports `runs[].baseline.beaten`, which `_profiler/baseline.py` decides, since `keep` needs it too."""
 
     code = "no_better_than_baseline"
-    explains = ("overfitting", "forgetting", "weak_class", "weak_slice")
+    voids_codes = ("overfitting", "forgetting", "weak_class", "weak_slice")
     rests_on_scores = False
 
     def applies(self, run: Evidence) -> bool:

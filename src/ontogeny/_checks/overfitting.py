@@ -13,7 +13,7 @@ from ontogeny._checks.public import Finding
 from ontogeny._models.runs.training_log import Trace
 from ontogeny._questions.history import TEST, TRAIN, History, trained_course
 from ontogeny._stats.course import WOBBLES, Course
-from ontogeny._stats.metrics import LOSS
+from ontogeny._stats.metrics import LOG_LOSS, LOSS
 from ontogeny._views.words import change, figures, moment
 
 _NEXT_TIME = "Next time stop earlier, regularise more, or add data."
@@ -128,7 +128,10 @@ class Overfitting(BuiltIn):
 
 
 def _miscalibration(run: Evidence, history: History, losses: Course, kept: int | None) -> Finding:
-    """`kept` is the step to use if the last checkpoint's score is worse."""
+    """`kept` is the step to use if the last checkpoint's score is worse.
+
+    It is only a note if the metric is not the loss, and the probabilities still beat the baseline's.
+    """
     answer, since = run.answer("overfitting"), history.steps[losses.best()]
     message = (
         f"The model grew {answer.verdict} after {moment(since)}: {change(LOSS, losses, losses.best())}, "
@@ -136,4 +139,8 @@ def _miscalibration(run: Evidence, history: History, losses: Course, kept: int |
     )
     start = "If you use its probabilities," if kept is None else f"Use the checkpoint of {moment(kept)}, or"
     remedy = f"{start} divide the last checkpoint's logits by {answer.temperature:.2f}."
+    splits = run.splits
+    is_harmless = kept is None and splits.metric not in (LOSS, LOG_LOSS) and splits.task.has_baseline
+    if is_harmless and losses.levels[-1] < splits.structure.mean(splits.baseline.scores["loss"]):
+        return Finding("note", message, remedy, since)
     return Finding("caution", message, remedy, since)

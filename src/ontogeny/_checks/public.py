@@ -62,7 +62,7 @@ class Check(ABC):
 
     Attributes:
         code: Its name in the report, in --fail-on and in --ignore.
-        explains: The codes of other findings that are mere symptoms when this check finds a problem.
+        explains: The codes of the findings that are symptoms of this check's, and are folded under them.
     """
 
     code: str

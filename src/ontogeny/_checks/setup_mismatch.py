@@ -29,15 +29,15 @@ class SetupMismatch(BuiltIn):
 
     code = "setup_mismatch"
     needs = (_confirmed_setup,)
-    explains = ("no_better_than_baseline", "wrong_scaling", "wrong_class_order")
+    voids_codes = ("no_better_than_baseline", "wrong_scaling", "wrong_class_order")
     rests_on_scores = False
 
     def applies(self, run: Evidence) -> bool:
         return bool(run.result and run.result.setup)
 
-    def hides(self, problem: Finding, other: BuiltIn) -> bool:
+    def voids(self, problem: Finding, other: BuiltIn) -> bool:
         """A mismatch that only affects serving leaves the scores right."""
-        return problem.subject != "serving" and (other.code in self.explains or other.rests_on_scores)
+        return problem.subject != "serving" and (other.code in self.voids_codes or other.rests_on_scores)
 
     def judge(self, run: Evidence) -> Iterator[Finding]:
         verdict, splits = run.setup, run.splits

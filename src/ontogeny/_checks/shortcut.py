@@ -1,6 +1,6 @@
 """A small part of the input, such as a stamp, a word or a column, decides the model's answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ontogeny._checks.base import BuiltIn, answer_to, search_for, worst
 from ontogeny._checks.evidence import Evidence
@@ -37,15 +37,21 @@ class Shortcut(BuiltIn):
             return []
         answer = run.answer("weaknesses")
         places = {each.where: each for each in sorted(answer.shortcuts, key=lambda each: each.label)}
-        found = [self._finding(each) for where, each in places.items() if where not in details.leaks]
+        found = [
+            self._finding(each, is_ordinary=where in details.ordinary)
+            for where, each in places.items()
+            if where not in details.leaks
+        ]
         if answer.columns:
-            found += [telling_column(name, each, run.splits) for name, each in details.telling.items()]
+            told = (telling_column(name, each, run.splits) for name, each in details.telling.items())
+            found += [replace(each, severity="note") for each in told]
         return worst(found, schema.MOST)
 
-    def _finding(self, shortcut: schema.Shortcut) -> Finding:
+    def _finding(self, shortcut: schema.Shortcut, *, is_ordinary: bool) -> Finding:
+        """Many tables have one column that says most, so relying on an ordinary one is only a note."""
         is_grave = shortcut.stamp and max(shortcut.transplant.mean, shortcut.removal.mean) > self.grave_share
         return Finding(
-            "problem" if is_grave else "caution",
+            "problem" if is_grave else "note" if is_ordinary else "caution",
             f"The model tells class {shortcut.label} by {part_of(shortcut)}. {effects_of(shortcut)}",
             _REMEDIES["stamp" if shortcut.stamp else shortcut.kind],
             subject=f"class={shortcut.label}",

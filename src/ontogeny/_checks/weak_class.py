@@ -11,18 +11,29 @@ from ontogeny._schema.profile import Severity
 from ontogeny._tasks.base import Splits
 from ontogeny._views.words import counted, number, percent
 
+_STARVED = "Add training rows of this class, or sample its rows more often."
+_UNLEARNED = "Check its labels, and whether the inputs hold anything that tells it from the other classes."
+_SELDOM_PICKED = (
+    "If its misses cost more than other errors, lower its threshold on held-out rows. Other classes will "
+    "lose recall for it."
+)
+
 
 @dataclass
 class WeakClass(BuiltIn):
-    """A weak class is a problem if it is also ranked badly, so that no threshold can mend it."""
+    """Most data has a hardest class, which is only a note unless it is starved, unlearned or ignored."""
 
     code = "weak_class"
     questions = ("weaknesses",)
     needs = (answer_to(*questions),)
 
-    bad_auc: float = 0.75
+    unlearned_auc: float = 0.6
     starved: float = 0.25
     """A class's share of the training rows, over its share of the held-out ones."""
+    hardly_found: float = 0.05
+    seldom_found: float = 0.25
+    """Recalls. The second counts if the class is nearly always right when picked, so picked too seldom."""
+    nearly_always: float = 0.9
 
     def applies(self, run: Evidence) -> bool:
         return run.splits.task.scores_examples and bool(run.splits.used.classes)
@@ -43,15 +54,21 @@ class WeakClass(BuiltIn):
         if found.training_rows is not None and total:
             starved = found.training_rows / total < self.starved * found.rows / len(splits.test)
             message += f" It has {counted(found.training_rows, 'training row')} of {total:,}."
-        severity: Severity = "caution"
-        remedy = "Give it more training rows or more weight, and check its labels."
+        least = self.seldom_found if (found.precision or 0) >= self.nearly_always else self.hardly_found
+        severity: Severity = "caution" if starved or found.recall.mean < least else "note"
+        remedy = _SELDOM_PICKED
         if found.auc is not None:
             usual, auc = others.usual_auc, f"an AUC of {number(found.auc.mean)}"
             lags = found.auc.interval[1] < usual and 1 - found.auc.mean > 1.5 * (1 - usual) + 0.01
-            if found.training_rows == 0 or (lags and (starved or found.auc.interval[1] < self.bad_auc)):
-                severity = "problem"
+            is_unlearned = found.auc.mean < self.unlearned_auc
+            if found.training_rows == 0 or (lags and (starved or is_unlearned)):
+                severity, remedy = "problem", _UNLEARNED
                 message += f" A threshold alone will not mend that: it has {auc}, and others {number(usual)}."
-            elif found.auc.mean > self.bad_auc:
+            elif lags:
+                message += (
+                    f" It is harder to tell apart than the others: it has {auc}, and they {number(usual)}."
+                )
+                remedy = f"{_UNLEARNED} More weight would mostly move the errors to them."
+            elif not is_unlearned:
                 message += f" With {auc}, the model ranks it better than it picks it."
-                remedy = "If its misses are costly, lower its threshold, or give it more weight in training."
-        return Finding(severity, message, remedy, subject=f"class={found.label}")
+        return Finding(severity, message, _STARVED if starved else remedy, subject=f"class={found.label}")

@@ -25,7 +25,7 @@ from ontogeny._schema.profile import Profile
 from ontogeny._views.diagnosis import items_of
 from ontogeny._views.page import in_frame, render_page
 from ontogeny._views.sections import View
-from ontogeny._views.terminal import print_so_far, print_summary
+from ontogeny._views.terminal import print_so_far, print_summary, summary_text
 from ontogeny._views.words import counting
 
 
@@ -51,7 +51,13 @@ class Report:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Report) and self._result == other._result
 
+    def __str__(self) -> str:
+        """What the command prints in a terminal."""
+        with self._view() as view:
+            return summary_text(self._result, view)
+
     def __repr__(self) -> str:
+        """The answers and the problems, as one paragraph."""
         with self._view() as view:
             told = view.sentences(self._result)
         problems = [each.message for each in items_of(self._result) if each.severity == "problem"]

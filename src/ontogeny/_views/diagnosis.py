@@ -7,10 +7,12 @@ from typing import NamedTuple
 from ontogeny._schema.base import Result
 from ontogeny._schema.profile import Diagnosed, Diagnosis, Profile
 from ontogeny._views.sections import Section
-from ontogeny._views.words import series
+from ontogeny._views.words import series, shortened
 
 _SHOWN = 3
 """The findings on the first screen."""
+_NAMED = 4
+"""The subjects that are named of the findings folded under another."""
 _CORE = ("overfitting", "instability")
 """Without these checks, a run is not called healthy."""
 MISREAD = {
@@ -33,26 +35,49 @@ class Item(NamedTuple):
     message: str
     remedy: str = ""
     subject: str = ""
+    symptoms: "tuple[Item, ...]" = ()
+    """The findings of other codes that it causes."""
+    alike: "tuple[Item, ...]" = ()
+    """The other findings of its code."""
+    run: str = ""
+    """Empty unless there are several."""
+
+
+def findings_of(result: Result) -> list[tuple[Diagnosed, Item]]:
+    """Every finding, worst first, with none folded."""
+    if not isinstance(result, Diagnosis):
+        return []
+    is_named, findings = isinstance(result, Profile) and len(result.runs) > 1, []
+    for each in result.diagnosis:
+        message, severity = (
+            f"{each.run}: " * is_named + each.message,
+            "ignored" if each.ignored else each.severity,
+        )
+        findings.append(
+            (each, Item(severity, each.code, message, each.remedy, each.subject, run=each.run * is_named))
+        )
+    return findings
+
+
+def _folded(result: Result) -> list[Item]:
+    """One item for each cause: its worst finding, with the others of its code and its symptoms."""
+    groups: dict[tuple[str, bool], list[Item]] = {}
+    for finding, item in findings_of(result):
+        groups.setdefault((finding.caused_by or finding.code, finding.ignored), []).append(item)
+    return [
+        first._replace(
+            symptoms=tuple(each for each in rest if each.code != first.code),
+            alike=tuple(each for each in rest if each.code == first.code),
+        )
+        for first, *rest in groups.values()
+    ]
 
 
 def items_of(result: Result) -> list[Item]:
-    """The findings, worst first. What was checked, and what could not be, is among the first few."""
+    """The causes, worst first. What was checked, and what could not be, is among the first few."""
     if not isinstance(result, Diagnosis):
         return []
-
-    def named(run: str) -> str:
-        return f"{run}: " * (isinstance(result, Profile) and len(result.runs) > 1)
-
-    items = [
-        Item(
-            "ignored" if each.ignored else each.severity,
-            each.code,
-            named(each.run) + each.message,
-            each.remedy,
-            each.subject,
-        )
-        for each in result.diagnosis
-    ]
+    items = _folded(result)
     if result.checked and all(each.severity == "note" for each in result.diagnosis):
         is_whole = not any(each.code in _CORE or result.command == "diff" for each in result.unchecked)
         told = (
@@ -70,6 +95,24 @@ def items_of(result: Result) -> list[Item]:
 
 def _named(codes: Sequence[str]) -> str:
     return series([code.replace("_", " ") for code in codes])
+
+
+def what_is_folded(item: Item) -> str:
+    """As in "2 more like it: class=3 and class=5. Symptoms: overfitting.", or empty if nothing is."""
+    told = []
+    if item.alike:
+        names = (f"{each.run} {each.subject}".removesuffix(" test").strip() for each in item.alike)
+        told.append(f"{len(item.alike)} more like it: {_first_few([shortened(each, 40) for each in names])}.")
+    if item.symptoms:
+        counts = Counter(each.code.replace("_", " ") for each in item.symptoms)
+        told.append(
+            f"Symptoms: {series([code + f' ({count})' * (count > 1) for code, count in counts.items()])}."
+        )
+    return " ".join(told)
+
+
+def _first_few(names: Sequence[str]) -> str:
+    return series(names if len(names) <= _NAMED + 1 else [*names[:_NAMED], f"{len(names) - _NAMED} others"])
 
 
 def shown(items: Sequence[Item]) -> int:

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
 import jinja2
@@ -13,7 +14,7 @@ from markupsafe import Markup
 from ontogeny._schema.base import Result
 from ontogeny._views import words
 from ontogeny._views.charts import NARROW, WIDE, Figure, colour, encode, house_style
-from ontogeny._views.diagnosis import evidence_for, items_of, shown, the_rest
+from ontogeny._views.diagnosis import evidence_for, findings_of, items_of, shown, the_rest, what_is_folded
 from ontogeny._views.drawings import Drawing
 from ontogeny._views.hovers import Hover, hovers_of
 from ontogeny._views.plots import draw
@@ -29,7 +30,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(words=words, colour=colour)
+_TEMPLATES.globals.update(words=words, colour=colour, what_is_folded=what_is_folded)
 _TEMPLATES.filters["number"] = words.number
 
 
@@ -59,7 +60,9 @@ def render_page(result: Result, view: View, *, with_files: bool = False) -> tupl
             facts=view.facts(result),
             overview=overview,
             sections=sections,
-            diagnosis=[(item, evidence_for(item, sections)) for item in items],
+            diagnosis=items,
+            placed=[(item, evidence_for(item, sections)) for _, item in findings_of(result)],
+            place_of=partial(evidence_for, sections=sections),
             SHOWN=shown(items),
             the_rest=the_rest(items),
         )

@@ -1,5 +1,6 @@
 """The summary that a command prints."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +10,14 @@ from rich.table import Table
 from rich.text import Text
 
 from ontogeny._schema.base import Result
-from ontogeny._views.diagnosis import Item, items_of, shown, the_rest
+from ontogeny._views.diagnosis import Item, items_of, shown, the_rest, what_is_folded
 from ontogeny._views.drawings import Lanes, Plot
 from ontogeny._views.sections import View, brief_of, overview_of
 from ontogeny._views.words import shortened, visible
 
 _SEVERITIES = {"problem": "bold red", "caution": "yellow", "healthy": "green"}
 _MOST_LANES = 3
+_UNWRAPPED = 10_000
 _BLOCKS = "▁▂▃▄▅▆▇█"
 
 
@@ -24,6 +26,16 @@ def print_summary(result: Result, view: View, page: Path) -> None:
     _print_answer(console, result, view)
     _print_grids(console, result, view)
     console.print(_text(f"\nReport: {page}"), soft_wrap=True)
+
+
+def summary_text(result: Result, view: View) -> str:
+    """The same without colours. Its lines are wrapped only if standard output is a terminal."""
+    screen, text = Console(), io.StringIO()
+    width = screen.width if screen.is_terminal else _UNWRAPPED
+    console = Console(file=text, width=width, color_system=None, force_terminal=False, force_jupyter=False)
+    _print_answer(console, result, view)
+    _print_grids(console, result, view)
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines()).strip()
 
 
 def print_so_far(result: Result, view: View, page: Path | None) -> None:
@@ -52,6 +64,8 @@ def _listed(items: list[Item]) -> Table:
     for item in items[: shown(items)]:
         remedy = _text(f" {item.remedy}" + f" ({item.code})" * bool(item.code), "dim")
         listed.add_row(_text(item.severity, _SEVERITIES.get(item.severity, "")), _text(item.message) + remedy)
+        if folded := what_is_folded(item):
+            listed.add_row("", _text(folded, "dim"))
     if rest := the_rest(items):
         listed.add_row("", _text(f"The report has {rest}.", "dim"))
     return listed

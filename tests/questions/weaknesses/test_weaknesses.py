@@ -79,6 +79,17 @@ def test_a_weak_class_is_a_problem_unless_only_its_threshold_is_at_fault(gain, b
     assert all(test[1][each.row] == 2 and each.predicted != "2" for each in answer.classes[2].examples)
 
 
+def test_a_class_that_is_simply_hard_is_a_note_without_advice_to_weigh_it_and_still_fails_its_gate():
+    def rows(seed):
+        x, y = blobs(seed)
+        x[y == 2, 2] -= x[y == 2, 2].mean()
+        return x, y
+
+    report, answer = asked(bayes, rows(0), rows(1), fail_on="weak_class")
+    assert ("weak_class", "note", "class=2") in found(report) and report.failed_on == ("weak_class",)
+    assert answer.classes[2].recall.mean > 0.2 and "move the errors" in str(report.diagnosis)
+
+
 def test_slices_of_the_users_columns_and_of_inputs_are_named(tmp_path):
     (x, y), rng = blobs(1, 2400), np.random.default_rng(0)
     site = rng.choice(["north", "<b>south", "east", "west", "sea", "air"], len(y))
@@ -249,7 +260,7 @@ def test_a_giveaway_phrase_is_found_in_a_model_of_transformers():
 
 @pytest.mark.parametrize(
     ("noise", "expected"),
-    [(0.1, {("leakage", "problem", "f")}), (0.35, {("shortcut", "caution", "class=1")}), (0.8, set())],
+    [(0.1, {("leakage", "problem", "f")}), (0.35, {("shortcut", "note", "class=1")}), (0.8, set())],
 )
 def test_a_column_is_leakage_only_if_it_is_nearly_perfect(noise, expected):
     def rows(seed):
@@ -281,6 +292,17 @@ def test_a_regressor_gets_its_columns_and_slices():
     assert float(weak.rule.removeprefix("d > ")) == pytest.approx(1, abs=0.1)
     assert weak.rest.interval[0] < 0.5 * (2 / np.pi) ** 0.5 < weak.rest.interval[1]
     assert found(report) == {("weak_slice", "caution", weak.rule)}
+
+
+def test_a_range_with_larger_errors_is_a_note_if_the_model_is_far_better_than_the_baseline_there():
+    def prices(seed):
+        x = np.random.default_rng(seed).normal(size=(1500, 6)).astype("f")
+        y = 2 * x[:, 0] + 2 * x[:, 1] + 6 * (x[:, 3] > 1) + x[:, 2] * np.where(x[:, 3] > 1, 2, 0.5)
+        x[:, 2] = 0
+        return table(x, y)
+
+    report, answer = asked(lambda x: 2 * x[:, :1] + 2 * x[:, 1:2] + 6 * (x[:, 3:4] > 1), prices(0), prices(1))
+    assert found(report) == {("weak_slice", "note", answer.slices[0].rule)}
 
 
 def test_a_regressors_leaked_column_is_named():

@@ -160,7 +160,7 @@ class Monitor:
                 self._news.append(f"Ontogeny, at step {session.last_step}: {notice.message}")
         for each in report.diagnosis:
             is_new = each.severity == "problem" and (each.code, each.subject) not in session.warned
-            if is_new and not each.ignored and not (is_patient and _is_usual_early(each)):
+            if is_new and not (each.ignored or each.caused_by or (is_patient and _is_usual_early(each))):
                 session.warned.add((each.code, each.subject))
                 self._news.append(
                     f"Ontogeny, at step {session.last_step}: {each.code}. {each.message} {each.remedy}"

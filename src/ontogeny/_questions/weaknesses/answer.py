@@ -51,6 +51,10 @@ class Details(NamedTuple):
     """The columns that the model relies on, and that alone give the label almost perfectly."""
     telling: dict[str, Giveaway]
     """Those that give less of it."""
+    ordinary: set[str]
+    """The columns that decide a class, but neither give the label away nor flag that class."""
+    slice_baselines: dict[str, float]
+    """The baseline's error in each slice whose rule is only about the model's inputs."""
 
 
 def answer(history: History, plan: "WeaknessesPlan") -> Answered:
@@ -63,11 +67,12 @@ def answer(history: History, plan: "WeaknessesPlan") -> Answered:
     if features and len(splits.test) < 10 * FEWEST_ROWS:
         features = []
         unsearched.append(f"To look for slices takes {10 * FEWEST_ROWS} held-out rows.")
+    slices = list(_slices(measured, plan, features))
     found = WeaknessesAnswer(
         status="answered",
         step=history.steps[history.kept],
         classes=classes,
-        slices=list(_slices(measured, plan, features)),
+        slices=[each for each, _ in slices],
         shortcuts=list(filter(None, (_shortcut(each, tried, plan) for each in tried.trials))),
         columns=list(_reliances(tried, plan)),
         searched=["slices"] * bool(features) + ["shortcuts"] * (ALTERED in measured and not tried.failure),
@@ -76,7 +81,12 @@ def answer(history: History, plan: "WeaknessesPlan") -> Answered:
     giveaways = {_column(splits.test, each.column): each for each in tried.giveaways}
     relied_on = {each.where for each in found.shortcuts}
     relied_on |= {each.name for each in found.columns if each.rise.interval[0] > 0}
-    details = Details(usual_recall, usual_auc, {}, {})
+    columns = [(each.column, each.standing) for each in tried.trials if each.column is not None]
+    ordinary = {column for column, _ in columns} - {column for column, kind in columns if kind != "plain"}
+    baselines = {each.rule: error for each, error in slices if error is not None}
+    details = Details(
+        usual_recall, usual_auc, {}, {}, {_column(splits.test, each) for each in ordinary}, baselines
+    )
     for name, each in giveaways.items():
         if name in relied_on:
             (details.leaks if each.alone >= TELLING else details.telling)[name] = each
@@ -133,7 +143,10 @@ def _features(plan: "WeaknessesPlan") -> Iterator[Feature]:
             yield Feature(_column(real, column), values.astype(float), is_input=True)
 
 
-def _slices(measured: dict[str, Arrays], plan: "WeaknessesPlan", features: list[Feature]) -> Iterator[Slice]:
+def _slices(
+    measured: dict[str, Arrays], plan: "WeaknessesPlan", features: list[Feature]
+) -> Iterator[tuple[Slice, float | None]]:
+    """Each slice and, if its rule is only about inputs, the baseline's error on the rows that confirm it."""
     splits, scores, classifies = plan.splits, measured[TEST], bool(plan.task.classes)
     errors = scores["error"].astype(float)
     weak = Tally(scores, splits.structure).weak if features and classifies else []
@@ -153,7 +166,7 @@ def _slices(measured: dict[str, Arrays], plan: "WeaknessesPlan", features: list[
             for each in (rows & ~splits.chooses, ~rows & ~splits.chooses)
         )
         worst = np.flatnonzero(rows)[np.argsort(-errors[rows], kind="stable")]
-        yield Slice(
+        confirmed = Slice(
             rule=found.rule,
             rows=rows.sum(),
             score=score.estimate(),
@@ -161,6 +174,9 @@ def _slices(measured: dict[str, Arrays], plan: "WeaknessesPlan", features: list[
             borderline=borderline,
             examples=() if borderline else _shown(plan, scores, worst),
         )
+        of_inputs = plan.task.has_baseline and all(each.feature.is_input for each in found.conditions)
+        guessed = splits.baseline.scores.get("error") if of_inputs else None
+        yield confirmed, None if guessed is None else float(guessed[rows & ~splits.chooses].mean())
 
 
 def _shown(plan: "WeaknessesPlan", scores: Arrays, rows: np.ndarray) -> list[Answering]:
