@@ -34,7 +34,7 @@ class ProfileOptions(DiagnosisOptions, ScoredOptions, WorkerOptions, BudgetOptio
     section = "What to measure"
 
     run: Annotated[Given[Any], Argument("RUN...", repeats=True)]
-    """A folder of checkpoints, one checkpoint, or a model name. Several are seeds of one experiment."""
+    """A folder of checkpoints, one checkpoint, or a model name. Of several, the best is named."""
     more_runs: Annotated[Given[tuple[Any, ...]], Argument()] = ()
     """Its other seeds."""
     only: Annotated[Several[QuestionName] | None, Flag("Q,Q,..")] = Field(

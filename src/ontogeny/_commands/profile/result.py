@@ -9,11 +9,13 @@ from ontogeny._commands.profile.options import ProfileOptions
 from ontogeny._commands.report import Report
 from ontogeny._models.loading.precision import name_of
 from ontogeny._profiler.comparing.against import compare
+from ontogeny._profiler.comparing.ranking import rank
 from ontogeny._profiler.comparing.seeds import summarise
 from ontogeny._profiler.profiler import Outcome, Profiler
 from ontogeny._profiler.schema import ProfileResult
 from ontogeny._questions.registry import MORE_KEYS
 from ontogeny._runtime.encodings import as_npz, as_parquet
+from ontogeny._views.diagnosis import is_misread
 
 
 def report_of(profiler: Profiler, own: int, options: ProfileOptions) -> Report:
@@ -28,16 +30,21 @@ def report_of(profiler: Profiler, own: int, options: ProfileOptions) -> Report:
     settings = {"task": splits.task.name, "device": profiler.loader.device.type, **profiler.resolved}
     settings["dtype"] = name_of(profiler.loader.dtype)
     hashes = splits.hashes | {f"run_{number}": each.weights for number, each in enumerate(outcomes, start=1)}
+    evidence = [each.evidence for each in outcomes[:own]]
+    diagnosis = profiler.checks.diagnose(evidence)
+    # With --against the user has said that each side's runs are seeds.
+    is_ranked = own == len(outcomes) and not any(map(is_misread, diagnosis["diagnosis"]))
     result = ProfileResult(
         command="profile",
         task=splits.task.name,
         unit=splits.task.unit,
         **{key: value for each in MORE_KEYS for key, value in each.of(options, splits.used)},
-        **profiler.checks.diagnose([each.evidence for each in outcomes[:own]]),
+        **diagnosis,
         runs=results[:own],
         against=results[own:],
         summary=summarise(results[:own]).model_copy(
             update={"against": compare(*sides) if all(sides) else None}
+            | (rank(evidence) if is_ranked else {})
         ),
         data=splits.used.model_copy(
             update=dict(ChainMap(*(dict(plan.used) for plan in profiler.plans.values())))

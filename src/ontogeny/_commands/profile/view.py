@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ontogeny._commands.profile import against, curves, log, shipping
+from ontogeny._commands.profile import against, curves, log, ranking, shipping
 from ontogeny._commands.profile.headline import headline
 from ontogeny._commands.profile.lanes import Timeline
 from ontogeny._profiler.schema import ProfileResult
@@ -53,12 +53,37 @@ def facts(result: ProfileResult) -> str:
 
 def sentences(result: ProfileResult) -> list[str]:
     """The first is the headline, and the last says whether the set-up was confirmed."""
-    return [*_answers(result), *log.setup_line(result)]
+    if result.summary.best_run is None:
+        return [*_answers(result), *log.setup_line(result)]
+    best = _in_focus(result)
+    answers = [told for each in _in_order(best) for told in each.view.sentences(best)]
+    return [
+        *ranking.headline(result),
+        *headline(result),
+        *answers,
+        *result.summary.disagreements,
+        *log.setup_line(best),
+    ]
+
+
+def _in_focus(result: ProfileResult) -> ProfileResult:
+    """Where a run leads, the sentences are about that one alone."""
+    if result.summary.best_run is None:
+        return result
+    return result.model_copy(update={"runs": ranking.best_first(result).runs[:1]})
 
 
 def _answers(result: ProfileResult) -> list[str]:
     """A run that has not beaten its baseline gets no good news."""
-    run, told = result.runs[0], [*headline(result), *shipping.sentences(result), *against.sentences(result)]
+    run, told = (
+        result.runs[0],
+        [
+            *headline(result),
+            *ranking.headline(result),
+            *shipping.sentences(result),
+            *against.sentences(result),
+        ],
+    )
     if all(checkpoint.status != "ok" for checkpoint in run.checkpoints):
         return QUESTIONS[0].view.sentences(result)
     if any(map(is_misread, result.diagnosis)):
@@ -83,10 +108,13 @@ def _answers(result: ProfileResult) -> list[str]:
 
 def brief(result: ProfileResult) -> list[str]:
     """Without the verdicts that the diagnosis speaks for. A doubt about the headline's interval stays."""
-    (first, *rest), run = sentences(result), result.runs[0]
+    (first, *rest), result = sentences(result), _in_focus(result)
+    run = result.runs[0]
     if not run.curves:
         return [first, *rest]
     routine = {told for each in QUESTIONS if each.name in _ROUTINE for told in each.view.sentences(result)}
+    if result.summary.best_run:  # Runs with different settings are expected to disagree.
+        routine |= set(result.summary.disagreements)
     doubt = f"That interval is not reliable. {run.trust.reason} {run.trust.remedy}"
     is_doubtful = len(result.runs) == 1 and run.trust.interval is not None and not run.trust.reliable
     return [first, *[doubt] * is_doubtful, *(each for each in rest if each not in routine)]
@@ -107,11 +135,11 @@ def _verdict(run: RunResult, question: Question) -> str | None:
 
 def grids(result: ProfileResult) -> list[Grid]:
     compared = [against.grid(result, result.summary.against)] if result.summary.against else []
-    return [*_verdicts(result), *compared]
+    return [*(ranking.grids(result) or _verdicts(result)), *compared]
 
 
 def overview(result: ProfileResult) -> Picture | None:
-    return Timeline(result).overview()
+    return Timeline(ranking.best_first(result)).overview()
 
 
 def _verdicts(result: ProfileResult) -> list[Grid]:
@@ -152,8 +180,13 @@ def _verdicts(result: ProfileResult) -> list[Grid]:
 
 
 def sections(result: ProfileResult) -> list[Section]:
-    first = result.runs[0]
-    found = [Section("The runs side by side", [replace(grid, title="")]) for grid in _verdicts(result)]
+    result = ranking.best_first(result)
+    first, ranked = result.runs[0], ranking.grids(result)
+    verdicts = [
+        replace(grid, title="") if not ranked else replace(grid, notes=[]) for grid in _verdicts(result)
+    ]
+    tables = [*ranked, *verdicts, *filter(None, [ranking.settings_grid(result)])]
+    found = [Section("The runs side by side", tables)] * bool(tables)
     found += [*filter(None, [shipping.section(result), against.section(result)]), *curves.sections(result)]
     found += filter(None, [log.section(result)])
     for question in _in_order(result):

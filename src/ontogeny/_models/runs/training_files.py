@@ -66,7 +66,7 @@ class Training:
 
 def training_of(run: Run) -> Training:
     """A file that cannot be read is left out, with a line in the report's assumptions."""
-    folders = _folders(run)
+    folders = folders_of(run)
     if recorded := next(_read(folders, RECORDED_FILE, _recorded), None):
         return recorded
     arguments = next(_read(folders, "training_args.bin", _arguments), None)
@@ -78,7 +78,7 @@ def training_of(run: Run) -> Training:
     return Training(arguments, log, by_trainer=arguments is not None)
 
 
-def _folders(run: Run) -> list[Path]:
+def folders_of(run: Run) -> list[Path]:
     """The run's last two checkpoints and their parent. A base model's files are of another training."""
     own = [each.source for each in run.checkpoints if isinstance(each.source, Path) and each != run.base]
     if not own:
@@ -129,6 +129,13 @@ class _Inert:
     """Stands for any class or function that a pickle names. It keeps its state, and does nothing else."""
 
     state: Any = None
+    given: tuple[Any, ...] = ()
+    """The arguments that it was made with, such as an enum's value."""
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> "_Inert":
+        made = super().__new__(cls)
+        made.given = arguments
+        return made
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         pass
