@@ -181,6 +181,9 @@ class Task(ABC):
     generates: ClassVar[bool] = False
     """Whether it continues a text from left to right."""
 
+    answers_prompts: ClassVar[bool] = False
+    """Whether a row can be a prompt with its answer, which `prompt_and_answer` then tells apart."""
+
     predicts_values: ClassVar[bool] = False
     """Whether its outputs are on the scale of its targets, and its loss is their squared error."""
 
@@ -270,6 +273,10 @@ class Task(ABC):
 
     @abstractmethod
     def baseline(self, train: Examples, examples: Examples) -> Guess: ...
+
+    def prompt_and_answer(self, examples: Examples, index: int) -> tuple[np.ndarray, np.ndarray] | None:
+        """The token ids of a row's prompt and of its reference answer, if it has a prompt."""
+        return None
 
     @property
     def identity(self) -> str:

@@ -28,6 +28,7 @@ from ontogeny._tasks.trainers import sft_setup
 class Causal(TokenTask):
     name = "causal"
     generates = True
+    answers_prompts = True
     shift = 1
 
     @classmethod
@@ -95,6 +96,16 @@ class Causal(TokenTask):
         else:
             return [slice(None)]
         return list(starmap(slice, pairwise([0, *starts[starts < length].tolist(), length])))
+
+    def prompt_and_answer(self, examples: Examples, index: int) -> tuple[np.ndarray, np.ndarray] | None:
+        """The answer is the last run of targets that are no prompt, and the prompt is all before it."""
+        if examples.mask is None:
+            return None
+        answers = examples.mask[index] & (True if examples.prompt is None else ~examples.prompt[index])
+        edges = np.flatnonzero(np.diff(np.r_[False, answers, False]))
+        if not len(edges) or edges[-2] <= 1:  # In plain text, every token but the first is a target.
+            return None
+        return examples.x[index, : edges[-2]], examples.y[index, edges[-2] : edges[-1]]
 
     def check(self, predictor: Predictor, examples: Examples) -> bool:
         mixes = super().check(predictor, examples)

@@ -51,6 +51,7 @@ _PAIRS = (
 class Seq2Seq(TokenTask):
     name = "seq2seq"
     reads_corpus = False
+    answers_prompts = True
     needs = "Give records with a source and a target text, and name the two fields as in --text-column a,b."
 
     @classmethod
@@ -143,6 +144,10 @@ class Seq2Seq(TokenTask):
     def as_scored(self, examples: Examples, index: int) -> list[Part]:
         source, target = self._texts(examples, index)
         return [Part(text=f"{source} → ", target=False), Part(text=target, target=True)]
+
+    def prompt_and_answer(self, examples: Examples, index: int) -> tuple[np.ndarray, np.ndarray]:
+        assert examples.mask is not None and examples.lengths is not None
+        return examples.x[index, : examples.lengths[index]], examples.y[index, examples.mask[index]]
 
     def _texts(self, examples: Examples, index: int) -> list[str]:
         pair = self.queries_of(examples[index : index + 1]).inputs[0]
