@@ -18,7 +18,7 @@ import numpy as np
 import polars as pl
 
 import ontogeny
-from benchmarks.ward import cases, curves, labels, misread, secrets, weaknesses
+from benchmarks.ward import cases, curves, labels, misread, preferences, secrets, weaknesses
 from ontogeny._questions.registry import QUESTIONS
 
 ILLNESSES = (
@@ -35,6 +35,7 @@ ILLNESSES = (
     curves.spike,
     curves.grokking,
     secrets.recitation,
+    preferences.likelihood_collapse,
     labels.label_noise,
     weaknesses.stamp,
     weaknesses.roaming_stamp,
@@ -54,6 +55,7 @@ TWINS = (
     curves.kept_domain,
     curves.many_curves,
     secrets.stock_phrases,
+    preferences.gentle_dpo,
     labels.hard_but_clean,
     weaknesses.telling_pictures,
     weaknesses.telling_words,
@@ -75,6 +77,8 @@ def admitted(plant, seed):
 
 
 def profiled(case):
+    if hasattr(case.run, "profile"):
+        return case.run.profile(**case.options, only=WITHOUT_CLONES, progress=False)
     problem, data = case.run.problem, {}
     for side, name in enumerate(("train", "test")):
         x, y = getattr(problem, name)

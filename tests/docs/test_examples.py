@@ -52,6 +52,8 @@ def run_line(line, monkeypatch):
     program, *arguments = shlex.split(line, comments=True)
     if program == "python":
         script, *arguments = arguments
+        if "import trl" in (ROOT / script).read_text():
+            pytest.importorskip("trl")
         if "--steps" in (ROOT / script).read_text():
             shutil.rmtree(arguments[1], ignore_errors=True)
             arguments += ["--steps", "2"]

@@ -1,6 +1,7 @@
 """A small language with records of many lengths, in each of the forms that trainers take."""
 
 import json
+from functools import partial
 
 import numpy as np
 import transformers
@@ -55,11 +56,24 @@ def _turns(question, answer):
     return [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
 
 
+def _sides(question, answer, form):
+    """The worse answer goes on with a few common words. About one pair in five is labelled wrongly."""
+    worse = " ".join([answer.split()[0], *(word[:2] for word in question.split()[1:-1])])
+    order = (worse, answer) if len(question + answer) % 5 == 0 else (answer, worse)
+    return dict(zip(("chosen", "rejected"), map(form, order), strict=True))
+
+
 FORMS = {
     "messages": lambda q, a: {"messages": _turns(q, a)},
     "sharegpt": lambda q, a: {"conversations": [{"from": "human", "value": q}, {"from": "gpt", "value": a}]},
     "pair": lambda q, a: {"prompt": q, "completion": f" {a}"},
     "pair of chats": lambda q, a: {"prompt": _turns(q, a)[:1], "completion": _turns(q, a)[1:]},
+    "preference": lambda q, a: {"prompt": q} | _sides(q, a, lambda each: f" {each}"),
+    "preference without prompt": lambda q, a: _sides(q, a, lambda each: f"{q} {each}"),
+    "preference of chats": lambda q, a: (
+        {"prompt": _turns(q, a)[:1]} | _sides(q, a, lambda each: _turns(q, each)[1:])
+    ),
+    "preference of whole chats": lambda q, a: {"margin": len(q) % 3 / 4} | _sides(q, a, partial(_turns, q)),
     "text": lambda q, a: {"text": f"{q} {a}"},
     "body": lambda q, a: {"body": f"{q} {a}"},
     "translation": lambda q, a: {"source": a, "target": a.partition(" ")[2]},

@@ -55,6 +55,37 @@ def sft(folder, form, *, lora=False, tokenizer=None, callbacks=(), **settings):
     return _finish(trl.SFTTrainer(model, config, **data, peft_config=adapter, callbacks=list(callbacks)))
 
 
+_SHORT = _SCHEDULE | {
+    "max_steps": 20,
+    "save_steps": 10,
+    "eval_steps": 10,
+    "learning_rate": 1e-3,
+    "bf16": False,
+}
+
+
+def dpo(folder, form, *, lora=False, **settings):
+    tokenizer, (train, test) = corpus.tokenizer(), _data(folder, form)
+    for part in (llama(tokenizer), tokenizer):
+        part.save_pretrained(folder / "base")
+    adapter = peft.LoraConfig(task_type="CAUSAL_LM", target_modules="all-linear") if lora else None
+    data = {"train_dataset": train.take(200), "eval_dataset": test, "processing_class": tokenizer}
+    config = trl.DPOConfig(folder / "run", **_SHORT | settings)
+    _finish(trl.DPOTrainer(str(folder / "base"), args=config, **data, peft_config=adapter))
+    return {} if lora else {"base": folder / "base"}
+
+
+def reward(folder, form, **settings):
+    tokenizer, (train, test) = corpus.tokenizer(), _data(folder, form)
+    config = llama(tokenizer).config
+    config.num_labels = 1
+    data = {"train_dataset": train.take(200), "eval_dataset": test, "processing_class": tokenizer}
+    model = transformers.LlamaForSequenceClassification(config)
+    return _finish(
+        trl.RewardTrainer(model, args=trl.RewardConfig(folder / "run", **_SHORT | settings), **data)
+    )
+
+
 def _trainer(folder, model, tokenizer, splits, collator, kind=transformers.Trainer, callbacks=(), **settings):
     arguments = transformers.TrainingArguments(folder / "run", **_SCHEDULE | settings)
     return _finish(kind(model, arguments, collator, *splits, tokenizer, callbacks=list(callbacks)))

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +14,14 @@ from torch import nn
 import ontogeny
 from ontogeny._models.calling.forward import Predictor
 from ontogeny._models.loading.loader import Loader
-from ontogeny._models.run import Run
+from ontogeny._models.run import Checkpoint, Run
 from ontogeny._models.runs.find import find_run
 from ontogeny._tasks.base import Pass
 from ontogeny._tasks.inputs import DataOptions, Inputs, Sources
 from ontogeny._tasks.registry import TASKS
 from ontogeny._tasks.setup import Setup
 from tests import tiny
-from tests.tasks import cases, fine_tunes
+from tests.tasks import cases, fine_tunes, test_preferences
 from tests.tasks.test_seq2seq import bart, pairs
 from tests.tasks.test_token_classification import sentences, tagger
 
@@ -81,6 +82,8 @@ CASES = {
     "causal in records": lambda: (tiny.language_model(), [{"input_ids": row} for row in cases.ragged()]),
     "masked": lambda: (cases.bert("MaskedLM"), RNG.integers(3, 28, size=(200, 16))),
     "seq2seq": lambda: (bart(0), pairs(0)),
+    "preference": lambda: (tiny.language_model(), test_preferences.records()),
+    "reward-model": lambda: (test_preferences.reward_model(), test_preferences.records()),
     "token-classification": lambda: (tagger(0), sentences(0)),
 }
 
@@ -92,10 +95,18 @@ def scored_and_differentiated(name, model, data, setup=None, **options):
         CPU,
         "model",
         loss=(lambda a, b: (a - b).abs().sum(1)) if name == "custom" else None,
+        loader=Loader(CPU),
     )
     options, tokenizer = DataOptions(**{"sequences": 16, "mask_id": 31} | options), fine_tunes.tokenizer()
+    run = Run("run", (), ())
+    if BY_NAME[name].compares_pairs:
+        tokenizer, run = (
+            tiny.tokenizer(),
+            Run("run", (), base=Checkpoint(0, "base", tiny.language_model(seed=1))),
+        )
+        run = replace(run, checkpoints=(run.base, Checkpoint(1, "model", model)))
     sources = Sources(data, None, data, options.columns, tokenizer=tokenizer)
-    splits = BY_NAME[name].prepare(Inputs(sources, options, Run("run", (), ()), first, setup or Setup()))
+    splits = BY_NAME[name].prepare(Inputs(sources, options, run, first, setup or Setup()))
     rows = splits.test[:12]
     scored = splits.task.run(first, Pass(splits.task, rows), {}, lambda _: None)["loss"]
     with torch.no_grad():  # As measurements are made.

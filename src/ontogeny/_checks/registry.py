@@ -15,6 +15,7 @@ CHECKS: list[type[BuiltIn]] = [
         "wrong_class_order:WrongClassOrder",
         "broken_checkpoint:BrokenCheckpoint",
         "instability:Instability",
+        "likelihood_collapse:LikelihoodCollapse",
         "forgetting:Forgetting",
         "recitation:Recitation",
         "overfitting:Overfitting",

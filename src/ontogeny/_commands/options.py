@@ -61,8 +61,8 @@ class ModelOptions(Options):
     transform: Annotated[Given[Any], Flag(FUNCTION)] = None
     """A function that takes one image or row, and returns the model's input."""
     task: Annotated[Annotated[str, BeforeValidator(_task)] | None, Flag("NAME")] = None
-    """causal, masked, seq2seq, classification, multi-label, token-classification or regression.
-    Default: what the model and the data imply."""
+    """causal, masked, seq2seq, classification, multi-label, token-classification, regression, preference
+    or reward-model. Default: what the model and the data imply."""
     tokenizer: Annotated[Given[Any], Flag("PATH")] = None
     """A tokenizer's folder, file or name. Default: each model's own."""
     labels: Annotated[Given[Any], Flag("A,B,..|FILE")] = None

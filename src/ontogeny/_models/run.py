@@ -71,3 +71,5 @@ class Run:
     """The model that training ended with: a checkpoint, not always the last, or a suite's `main`."""
     is_live: bool = False
     """Whether it is still training. Steps then arrive one by one, and only the latest has weights."""
+    reference: Checkpoint | None = None
+    """The model that preferences are measured against, if that is not where the run started."""

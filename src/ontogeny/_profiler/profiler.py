@@ -12,7 +12,7 @@ from ontogeny._profiler.answering import answer_questions
 from ontogeny._profiler.baseline import judge_baseline
 from ontogeny._profiler.choosing.chosen_metric import check_values, in_file_order
 from ontogeny._profiler.choosing.export import Export
-from ontogeny._profiler.choosing.keep import Choice, recommend
+from ontogeny._profiler.choosing.keep import Choice, before_collapse, recommend
 from ontogeny._profiler.measuring.input_checks import warn_of_run, with_dependence
 from ontogeny._profiler.measuring.scored_run import ScoredRun
 from ontogeny._profiler.measuring.scorer import Failure, Measured
@@ -107,7 +107,7 @@ class Profiler(Prepared):
         for question, own in self.questions.items():
             self.resolved |= question.plan.resolved(self.splits, own)
             try:
-                if self.only is None or question.name in self.only:
+                if self.only is None or question.name in self.only or question.is_always_asked:
                     self.plans[question] = question.plan(self.splits, own, inputs)
                     del self.skipped[question]
             except NotApplicableError as error:
@@ -224,15 +224,21 @@ class Profiler(Prepared):
         if misread:
             reason = f"No checkpoint can be judged: {MISREAD[misread]}."
             keep = keep.model_copy(update={"usable": False, "reason": reason})
+        described = None
         if verdict.status == "contradicted":
             keep = verdict.keep(history, keep)
             fields["baseline"] = fields["baseline"] and fields["baseline"].model_copy(update={"beaten": None})
             fields["setup"] = replace(decision, verdict=verdict).reported(splits)
             if export:
                 export.decline("the measured loss contradicts the trainer's log")
+        elif sound := before_collapse(history, judged, keep):
+            # Under the reference model all pairs have the same loss, which leaves nothing to describe.
+            keep, described = sound, keep if sound.step == history.steps[0] else sound
+            if export:
+                export.decline("preference tuning made the answers worse")
         elif export:
             self.exported = keep = self.exported or export(choice, keep)
-        kept = history.checkpoints[history.steps.index(keep.step)]
+        kept = history.checkpoints[history.steps.index((described or keep).step)]
         answered |= self._answer(scored, judges=False, kept=kept)
         result = AnsweredRun(**fields, **{name: each.answer for name, each in answered.items()}, keep=keep)
         evidence = replace(

@@ -47,6 +47,8 @@ class Question:
     options: type[Options] = Options
     judges: bool = False
     """Whether its answer has a say in which checkpoint to keep. The others are told which that is."""
+    is_always_asked: bool = False
+    """Whether it is answered whatever --only says, because the task's own scores are its answer."""
     covers_seeds: bool = False
     """Whether its view shows all runs together. The others show the first."""
     trains: bool = False

@@ -11,6 +11,7 @@ QUESTIONS: tuple[Question, ...] = tuple(
         "_questions.timeline",
         "_questions.context",
         "_questions.memorisation",
+        "_questions.preference",
         "_questions.overfitting",
         "_questions.features",
         "_questions.weaknesses",

@@ -178,6 +178,9 @@ class Task(ABC):
     reads_corpus: ClassVar[bool] = False
     """Whether plain text or a stream of ids can be cut into its rows."""
 
+    compares_pairs: ClassVar[bool] = False
+    """Whether each example is a chosen and a rejected answer. It then has the methods of a `PairTask`."""
+
     generates: ClassVar[bool] = False
     """Whether it continues a text from left to right."""
 
@@ -238,6 +241,11 @@ class Task(ABC):
     def stated(cls, training: Training, inputs: Inputs) -> tuple[Setup, bool]:
         """The set-up as far as the trainer's settings state it, and whether they state all of it."""
         return Setup(length=training.arguments.row_length if training.arguments else None), False
+
+    @classmethod
+    def is_logged(cls, training: Training, inputs: Inputs) -> bool | None:
+        """For a task with a trainer of its own, whether the log holds its loss. None for the other tasks."""
+        return None
 
     @classmethod
     def setups(cls, inputs: Inputs) -> Iterable[Setup]:

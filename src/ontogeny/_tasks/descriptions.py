@@ -29,6 +29,8 @@ _DESCRIPTIONS = {
         "A multi-label classifier with {:,} labels",
         errors="wrong decisions, with one for each label of each row",
     ),
+    "preference": Description("A language model tuned on preferences", errors="pairs in the wrong order"),
+    "reward-model": Description("A reward model", errors="pairs in the wrong order"),
     "regression": Description("A regression model", "Mean squared error", None, has_absolute_error=True),
     "custom": Description("A model with a loss of its own", "Loss", None),
 }

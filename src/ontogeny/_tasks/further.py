@@ -59,6 +59,8 @@ def read_eval(splits: Splits, inputs: Inputs, data: Any, role: str) -> Examples:
         examples = read_like(splits.all_train, data, role, columns)
         splits.task.targets(examples)
         found = examples[pick(len(examples), splits.budget, stream(options.seed, "eval"))]
+    elif splits.task.compares_pairs:
+        found = splits.task.sample(inputs, splits.task.records_in(inputs, data, role))
     else:
         data, inputs = inputs.as_records(data, role), _for_other_data(inputs)
         if records := records_for(splits.task, inputs, data, role):
@@ -95,6 +97,8 @@ def more_rows(splits: Splits, inputs: Inputs, side: int, choose: Choice) -> Exam
     if len(splits.records) < 2 or not (records := splits.records[side]):
         return None
     chosen = choose(records.carried(inputs.options.columns)["other"], records.rows)
+    if len(chosen) and splits.task.compares_pairs:
+        return splits.task.examples_in(inputs, records[chosen])
     return examples_in(splits.task, inputs, records[chosen]) if len(chosen) else None
 
 

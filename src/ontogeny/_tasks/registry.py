@@ -25,6 +25,8 @@ _HOMES = (
     "language.masked.Masked",
     "language.seq2seq.Seq2Seq",
     "language.token_classification.TokenClassification",
+    "preference.policy.Preference",
+    "preference.reward_model.RewardModel",
     "labelled.multi_label.MultiLabel",
     "labelled.regression.Regression",
     "labelled.classification.Classification",

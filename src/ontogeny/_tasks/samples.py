@@ -18,6 +18,7 @@ from ontogeny._tasks.base import Task
 from ontogeny._tasks.inputs import Inputs
 from ontogeny._tasks.labelled.base import LabelledTask
 from ontogeny._tasks.language.base import TokenTask
+from ontogeny._tasks.preference.base import PairTask
 from ontogeny._tasks.setup import Setup
 from ontogeny._tasks.text.corpus import read_corpus, task_for_corpus
 from ontogeny._tasks.text.passages import LONGEST_DEFAULT, Cutting
@@ -140,6 +141,10 @@ def sample_of(kind: type[Task], inputs: Inputs, purpose: Purpose) -> Sample:
         count = affordable_rows(inputs.first, labelled.preprocessing, rows) if is_whole else _LABELLED_ROWS
         chosen = pick(len(rows), count, stream(inputs.options.seed, "trial", side))
         return Sample(labelled, rows[chosen], len(chosen) / len(rows))
+    if issubclass(kind, PairTask):
+        pairs, compared = kind.records_in(inputs, *inputs.sources.given[side]), kind.of(inputs)
+        read = pairs[: _MOST_RECORDS if is_whole else _RECORDS]
+        return Sample(compared, found := compared.sample(inputs, read), len(found) / pairs.copies.total())
     if issubclass(kind, TokenTask):
         data, role = inputs.given[side]
         tokens = kind.sparsity * inputs.scored_tokens // (1 if is_whole else 4)

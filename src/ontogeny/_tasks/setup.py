@@ -39,6 +39,11 @@ class Setup:
     mask_rate: float | None = None
     """The share of tokens that BERT's masking selects. None stands for one mask in eight, evenly spaced."""
 
+    beta: float | None = None
+    """The β of preference tuning."""
+    centring: float = 0.0
+    """The weight, in a reward model's loss, of the squared sum of a pair's rewards."""
+
     exif: bool = False
     """Whether a photo is rotated as its EXIF tag says."""
     image_mode: str | None = None

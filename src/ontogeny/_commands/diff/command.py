@@ -54,6 +54,7 @@ def diff(options: DiffOptions) -> Report:
     runs = [_last(*each, options.allow_pickle) for each in ((options.old, "OLD"), (options.new, "NEW"))]
     # A model without a tokenizer of its own gets the other's.
     runs = [replace(run, homes=run.homes + other.homes) for run, other in (runs, runs[::-1])]
+    runs = [replace(run, reference=runs[0].checkpoints[0]) for run in runs]
     loader = loader_for(runs, options)
     with showing_progress(options.progress), minding_memory():
         pairing = pair_up(runs, loader, sources, data, checks)

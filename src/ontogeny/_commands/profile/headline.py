@@ -23,6 +23,8 @@ def headline(result: Profile) -> list[str]:
         ]
     if len(result.runs) > 1 or keep is None:
         return []
+    if run.preference.collapsed_at is not None and keep.decided_by:
+        return [f"Keep {checkpoint(keep.step)}: further preference tuning made the answers worse."]
     if not run.curves or keep.metric is None:
         return [f"Keep {checkpoint(keep.step)}."] if keep.decided_by else []
     metric, at = metric_named(keep.metric), [each.path for each in run.checkpoints].index(keep.path)

@@ -50,10 +50,13 @@ class Predictor:
     """The user's function that scores the model's outputs."""
     has_gradients: bool = False
     """Whether its outputs can be differentiated."""
+    loader: Loader | None = field(default=None, repr=False)
+    """What loaded it."""
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, loader: Loader) -> "Predictor":
-        return cls(loader.load(checkpoint), loader.forward, loader.device, checkpoint.path, loss=loader.loss)
+        model = loader.load(checkpoint)
+        return cls(model, loader.forward, loader.device, checkpoint.path, loss=loader.loss, loader=loader)
 
     @property
     def parameters(self) -> int:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
 from ontogeny._errors import describe
 from ontogeny._models.run import Run
@@ -19,6 +19,14 @@ from ontogeny._runtime.notes import assume
 RECORDED_FILE = "ontogeny-training.json"
 RECORDED_FORMAT = 1
 _LARGEST_PICKLE = 1 << 22
+_DPO_VARIANTS = (
+    "label_smoothing",
+    "ld_alpha",
+    "rpo_alpha",
+    "use_weighting",
+    "reference_free",
+    "sync_ref_model",
+)
 
 Value = TypeVar("Value")
 
@@ -46,12 +54,23 @@ class TrainerArguments(BaseModel):
     loss_type: str | list[str] | None = None
     label_smoothing_factor: float = 0.0
     per_device_eval_batch_size: Annotated[int, Field(ge=1)] = 8
+    beta: float | None = None
+    center_rewards_coefficient: float | None = None
+    alters_dpo: bool = False
+    """Whether a setting beside `loss_type` changes the loss of DPO."""
     # The rest is known only to a callback, which sees the trainer itself.
     has_own_loss: bool | None = None
     chat_template: str | None = None
     mlm_probability: Annotated[float, Field(gt=0, le=1)] | None = None
     row_length: Annotated[int, Field(ge=2)] | None = None
     """The length at which the prepared rows were cut."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_dpo_variants(cls, stated: dict[str, Any]) -> dict[str, Any]:
+        divergence = stated.get("f_divergence_type")
+        alters = any(map(stated.get, _DPO_VARIANTS)) or stated.get("loss_weights") not in (None, [1])
+        return {"alters_dpo": alters or (isinstance(divergence, str) and divergence != "reverse_kl")} | stated
 
 
 @dataclass(frozen=True)

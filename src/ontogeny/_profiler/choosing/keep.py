@@ -83,6 +83,21 @@ class Choice:
         return Estimate(mean=fair.value, interval=(min(ends), max(ends)))
 
 
+def before_collapse(history: History, run: RunResult, keep: Keep) -> Keep | None:
+    """The checkpoint to keep in place of one whose likelihood collapsed, which DPO's loss would favour."""
+    since = run.preference.collapsed_at
+    if since is None or (keep.step or 0) < since:
+        return None
+    at = history.steps.index(since) - 1
+    return Keep(
+        step=history.steps[at],
+        path=history.checkpoints[at].path,
+        reason="Later checkpoints have a collapsed likelihood, and give worse answers.",
+        decided_by="metric",
+        metric=keep.metric,
+    )
+
+
 def recommend(history: History, splits: Splits, run: RunResult, seed: int = 0) -> Keep:
     choice, metric, verdict = Choice(history, splits, run, seed), splits.metric, run.overfitting.verdict
     at, last, ties = choice(choice.course), len(history) - 1, choice.course.ties(choice.size)

@@ -89,7 +89,8 @@ def _to_try(run: Run, training: Training) -> list[Checkpoint]:
 def _search(trials: Trials, training: Training, checkpoint: Checkpoint, *, twice: bool = True) -> Search:
     own = [each for each in trials.inputs.run.checkpoints if each != trials.inputs.run.base]
     step = training.log.last_step if checkpoint.step is None else checkpoint.step
-    logged = LoggedLoss(training, step, trials.kind.predicts_tokens, len(own) == 1)
+    is_logged = trials.kind.is_logged(training, trials.inputs)
+    logged = LoggedLoss(training, step, trials.kind.predicts_tokens, len(own) == 1, is_logged)
     evaluated = (each for each in own if each.step and training.log.eval_loss.at(each.step) is not None)
     other = next((each for each in evaluated if twice and each != checkpoint), None)
     return Search(trials, checkpoint, logged, other and _search(trials, training, other, twice=False))

@@ -37,6 +37,9 @@ class LoggedLoss:
     scores_tokens: bool
     is_alone: bool
     """Whether the checkpoint is the run's only one, and so may hold the best weights, not the last."""
+    is_logged: bool | None = None
+    """What a task with a trainer of its own says of the log. No file records the reference model that such
+    a trainer was given, so its log can confirm a set-up, but a gap alone does not contradict one."""
 
     @property
     def arguments(self) -> TrainerArguments:
@@ -46,6 +49,8 @@ class LoggedLoss:
     def objective(self) -> Literal["ours", "unknown", "other"]:
         """A classifier's script often replaces the Trainer's loss, which only a callback can see."""
         own = self.arguments
+        if self.is_logged is not None:
+            return "unknown" if self.is_logged else "other"
         if self.training.log.has_rewards or own.kind.startswith(_OTHER_OBJECTIVES) or own.loss_type == "dft":
             return "other"
         is_usual = own.has_own_loss is False or (own.has_own_loss is None and self.scores_tokens)

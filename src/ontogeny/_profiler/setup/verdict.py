@@ -87,6 +87,9 @@ def check(search: Search, setup: Setup) -> Verdict:
     )
     if logged.training.log.last_step < 0:
         return verdict
+    if logged.is_logged is False and logged.arguments.kind == "DPOConfig":
+        reason = "The logged loss can be compared only for plain DPO, with the starting model as --base."
+        return replace(verdict, reason=reason)
     if logged.objective == "other":
         return replace(verdict, reason="The trainer logged another objective, which cannot be compared.")
     at = f"At {moment(logged.step)}"

@@ -76,7 +76,7 @@ class Watchlist:
 
     def _add_eval(self, splits: Splits, inputs: Inputs, name: str, data: Any) -> None:
         role, name = f"--eval {name}", f"eval:{name}"
-        if (pairs := read_pairs(splits, inputs, data, role)) is None:
+        if splits.task.compares_pairs or (pairs := read_pairs(splits, inputs, data, role)) is None:
             self.curves.append(Watched(name, self._add(name, read_eval(splits, inputs, data, role))))
             return
         whole = Watched(name, self._add(name, pairs), metric=PREFERENCE, narrow=preferred)

@@ -1,0 +1,63 @@
+"""In preference tuning, the chosen answers became far less likely, and the model's own answers got worse."""
+
+from collections.abc import Iterator
+
+from ontogeny._checks.base import BuiltIn, two_checkpoints
+from ontogeny._checks.evidence import Evidence
+from ontogeny._checks.public import Finding
+from ontogeny._views.words import figures, moment, percent
+
+_SCORES = {
+    "exact": "the fraction of greedy answers that equal the chosen one",
+    "overlap": "the token overlap (F1) of the greedy answers with the chosen ones",
+    "stops": "the fraction of greedy answers that stop",
+}
+_NEXT_TIME = (
+    "Next time lower the learning rate, raise β, or add a supervised loss on the chosen answers "
+    '(in TRL, loss_type=["sigmoid", "sft"]).'
+)
+
+
+def _starting_model(run: Evidence) -> str | None:
+    is_known = bool(run.steps) and run.steps[0] == 0
+    return (
+        None
+        if is_known
+        else "It may have happened before the first checkpoint: give the starting model as --base."
+    )
+
+
+class LikelihoodCollapse(BuiltIn):
+    """DPO needs only the gap between the two answers to grow, so its loss and accuracy cannot show this."""
+
+    code = "likelihood_collapse"
+    needs = (two_checkpoints, _starting_model)
+    explains = ("still_improving",)
+
+    def applies(self, run: Evidence) -> bool:
+        return run.splits.task.compares_pairs and "beta" in run.splits.settings
+
+    def judge(self, run: Evidence) -> Iterator[Finding]:
+        if not (collapse := run.details("preference")) or not collapse.fell(
+            last := len(collapse.history) - 1
+        ):
+            return
+        steps, levels = collapse.history.steps, -collapse.surprise.levels
+        fall = (
+            f"The chosen answers became far less likely: since {moment(steps[0])} their mean log-probability "
+            f"fell from {figures(levels[0])} to {figures(levels[-1])}"
+        )
+        if harm := collapse.harm(last):
+            sound, moved = collapse.last_sound, f"from {percent(harm.before, 0)} to {percent(harm.after, 0)}"
+            remedy = f"Use the model of {moment(steps[sound])}. {_NEXT_TIME}"
+            yield Finding(
+                "problem", f"{fall}, and {_SCORES[harm.name]} fell {moved}.", remedy, steps[sound + 1]
+            )
+        elif collapse.is_decoded(last):
+            message = f"{fall}. The greedy answers to {len(collapse.prompts)} prompts are not much worse."
+            yield Finding(
+                "note", message, "Some fall is usual in DPO. If you serve with sampling, read a few samples."
+            )
+        else:
+            message = f"{fall}. No answers could be decoded to see whether they got worse."
+            yield Finding("caution", message, f"Generate some answers and read them. {_NEXT_TIME}")

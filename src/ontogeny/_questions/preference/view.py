@@ -1,0 +1,78 @@
+"""How the preference question is shown."""
+
+from ontogeny._questions.preference.schema import PreferenceAnswer
+from ontogeny._questions.question import QuestionView
+from ontogeny._schema.base import Series
+from ontogeny._schema.profile import Profile
+from ontogeny._views.checkpoints import curve, last_index, timeline
+from ontogeny._views.sections import Section
+from ontogeny._views.words import figures, percent
+
+_DPO = (
+    "An answer's reward is β = {:g} times its log-probability above that under the reference model. The "
+    "reference model itself gives every answer a reward of 0, so it has no accuracy to draw."
+)
+_REWARD_MODEL = "An answer's reward is the model's output for the prompt with that answer."
+
+
+def sentences(result: Profile) -> list[str]:
+    run = result.runs[0]
+    if not (answer := run.preference).accuracy:
+        return []
+    last = last_index(run)
+    told = [
+        f"At the end the chosen answer has the higher reward in {percent(answer.accuracy[last])} of the "
+        f"pairs, by a mean margin of {figures(answer.margin[last])}."
+    ]
+    if answer.beta and last:
+        first = next(at for at, each in enumerate(answer.chosen) if each is not None)
+        chosen, rejected = (
+            f"{figures(each[first])} to {figures(each[last])}" for each in (answer.chosen, answer.rejected)
+        )
+        told[0] += (
+            f" A chosen answer's log-probability went from {chosen}, and a rejected one's from {rejected}."
+        )
+    if answer.longer_wins:
+        told.append(
+            f"Where two answers differ in length, the longer wins {percent(answer.longer_wins[last], 0)} "
+            f"of the pairs. In the data it is the chosen one in {percent(answer.longer_chosen, 0)}."
+        )
+    return told
+
+
+def sections(result: Profile) -> list[Section]:
+    run = result.runs[0]
+    if not (answer := run.preference).accuracy:
+        return []
+    accuracy = tuple(
+        each if margin else None for each, margin in zip(answer.accuracy, answer.margin, strict=True)
+    )
+    wins = [
+        curve(run, "The chosen answer", accuracy, 0),
+        curve(run, "The longer answer", answer.longer_wins, 3),
+    ]
+    sides = [curve(run, "Chosen", answer.chosen, 2), curve(run, "Rejected", answer.rejected, 5)]
+    title, unit = ("Log-probability", "Nats an answer") if answer.beta else ("Reward", "Reward")
+    usual = "Some fall of both is usual in DPO." if answer.beta else ""
+    parts = [
+        " ".join(sentences(result)),
+        timeline(
+            run,
+            "pairs",
+            "Which answer has the higher reward",
+            "",
+            "Pairs",
+            wins[: 1 + bool(answer.longer_wins)],
+            percent=True,
+        ),
+        timeline(run, "pair-sides", f"{title} of the answers", usual, unit, sides),
+    ]
+    method = _DPO.format(answer.beta) if answer.beta else _REWARD_MODEL
+    return [Section("Does it prefer the chosen answers?", parts, method, explains=["likelihood_collapse"])]
+
+
+def logged(answer: PreferenceAnswer) -> dict[str, Series]:
+    return {name: getattr(answer, name) for name in ("accuracy", "margin", "chosen", "rejected")}
+
+
+VIEW = QuestionView(sentences, sections, logged=logged)

@@ -1,0 +1,1 @@
+"""The tasks whose examples are a prompt with a chosen and a rejected answer."""
