@@ -220,7 +220,7 @@ def test_a_model_against_itself_shows_nothing():
     report = diffed(model := network(), model, test=labelled())
     answer = report.diff
     assert (answer.identical, answer.change.interval, report.warnings) == (True, (0, 0), ())
-    assert {each.verdict for each in answer.curves} == {"unclear"}
+    assert {each.verdict for each in answer.curves} == {"equivalent"}
     assert answer.gained == answer.lost == answer.fixed == answer.broken == ()
     assert [(each.relative_change, each.cka) for each in answer.layers] == [(0, pytest.approx(1))] * 3
 
@@ -233,8 +233,10 @@ def test_noisy_equals_are_seldom_told_apart():
         ).diff
         for seed in range(20)
     ]
-    assert sum(each.verdict != "unclear" for each in answers) <= 3
-    assert sum(any(curve.verdict != "unclear" for curve in each.curves[1:]) for each in answers) <= 3
+    assert sum(each.verdict in ("better", "worse") for each in answers) <= 3
+    assert (
+        sum(any(curve.verdict in ("better", "worse") for curve in each.curves[1:]) for each in answers) <= 3
+    )
 
 
 def test_rows_with_several_labels_count_misses_and_false_calls():

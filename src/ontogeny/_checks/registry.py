@@ -3,6 +3,7 @@
 from pkgutil import resolve_name
 
 from ontogeny._checks.base import BuiltIn
+from ontogeny._checks.export_differs import ExportDiffers
 from ontogeny._checks.new_at_baseline import NewAtBaseline
 from ontogeny._checks.new_is_worse import NewIsWorse
 
@@ -28,5 +29,5 @@ CHECKS: list[type[BuiltIn]] = [
     )
 ]
 
-DIFF_CHECKS: list[type[BuiltIn]] = [NewAtBaseline, NewIsWorse]
+DIFF_CHECKS: list[type[BuiltIn]] = [ExportDiffers, NewAtBaseline, NewIsWorse]
 """Those of `diff`. Its two models need not come from one run, so these assume nothing about training."""

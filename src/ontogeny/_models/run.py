@@ -62,7 +62,7 @@ class Run:
     checkpoints: tuple[Checkpoint, ...]
     """In order of step."""
     homes: tuple[Path, ...] = ()
-    """The folders in which to look for its tokenizer, likeliest first."""
+    """The folders, or the GGUF file, in which to look for its tokenizer, likeliest first."""
     notices: tuple[Notice, ...] = ()
     base: Checkpoint | None = None
     """For a run of adapters, the model that they were trained on, at step 0."""

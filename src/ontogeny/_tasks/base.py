@@ -282,6 +282,10 @@ class Task(ABC):
     @abstractmethod
     def baseline(self, train: Examples, examples: Examples) -> Guess: ...
 
+    def prompted(self, examples: Examples) -> "tuple[Task, Examples]":
+        """The task and the rows, one for each example, whose prompts the model can be asked to answer."""
+        return self, examples
+
     def prompt_and_answer(self, examples: Examples, index: int) -> tuple[np.ndarray, np.ndarray] | None:
         """The token ids of a row's prompt and of its reference answer, if it has a prompt."""
         return None

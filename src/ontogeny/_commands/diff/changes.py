@@ -31,12 +31,20 @@ _ROUNDING = 1e-5
 """A loss may move by this part of itself with nothing but the order of a sum."""
 
 
-def curve_changes(followed: Sequence[Followed], unit: str) -> Iterator[CurveChange]:
-    """The first curve is judged alone, and the others allowing for their number."""
+def curve_changes(
+    followed: Sequence[Followed], unit: str, margin: float, *, may_be_equivalent: bool
+) -> Iterator[CurveChange]:
+    """The first curve is judged alone, and the others allowing for their number.
+
+    A loss whose whole interval lies within the `margin` is neither better nor worse.
+    """
     for place, each in enumerate(followed):
         is_pairs, tries = each.metric is PREFERENCE, len(followed) - 1 if place else 1
         course = each.held_out.course(PREFERENCE if is_pairs else LOSS)
         if (rise := course.rise(0, 1)).rows > 1:
+            verdict = _verdict(course, rise, tries)
+            if not is_pairs and rise.rows >= _FEWEST_ROWS and np.abs(rise.interval()).max() <= margin:
+                verdict = "equivalent" if may_be_equivalent else "unclear"
             yield CurveChange(
                 name=each.watched.name,
                 unit=WRONG_PAIRS if is_pairs else unit,
@@ -44,7 +52,7 @@ def curve_changes(followed: Sequence[Followed], unit: str) -> Iterator[CurveChan
                 old=course.levels[0],
                 new=course.levels[1],
                 change=rise.estimate(),
-                verdict=_verdict(course, rise, tries),
+                verdict=verdict,
                 score=None if each.metric is LOSS else _score(each.held_out, each.metric, tries),
             )
 

@@ -30,9 +30,8 @@ _LARGEST_RANK = 2048
 _CHANNELS_FIRST = (nn.Conv1d, nn.ConvTranspose1d, nn.BatchNorm1d, nn.InstanceNorm1d, nn.GroupNorm)
 
 
-def compare_layers(pairing: Pairing) -> tuple[list[LayerChange], str | None]:
+def compare_layers(pairing: Pairing, predictors: Sequence[Predictor]) -> tuple[list[LayerChange], str | None]:
     """A layer is a module with weights of its own. Also why something could not be compared."""
-    predictors = [Predictor.of(each, pairing.profiler.loader) for each in pairing.profiler.scored[0].usable]
     old, new = (_weights(each.model) for each in predictors)
     if list(old) != list(new):
         return [], "The architectures differ: the two have different layers."

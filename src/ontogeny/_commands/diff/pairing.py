@@ -1,5 +1,6 @@
 """Two models, and the same examples for both."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -41,6 +42,9 @@ class Pairing:
     tokenizers: Sequence[Tokenizer | None]
     documents: Examples | None
     """Where the rows are cut across documents, other rows that each lie within one."""
+    sources: Sequence[Sources]
+    saved_tokenizers: Sequence[Tokenizer | None]
+    """As each model would be served with it, whatever the task."""
 
     @property
     def sides(self) -> tuple[Prepared, Prepared]:
@@ -66,7 +70,8 @@ def pair_up(
             "Compare two models of one task.",
         )
     tokenizers = [each.tokenizer_for_ids() if old.predicts_tokens else None for each in both]
-    own, documents = [sources, sources], None
+    saved = [each.tokenizer_for_ids() for each in both]
+    own, documents = [sources, _with_template(sources, *saved)], None
     if old.reads_corpus and (texts := documents_in(sources.test, "--test", data)):
         if not _cut_alike([each.tokenizer for each in both], [text for text, _ in texts[:_DOCUMENTS_TRIED]]):
             own, data = _in_passages(both, old.draws_targets)
@@ -77,9 +82,20 @@ def pair_up(
     if in_rows and len(contexts) > 1 and data.length is None:
         data = data.model_copy(update={"length": min(*contexts, LONGEST_ROW)})
     del both
-    pairing = Pairing(*_prepared(runs, loader, own, data, checks), tokenizers, documents)
+    pairing = Pairing(*_prepared(runs, loader, own, data, checks), tokenizers, documents, own, saved)
     _check(pairing)
     return pairing
+
+
+def _with_template(sources: Sources, old: Tokenizer | None, new: Tokenizer | None) -> Sources:
+    """NEW's sources. If it has no chat template, it is scored with OLD's."""
+    if not (old and new and getattr(old.backend, "chat_template", None)) or new.backend.chat_template:
+        return sources
+    backend = copy.deepcopy(new.backend)
+    backend.chat_template = old.backend.chat_template
+    assumed = "NEW has none, so any chats are scored with OLD's."
+    assume("the chat template", assumed, "Save the tokenizer with its template beside NEW.")
+    return replace(sources, tokenizer=backend)
 
 
 def _cut_alike(tokenizers: Sequence[Tokenizer], texts: list[str]) -> bool:

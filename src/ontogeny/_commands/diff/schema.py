@@ -2,10 +2,12 @@
 
 from typing import Literal
 
+from pydantic import JsonValue
+
 from ontogeny._schema.base import Answer, Estimate, Example, Frozen
 from ontogeny._schema.profile import DataUsed, Diagnosis
 
-Verdict = Literal["better", "worse", "unclear"]
+Verdict = Literal["better", "worse", "equivalent", "unclear"]
 BITS_PER_BYTE = "bits per byte"
 WRONG_PAIRS = "share of pairs wrong"
 
@@ -64,6 +66,14 @@ class LayerChange(Frozen):
     cka: float | None
 
 
+class SettingChange(Frozen):
+    """A setting of the tokenizer, the generation config or the rotary encoding in which the two differ."""
+
+    name: str
+    old: JsonValue = None
+    new: JsonValue = None
+
+
 class DiffAnswer(Answer):
     verdict: Verdict
     change: Estimate
@@ -80,6 +90,15 @@ class DiffAnswer(Answer):
     layers: tuple[LayerChange, ...] = ()
     layers_reason: str | None = None
     """Why the layers, or their outputs, were not compared."""
+    margin: float | None = None
+    """The change in loss that counts as none."""
+    settings: tuple[SettingChange, ...] = ()
+    same_answers: float | None = None
+    """The fraction of `decoded_rows` prompts to which both give the same greedy answer."""
+    decoded_rows: int = 0
+    base_loss: float | None = None
+    gain_kept: Estimate | None = None
+    """The fraction of OLD's gain over the base that NEW has. None unless OLD's gain is significant."""
 
 
 class DiffResult(Diagnosis):

@@ -1,5 +1,6 @@
 """How the result of `diff` is shown."""
 
+import json
 from collections.abc import Sequence
 
 from ontogeny._commands.diff.layers_view import layers_section
@@ -19,9 +20,11 @@ from ontogeny._views.sections import Exhibit, Picture, Section
 from ontogeny._views.tables import Column, Grid, Records
 from ontogeny._views.words import (
     ABSENT,
+    capital,
     counted,
     estimate,
     figures,
+    in_percent,
     number,
     percent,
     points,
@@ -30,7 +33,8 @@ from ontogeny._views.words import (
 )
 
 _NAMED, _PRINTED, _DRAWN, _EXHIBITED = 3, 12, 30, 6
-_TINTS = {"better": 2, "worse": 5, "unclear": -1}
+_TINTS = {"better": 2, "worse": 5, "equivalent": -1, "unclear": -1}
+_LONGEST_VALUE = 60
 
 
 def sentences(result: DiffResult) -> list[str]:
@@ -38,7 +42,13 @@ def sentences(result: DiffResult) -> list[str]:
     moved = f"the held-out loss went from {figures(test.old, 4)} to {figures(test.new, 4)}"
     moved += f", a change of {estimate(test.change)}{_unit(result, ' {}')}."
     if answer.identical:
-        told = ["NEW cannot be told apart from OLD: every held-out row has the same loss under both."]
+        moved = "every held-out row has the same loss under both."
+    if differing := [each.subject for each in result.diagnosis if each.code == "export_differs"]:
+        told = [f"NEW would not be served as OLD is, because of its {series(differing)}. {capital(moved)}"]
+    elif answer.verdict == "equivalent":
+        told = [
+            f"NEW is equivalent to OLD, within {figures(answer.margin, 2)}{_unit(result, ' {}')}: {moved}"
+        ]
     elif answer.verdict == "unclear":
         told = [f"NEW cannot be told apart from OLD: {moved}"]
     else:
@@ -50,11 +60,45 @@ def sentences(result: DiffResult) -> list[str]:
         told.append(
             f"Its {_title(test.score)} went from {_scores(test.score)}, a change of {_moved(test.score)}."
         )
-    if answer.verdict == "unclear" and not answer.identical:
+    if answer.verdict == "unclear" and not (answer.identical or differing):
         told.append(
             "More held-out rows" + ", with --sequences," * result.data.real_sampled + " might settle it."
         )
+    return told + _of_export(result)
+
+
+def _of_export(result: DiffResult) -> list[str]:
+    answer, told = result.diff, []
+    if answer.same_answers is not None:
+        count = round(answer.same_answers * answer.decoded_rows)
+        told.append(
+            f"The two give the same greedy answer to {count:,} of {counted(answer.decoded_rows, 'prompt')}."
+        )
+    if answer.base_loss is not None:
+        told.append(
+            f"The base model's loss is {figures(answer.base_loss, 4)}, and "
+            + (
+                f"NEW keeps {in_percent(answer.gain_kept)} of OLD's gain over it."
+                if answer.gain_kept
+                else "OLD's is not significantly lower, so there is no gain to keep."
+            )
+        )
+    if answer.settings:
+        told.append(f"Their settings differ in {series([each.name for each in answer.settings])}.")
     return told
+
+
+def _settings(answer: DiffAnswer) -> Section:
+    """Long values, such as chat templates, are shown from where they start to differ."""
+    rows = []
+    for each in answer.settings:
+        old, new = (json.dumps(value, ensure_ascii=False) for value in (each.old, each.new))
+        shared = next((at for at, (one, other) in enumerate(zip(old, new, strict=False)) if one != other), 0)
+        start = max(shared - _LONGEST_VALUE // 3, 0) * (len(old) > _LONGEST_VALUE)
+        shown = (shortened("…" * bool(start) + value[start:], _LONGEST_VALUE) for value in (old, new))
+        rows.append([each.name, *(shown if old != new else [ABSENT] * 2)])
+    grid = Grid("Settings that differ", [Column("Setting"), Column("OLD"), Column("NEW")], rows, [])
+    return Section("How each would be served", [grid], explains=["export_differs"])
 
 
 def _where(answer: DiffAnswer, verdict: str) -> str:
@@ -89,7 +133,7 @@ def sections(result: DiffResult) -> list[Section]:
         for each in _leading([each for each in curves if each.unit == result.unit], _DRAWN)
     ]
     drawing = Intervals(rows, f"Change in loss{_unit(result, ' ({})')}", 0)
-    caption = "Blue is clearly better, orange clearly worse, and grey unclear."
+    caption = "Blue is clearly better, orange clearly worse, and grey equivalent or unclear."
     method = (
         "Each row's change is taken first, and the interval is that of their mean, allowing for groups and "
         "order. The verdicts of the curves after test allow for their number and need 8 rows, so "
@@ -99,6 +143,8 @@ def sections(result: DiffResult) -> list[Section]:
     found = [
         Section("Where it changed", [picture, _curve_grid(result, curves, len(curves) > _DRAWN)], method)
     ]
+    if answer.settings:
+        found.append(_settings(answer))
     if answer.fixed or answer.broken:
         found.append(_classes(answer))
     if answer.gained or answer.lost:
@@ -163,7 +209,9 @@ def _moved(score: ScoreChange) -> str:
 
 def _leading(curves: Sequence[CurveChange], most: int) -> list[CurveChange]:
     """The test and the clear changes first, and in their own order."""
-    ranked = sorted(curves[1:], key=lambda each: (each.verdict == "unclear", -abs(each.change.mean)))
+    ranked = sorted(
+        curves[1:], key=lambda each: (each.verdict not in ("better", "worse"), -abs(each.change.mean))
+    )
     return [each for each in curves if each is curves[0] or each in ranked[: most - 1]]
 
 

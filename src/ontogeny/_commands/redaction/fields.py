@@ -53,6 +53,7 @@ _LISTED = {
         "ScoreChange": "metric",
         "ClassRows": "label",
         "LayerChange": "name",
+        "SettingChange": "name",
         "HoldoutResult": "failed_on",
         "HoldoutAnswer": "positive_label",
         "ModelScore": "column",
@@ -76,6 +77,7 @@ _LISTED = {
         "CloneChecks": "samples",
         "CloneAnswer": "real_samples",
         "DiffAnswer": "gained_tokens lost_tokens",
+        "SettingChange": "old new",
     },
     Rule.MESSAGE: {
         "Assumption": "about assumed",

@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -48,10 +48,12 @@ def generate(
     most: int,
     stops: Sequence[int],
     batch_size: int | None = None,
+    settings: Mapping[str, Any] = {},
 ) -> list[np.ndarray]:
     """The greedy answer to each prompt, of at most `most` tokens. One that stopped ends with its stop token.
 
-    Sampling, beams and penalties in the saved generation config are not applied.
+    Sampling, beams and penalties in the saved generation config are not applied, unless they are among
+    the `settings`.
     """
     model, rooms = generator_in(predictor), room_after(predictor, prompts, most)
     lengths, answers = np.array(list(map(len, prompts))), [np.zeros(0, np.int64)] * len(prompts)
@@ -61,7 +63,7 @@ def generate(
             ends = np.flatnonzero(np.isin(ids, stops))
             answers[row] = ids[: ends[0] + 1] if len(ends) else ids
 
-    with _greedy(model, stops):
+    with _greedy(model, stops, settings):
         for room in np.unique(rooms[rooms > 0]).tolist():
             own = np.flatnonzero(rooms == room)
             for rows in _batches(model, lengths[own] + room, batch_size):
@@ -99,14 +101,14 @@ def _batch(predictor: Predictor, prompts: list[np.ndarray], room: int) -> np.nda
 
 
 @contextmanager
-def _greedy(model: Any, stops: Sequence[int]) -> Iterator[None]:
+def _greedy(model: Any, stops: Sequence[int], settings: Mapping[str, Any]) -> Iterator[None]:
     """`generate` fills what a given config leaves open from the model's own, so that one is swapped."""
     from transformers import GenerationConfig
 
     saved = model.generation_config
     with quietly(), warnings.catch_warnings(action="ignore"):
         model.generation_config = GenerationConfig(
-            **{name: getattr(saved, name, None) for name in _START_TOKENS},
+            **{name: getattr(saved, name, None) for name in _START_TOKENS} | dict(settings),
             eos_token_id=list(stops) or None,
             pad_token_id=stops[0] if stops else 0,
             do_sample=False,

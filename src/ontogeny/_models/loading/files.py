@@ -20,7 +20,7 @@ from safetensors.torch import load, load_file
 from ontogeny._errors import InputError, describe
 from ontogeny._models.loading.distributed import INDEX_FILE, distributed_files, read_distributed
 from ontogeny._models.run import UnreadableError
-from ontogeny._models.runs.names import is_reference, is_set_aside, is_weight_file
+from ontogeny._models.runs.names import is_gguf, is_reference, is_set_aside, is_weight_file
 
 RECORD_FILE = "ontogeny.json"
 RECORD_FORMAT = 1
@@ -178,6 +178,8 @@ def _header(path: Path) -> dict[str, str]:
 
 
 def _read_file(path: Path, allow_pickle: bool, *, lazily: bool = False) -> Any:
+    if is_gguf(path):
+        raise UnreadableError("a GGUF file holds no state dict")
     try:
         mapped = lazily or path.stat().st_size >= _MAPPED_FROM
         if _is_safetensors(path):

@@ -17,6 +17,7 @@ from ontogeny._models.loading.base_model import base_files, load_base
 from ontogeny._models.loading.building import built, copied
 from ontogeny._models.loading.distributed import distributed_files
 from ontogeny._models.loading.files import home_of, is_adapter, read_checkpoint, stored_files, weight_files
+from ontogeny._models.loading.gguf import load_gguf
 from ontogeny._models.loading.locating import base_model_of
 from ontogeny._models.loading.placing import placed
 from ontogeny._models.loading.precision import usual_dtype
@@ -24,6 +25,7 @@ from ontogeny._models.loading.pretrained import load_pretrained
 from ontogeny._models.loading.state_dicts import load_weights, unmap
 from ontogeny._models.run import Checkpoint, UnreadableError
 from ontogeny._models.runs.downloads import Revision
+from ontogeny._models.runs.names import is_gguf
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.keys import key_of, remembered_key
 
@@ -52,6 +54,8 @@ class Loader:
         with private_randomness(0), _while_stored(checkpoint, source):
             if isinstance(source, nn.Module):
                 model = copied(source)
+            elif is_gguf(source) and self.build is None:
+                model = load_gguf(source, checkpoint.path, self.dtype)
             elif self.build is not None:
                 content = read_checkpoint(source, allow_pickle=self.allow_pickle)
                 model = built(self.build, source, content, self.dtype, checkpoint.path)

@@ -14,7 +14,7 @@ from torch import nn
 from ontogeny._errors import OWN_LOSS, InputError, describe
 from ontogeny._models.loading.architectures import Claimant, auto_class, is_headless
 from ontogeny._models.loading.files import ADAPTER_CONFIG, model_files, read_files, weight_files
-from ontogeny._models.loading.quantised import dequantised
+from ontogeny._models.loading.quantised import check_quantisation, dequantised
 from ontogeny._models.loading.renaming import unwrapped
 from ontogeny._models.loading.state_dicts import EMPTY, misfit, state_in, wrong_shape
 from ontogeny._models.loading.untrusted import (
@@ -103,6 +103,7 @@ def load_pretrained(
     """
     import transformers
 
+    check_quantisation(folder, where)
     files = model_files(folder) or weight_files(folder)
     saved = state_in(read_files(files, allow_pickle=allow_pickle, lazily=True))
     try:

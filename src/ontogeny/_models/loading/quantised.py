@@ -1,4 +1,4 @@
-"""The quantised base model of a QLoRA adapter. PEFT's own files do not record the quantisation."""
+"""Quantised models, and the quantised base of a QLoRA adapter, which PEFT's own files do not record."""
 
 import json
 import re
@@ -8,7 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from ontogeny._models.loading.files import json_in
+from ontogeny._errors import InputError
+from ontogeny._models.loading.files import home_of, json_in
+from ontogeny._models.run import Checkpoint
+from ontogeny._models.runs.names import is_gguf
 from ontogeny._models.runs.training_files import saved_arguments
 from ontogeny._runtime.notes import assume
 
@@ -26,6 +29,36 @@ _SETTINGS = (
 
 def is_quantised(folder: Path) -> bool:
     return bool(json_in(folder / "config.json").get("quantization_config"))
+
+
+def packing_of(checkpoint: Checkpoint) -> str | None:
+    """How the weights of the checkpoint, or of its base, are quantised: gguf, bitsandbytes or None."""
+    source, base = checkpoint.resolve(), checkpoint.applied_to
+    if not isinstance(source, Path):
+        return None
+    if is_gguf(source):
+        return "gguf"
+    is_packed = (base and base.quantisation) or is_quantised(base.folder if base else home_of(source))
+    return "bitsandbytes" if is_packed else None
+
+
+def check_quantisation(folder: Path, where: str) -> None:
+    """Refuse a quantised model that cannot be unpacked into plain layers here, and say why."""
+    if (
+        not isinstance(stated := json_in(folder / "config.json").get("quantization_config"), Mapping)
+        or not stated
+    ):
+        return
+    is_bitsandbytes = stated.get("load_in_4bit") or stated.get("load_in_8bit")
+    method = stated.get("quant_method") or (
+        "bitsandbytes" if is_bitsandbytes else "a method that it does not name"
+    )
+    if method != "bitsandbytes":
+        remedy = "Give it in bitsandbytes or GGUF, or save it with its weights dequantised."
+        raise InputError(f"it is quantised with {str(method)[:40]}, which cannot be scored.", remedy, where)
+    if missing := [name for name in ("bitsandbytes", "accelerate") if find_spec(name) is None]:
+        cause = f"it is quantised with bitsandbytes, which needs {' and '.join(missing)}."
+        raise InputError(cause, f"Run: pip install {' '.join(missing)}", where)
 
 
 def quantisation_of(base: Path, homes: Iterable[Path]) -> str:

@@ -7,8 +7,10 @@ from typing import Any
 
 from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError, describe
+from ontogeny._models.loading.gguf import gguf_tokenizer
 from ontogeny._models.loading.pretrained import quietly
 from ontogeny._models.loading.untrusted import refuse_remote_code, refuse_self_trust
+from ontogeny._models.runs.names import is_gguf
 from ontogeny._runtime.notes import as_input
 
 _TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model", "spiece.model")
@@ -42,6 +44,8 @@ def _as_backend(source: Any, trust_remote_code: bool) -> Any:
     if not isinstance(source, str | os.PathLike):
         return source
     path = as_input(Path(source).expanduser())
+    if is_gguf(path):
+        return gguf_tokenizer(path)
     if path.is_dir() and not _holds_tokenizer(path):
         # From a bare config.json, AutoTokenizer would build a tokenizer with an empty vocabulary.
         raise FileNotFoundError("the folder has no tokenizer files")
@@ -56,4 +60,6 @@ def _as_backend(source: Any, trust_remote_code: bool) -> Any:
 
 
 def _holds_tokenizer(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in (*_TOKENIZER_FILES, "tokenizer_config.json"))
+    return is_gguf(folder) or any(
+        (folder / name).is_file() for name in (*_TOKENIZER_FILES, "tokenizer_config.json")
+    )

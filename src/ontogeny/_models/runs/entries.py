@@ -14,7 +14,15 @@ from ontogeny._models.loading.files import (
     own_files,
     weight_files,
 )
-from ontogeny._models.runs.names import STEP_WORD, is_reference, is_set_aside, is_weight_file, step_in_name
+from ontogeny._models.runs.names import (
+    STEP_WORD,
+    is_gguf,
+    is_reference,
+    is_set_aside,
+    is_weight_file,
+    listed,
+    step_in_name,
+)
 
 _COUNTER = re.compile(f"checkpoint|ckpt|epoch|(?<!global_)(?:{STEP_WORD})", re.IGNORECASE)
 
@@ -31,6 +39,10 @@ def entries_in(path: Path) -> list[Path]:
     ]
     if not own and len(files) == 1 and files[0].name.startswith("model") and not _has_step(files[0]):
         own, files = files, []
+    if not (own or files or folders):
+        if len(packed := list(filter(is_gguf, children))) > 1:
+            raise InputError(f"it holds several GGUF files ({listed(packed)}).", "Name one of them.", path)
+        return packed
     if not own:
         return [path] if not files and _is_around_an_adapter(path, folders) else folders + files
     if is_configured(path):

@@ -17,7 +17,7 @@ from ontogeny._models.run import Checkpoint, Run
 from ontogeny._models.runs.entries import entries_in
 from ontogeny._models.runs.final_model import with_final_model
 from ontogeny._models.runs.hub import hub_run
-from ontogeny._models.runs.names import listed, step_in_name
+from ontogeny._models.runs.names import is_gguf, listed, step_in_name
 from ontogeny._models.runs.numbering import (
     NAME_THE_STEP,
     ONE_RUN_A_FOLDER,
@@ -149,7 +149,7 @@ def _local_run(path: Path, allow_pickle: bool) -> Run:
     return Run(
         str(path),
         tuple(found[each] for each in ordered),
-        tuple(filter(Path.is_dir, dict.fromkeys(homes))),
+        (*filter(is_gguf, ordered), *filter(Path.is_dir, dict.fromkeys(homes))),
         tuple(notices),
         clock="epoch" if in_epochs else "step",
         final=found[final] if final in ordered else None,

@@ -28,6 +28,10 @@ def is_reference(name: str) -> bool:
     return name.lower() in ("ref", "reference", "ref_adapter", "reference_adapter")
 
 
+def is_gguf(path: Path) -> bool:
+    return path.suffix.lower() == ".gguf" and path.is_file()
+
+
 def is_weight_file(path: Path) -> bool:
     name = path.name.lower()
     if not _WEIGHT_SUFFIX.search(name) or is_set_aside(name) or is_entry(path) or not path.is_file():

@@ -26,11 +26,10 @@ class PreferencePlan(Plan):
         super().__init__(splits, options, inputs)
         if not splits.task.compares_pairs:
             raise NotApplicableError("It is for preference tuning and reward models.")
-        sides = splits.task.sides(splits.test)
-        self.lengths = np.reshape(sides.lengths, (-1, 2))
+        self.lengths = np.reshape(splits.task.sides(splits.test).lengths, (-1, 2))
         self.beta: float | None = splits.settings.get("beta")
         if self.beta and generator_in(inputs.first):
-            self.prompts = Prompts.of(splits.task.language, sides[::2], inputs)[:_PROMPTS] or None
+            self.prompts = Prompts.of(*splits.task.prompted(splits.test), inputs)[:_PROMPTS] or None
 
     def follow_up(self, history: History, loader: Loader) -> Iterator[Request]:
         if self.prompts:

@@ -74,7 +74,7 @@ class Preference(PairTask):
             raise InputError(
                 "its one checkpoint has no reference model to be compared with.", _GIVE_BASE, run.name
             )
-        if start.step != 0 or (run.reference and not run.base):
+        if start.step != 0:
             assumed = f"It is {start.path}, so rewards count only what was learned after that."
             assume("the reference model", assumed, _GIVE_BASE)
         if not inputs.setup.beta:
@@ -118,6 +118,9 @@ class Preference(PairTask):
         return (
             pair if all(start < len(ids) for start, ids in zip(pair.starts, pair.ids, strict=True)) else None
         )
+
+    def prompted(self, examples: Examples) -> tuple[Task, Examples]:
+        return self.language, self.sides(examples)[::2]
 
     def check(self, predictor: Predictor, examples: Examples) -> bool:
         return self.language.check(predictor, self.sides(examples[:4]))

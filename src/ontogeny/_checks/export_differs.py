@@ -1,0 +1,46 @@
+"""In `diff`: the two have nearly the same weights, and a setting changes their rows or their answers."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ontogeny._checks.base import BuiltIn
+from ontogeny._checks.evidence import Evidence
+from ontogeny._checks.public import Finding
+from ontogeny._views.words import series
+
+_LONGEST_VALUE = 40
+
+
+class Effect(NamedTuple):
+    """What some changed settings do."""
+
+    changes: Sequence[Any]
+    """Each has a `name`, an `old` and a `new` value."""
+    told: str
+    is_measured: bool = True
+
+
+class ExportDiffers(BuiltIn):
+    """`diff` works out the effects, and hands them over as the details of its answer."""
+
+    code = "export_differs"
+
+    def applies(self, run: Evidence) -> bool:
+        return run.splits.test.kind in ("tokens", "text")
+
+    def judge(self, run: Evidence) -> Iterator[Finding]:
+        for changes, told, is_measured in run.details("diff") or ():
+            names = series([each.name for each in changes])
+            message = (
+                f"{told}, though the weights are nearly the same: {series(list(map(_described, changes)))}."
+            )
+            remedy = f"Export it again with OLD's {names}. If the change is meant, pass --ignore {self.code}."
+            yield Finding("problem" if is_measured else "caution", message, remedy, subject=changes[0].name)
+
+
+def _described(change: Any) -> str:
+    old, new = (json.dumps(each, ensure_ascii=False) for each in (change.old, change.new))
+    if change.name == "chat_template" or max(len(old), len(new)) > _LONGEST_VALUE:
+        return f"{change.name} {'is missing' if change.new is None else 'differs'}"
+    return f"{change.name} is {new}, and was {old}"
