@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from ontogeny._checks.public import Finding as Finding
     from ontogeny._commands.demo.command import demo as demo
     from ontogeny._commands.diff.command import diff as diff
+    from ontogeny._commands.explain.command import explain as explain
     from ontogeny._commands.head.command import head as head
     from ontogeny._commands.holdout.command import holdout as holdout
     from ontogeny._commands.monitor.monitor import Monitor as Monitor
@@ -31,6 +32,7 @@ _HOMES = {
     "Report": "_commands.report",
     "clone": "_research.clone.command",
     "diff": "_commands.diff.command",
+    "explain": "_commands.explain.command",
     "lab": "_research.lab.command",
     "demo": "_commands.demo.command",
     "load": "_commands.report",

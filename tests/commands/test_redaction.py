@@ -141,6 +141,8 @@ CALLS = {
     "ids": "profile lm --train train.npy --test test.npy --only memorisation,overfitting,context",
     "diff-tables": f"diff classifier/step-00000010 classifier {TABLES}",
     "diff-ids": "diff lm/step-00000000 lm --test test.npy",
+    "explain-tables": f"explain classifier {TABLES}",
+    "explain-text": f"explain lm --train train.jsonl --test test.jsonl --rows {MARKER}-3",
     "clone": f"clone train.jsonl --order 2 --tokenizer lm/step-00000000 --sequences 20 {QUICK}",
     "holdout": "holdout scores.csv --loss-column loss --by site",
     "retrain": "retrain code.py:fit --train plain.csv --vary subsets --repeats 60",

@@ -28,6 +28,10 @@ COMMANDS = {
         "_commands.diff.options:DiffOptions",
         "Find what changed between two models, on the same held-out examples.",
     ),
+    "explain": (
+        "_commands.explain.options:ExplainOptions",
+        "Find which training rows, and which groups of them, made a curve better or worse.",
+    ),
     "clone": (
         "_research.clone.options:CloneOptions",
         "Make synthetic data with interactions up to one order, and none above.",

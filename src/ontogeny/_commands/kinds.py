@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import cast
 
 from ontogeny._commands.diff.schema import DiffResult
+from ontogeny._commands.explain.schema import ExplainResult
 from ontogeny._commands.head.schema import HeadResult
 from ontogeny._commands.holdout.schema import HoldoutResult
 from ontogeny._commands.retrain.schema import RetrainResult
@@ -17,6 +18,7 @@ from ontogeny._views.sections import View
 RESULTS: dict[str, type[Result]] = {
     "profile": ProfileResult,
     "diff": DiffResult,
+    "explain": ExplainResult,
     "clone": CloneResult,
     "lab": LabResult,
     "holdout": HoldoutResult,

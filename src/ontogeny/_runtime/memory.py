@@ -72,6 +72,11 @@ def release() -> None:
         torch.cuda.empty_cache()
 
 
+def is_shortage(error: BaseException) -> bool:
+    """Whether the error says that the memory ran out."""
+    return _shortage(error) is not None
+
+
 def _shortage(error: BaseException | None) -> BaseException | None:
     """It may lie behind the message about a user's model. None if it has its own message already."""
     if isinstance(error, TooLargeError):

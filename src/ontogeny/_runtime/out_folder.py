@@ -25,6 +25,7 @@ RELABEL = "relabel"
 ALWAYS_WRITTEN = {
     "profile": ("checkpoints.parquet", "order.parquet", "suspects.parquet"),
     "diff": ("changes.parquet", "layers.parquet"),
+    "explain": ("influence.parquet",),
     "clone": ("agreement.parquet",),
     "lab": ("curves.parquet",),
     "holdout": ("models.parquet",),

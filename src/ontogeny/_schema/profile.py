@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from ontogeny._schema.base import Clock, Estimate, Frozen, Interval, Result, Series
 
@@ -199,6 +199,9 @@ class Profile(Diagnosis):
     runs: tuple[RunResult, ...]
     data: DataUsed
     against: tuple[RunResult, ...] = ()
+    explain_with: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """For each run with a finding about a curve, the arguments with which `explain` follows it up. They are
+    empty if the model or the data was a Python object."""
 
     if TYPE_CHECKING:
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ontogeny._schema.base import Result
 from ontogeny._schema.profile import Diagnosed, Diagnosis, Profile
+from ontogeny._views.follow_up import follow_up
 from ontogeny._views.sections import Section
 from ontogeny._views.words import series, shortened
 
@@ -41,6 +42,8 @@ class Item(NamedTuple):
     """The other findings of its code."""
     run: str = ""
     """Empty unless there are several."""
+    follow_up: str = ""
+    """The `explain` command for its curve."""
 
 
 def findings_of(result: Result) -> list[tuple[Diagnosed, Item]]:
@@ -53,9 +56,8 @@ def findings_of(result: Result) -> list[tuple[Diagnosed, Item]]:
             f"{each.run}: " * is_named + each.message,
             "ignored" if each.ignored else each.severity,
         )
-        findings.append(
-            (each, Item(severity, each.code, message, each.remedy, each.subject, run=each.run * is_named))
-        )
+        item = Item(severity, each.code, message, each.remedy, each.subject, run=each.run * is_named)
+        findings.append((each, item._replace(follow_up=follow_up(each, result))))
     return findings
 
 

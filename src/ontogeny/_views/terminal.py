@@ -16,7 +16,7 @@ from ontogeny._views.sections import View, brief_of, overview_of
 from ontogeny._views.words import shortened, visible
 
 _SEVERITIES = {"problem": "bold red", "caution": "yellow", "healthy": "green"}
-_MOST_LANES = 3
+_MOST_LANES = _MOST_COMMANDS = 3
 _UNWRAPPED = 10_000
 _BLOCKS = "▁▂▃▄▅▆▇█"
 
@@ -25,6 +25,7 @@ def print_summary(result: Result, view: View, page: Path) -> None:
     console = Console()
     _print_answer(console, result, view)
     _print_grids(console, result, view)
+    _print_follow_ups(console, result)
     console.print(_text(f"\nReport: {page}"), soft_wrap=True)
 
 
@@ -35,6 +36,7 @@ def summary_text(result: Result, view: View) -> str:
     console = Console(file=text, width=width, color_system=None, force_terminal=False, force_jupyter=False)
     _print_answer(console, result, view)
     _print_grids(console, result, view)
+    _print_follow_ups(console, result)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines()).strip()
 
 
@@ -101,6 +103,16 @@ def _print_grids(console: Console, result: Result, view: View) -> None:
         console.print(table)
         for note in grid.notes:
             console.print(_text(note, "dim"))
+
+
+def _print_follow_ups(console: Console, result: Result) -> None:
+    """For the findings that were named. The commands are unwrapped, so that they can be copied."""
+    items = items_of(result)
+    named = (each for item in items[: shown(items)] for each in (item, *item.symptoms, *item.alike))
+    if commands := list(dict.fromkeys(each.follow_up for each in named if each.follow_up)):
+        console.print("", _text("To find the training data behind a finding:", "italic"), sep="\n")
+        for command in commands[:_MOST_COMMANDS]:
+            console.print(_text(f"  {command}"), soft_wrap=True)
 
 
 def print_aside(message: str) -> None:

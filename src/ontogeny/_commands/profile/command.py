@@ -1,11 +1,11 @@
 """`ontogeny.profile`."""
 
-from functools import partial
 from pathlib import Path
 
 from ontogeny._commands.arguments import listed
 from ontogeny._commands.keywords import command
 from ontogeny._commands.output import delivered
+from ontogeny._commands.profile.explaining import with_explain_arguments
 from ontogeny._commands.profile.exporting import failing_unless_exported
 from ontogeny._commands.profile.loading import find_runs
 from ontogeny._commands.profile.options import ProfileOptions
@@ -37,7 +37,10 @@ def profile(options: ProfileOptions) -> Report:
     with showing_progress(progress), using(options.workers, options.cluster, options.device):
         runs = find_runs(own, options)
         profiler = prepare(options, runs, checks, len(own))
-        answer = partial(report_of, profiler, len(own), options)
+
+        def answer() -> Report:
+            return with_explain_arguments(report_of(profiler, len(own), options), own, options)
+
         is_awaited = (progress or out is not None) and not any(map(is_streamed, runs))
         if options.only is None and is_awaited and profiler.put_off_slow_questions():
             early = delivered(answer(), out, redact=redact)

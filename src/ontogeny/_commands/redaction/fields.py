@@ -54,6 +54,7 @@ _LISTED = {
         "ClassRows": "label",
         "LayerChange": "name",
         "SettingChange": "name",
+        "ExplainAnswer": "finding",
         "HoldoutResult": "failed_on",
         "HoldoutAnswer": "positive_label",
         "ModelScore": "column",
@@ -64,6 +65,7 @@ _LISTED = {
         "LabResult": "lab",
     },
     Rule.REMOVED: {
+        "Profile": "explain_with",
         "Example": "label text thumbnail",
         "Suspect": "suggested",
         "Answering": "predicted",
@@ -93,6 +95,8 @@ _LISTED = {
         "Curve": "name",
         "Event": "curve also",
         "CurveChange": "name",
+        "ExplainAnswer": "curve",
+        "GroupEffect": "name",
         "Slice": "rule",
         "Part": "name",
     },
@@ -106,7 +110,18 @@ _RULES = {
     for name in names.split()
 }
 
-KEPT_COLUMNS = {"run", "split", "row", "rank", "chance", "mean_loss", "last_loss", "fitted_at", "forgotten"}
+KEPT_COLUMNS = {
+    "run",
+    "split",
+    "row",
+    "rank",
+    "chance",
+    "mean_loss",
+    "last_loss",
+    "fitted_at",
+    "forgotten",
+    "effect",
+}
 """Of the tables that lie beside report.json. The other columns are emptied."""
 KEPT_ARRAYS = {"weight", "bias", "classes"}
 

@@ -25,7 +25,9 @@ _ROUNDING = 1e-4
 _CHECK_THE_BASE = "Check that the base model is the right one."
 
 
-def load_adapted(folder: Path, base: BaseModel, where: str, **options: Any) -> nn.Module:
+def load_adapted(
+    folder: Path, base: BaseModel, where: str, *, merges: bool = True, **options: Any
+) -> nn.Module:
     """A transformers model, which has the adapter merged in or else keeps PEFT's layers."""
     with needing_extra("peft", f"The adapter {where}"):
         import peft  # noqa: F401
@@ -43,7 +45,7 @@ def load_adapted(folder: Path, base: BaseModel, where: str, **options: Any) -> n
             # Without a task, PEFT wraps any model, and adds no layers that the adapter did not save.
             write_adapter(saved, config | {"task_type": None}, base, Path(staging))
             adapted = applied()
-            if not _may_merge(adapted):
+            if not (merges and _may_merge(adapted)):
                 return adapted.get_base_model()
             merged = _merged(adapted)
             del adapted

@@ -47,6 +47,8 @@ class Loader:
     trust_remote_code: bool = False
     tokenizer: Any = None
     """The user's, which tells a classifier's adapter what training padded with."""
+    merges_adapters: bool = True
+    """Merged ones are faster to score. Unmerged ones keep the parameters that were trained."""
 
     def load(self, checkpoint: Checkpoint) -> nn.Module:
         """A model of our own: a live one is copied, so that its owner finds it as it was."""
@@ -79,7 +81,7 @@ class Loader:
         if (base := checkpoint.applied_to or base_model_of(folder)) is not None:
             options["tokenizer"] = self.tokenizer
             if checkpoint.base_of is None:
-                return load_adapted(folder, base, where, **options)
+                return load_adapted(folder, base, where, merges=self.merges_adapters, **options)
             saved = read_checkpoint(checkpoint.base_of, allow_pickle=self.allow_pickle)
             return load_base(checkpoint.base_of, base, saved, where, **options)
         if is_adapter(folder) or any(file.name.startswith("adapter_model.") for file in weight_files(folder)):

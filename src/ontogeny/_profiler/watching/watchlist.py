@@ -182,25 +182,9 @@ class Watchlist:
     def _followed(
         self, columns: Mapping[str, np.ndarray], options: DataOptions, examples: Examples
     ) -> dict[str, list[Any]]:
-        """The values of the columns in --by or, without it, of those that have a few."""
-        values = {name: sorted(set(cells) - {""}) for name, cells in columns.items() if name != CLASS}
-        self.columns |= dict.fromkeys(values)
-        if options.by is None:
-            apart = (options.time_column, examples.documents is not None and options.group_column)
-            most = {
-                name: min(MOST_CATEGORIES, len(columns[name]) / 2) for name in values if name not in apart
-            }
-            return {name: values[name] for name in most if 2 <= len(values[name]) <= most[name]}
-        wanted = {plain_name(name): name for name in options.by}
-        followed = {name: each for name, each in values.items() if plain_name(name) in wanted}
-        for name, each in followed.items():
-            self.absent.discard(wanted[plain_name(name)])
-            if len(each) > MOST_NAMED_VALUES:
-                raise InputError(
-                    f"{name!r} has more than {MOST_NAMED_VALUES} values.",
-                    "Give --by a coarser column.",
-                    examples.name,
-                )
+        followed = followed_values(columns, options, examples)
+        self.columns |= dict.fromkeys(name for name in columns if name != CLASS)
+        self.absent = {name for name in self.absent if plain_name(name) not in map(plain_name, followed)}
         return followed
 
     def _add_answers(self, splits: Splits) -> None:
@@ -239,6 +223,25 @@ class Watchlist:
             sample = replace(real, y=real.x, mask=mask, lengths=lengths)[mask.any(axis=1)][:_PROMPT_ROWS]
             if len(sample) > 1:
                 self.curves.append(Watched(name, self._add(name, sample), family="role"))
+
+
+def followed_values(
+    columns: Mapping[str, np.ndarray], options: DataOptions, examples: Examples
+) -> dict[str, list[Any]]:
+    """The values of the columns in --by or, without it, of those that have a few."""
+    values = {name: sorted(set(cells) - {""}) for name, cells in columns.items() if name != CLASS}
+    if options.by is None:
+        apart = (options.time_column, examples.documents is not None and options.group_column)
+        most = {name: min(MOST_CATEGORIES, len(columns[name]) / 2) for name in values if name not in apart}
+        return {name: values[name] for name in most if 2 <= len(values[name]) <= most[name]}
+    followed = {
+        name: each for name, each in values.items() if plain_name(name) in map(plain_name, options.by)
+    }
+    for name, each in followed.items():
+        if len(each) > MOST_NAMED_VALUES:
+            cause = f"{name!r} has more than {MOST_NAMED_VALUES} values."
+            raise InputError(cause, "Give --by a coarser column.", examples.name)
+    return followed
 
 
 def _how_they_hang_together(examples: Examples) -> Arrays:

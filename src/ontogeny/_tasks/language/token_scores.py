@@ -62,11 +62,7 @@ class TokenScorer:
         if "states" in saved:
             self.held, self.known[:] = saved["states"], True
         elif is_read_again and self.counted.sum() * width <= _MOST_HELD_VALUES:
-            exact = (
-                np.float64
-                if any(each.dtype == torch.float64 for each in self.predictor.model.parameters())
-                else np.float32
-            )
+            exact = np.float64 if _exact_dtype(self.predictor) == torch.float64 else np.float32
             self.held = saved["states"] = np.empty((self.counted.sum(), width), exact)
         scales = [] if forward.calibration is None else [self._scale(self._targets_of(forward.calibration))]
         weights, tokens = self.queries.weights, forward.tokens
@@ -94,15 +90,16 @@ class TokenScorer:
     def losses(self) -> Float[Tensor, " rows"]:
         """The `loss` of `run`, as a tensor that is differentiable if the predictor's outputs are."""
         queries, device = self.queries, self.predictor.device
-        hits = torch.zeros(queries.weights.shape, device=device)
+        dtype = _exact_dtype(self.predictor)
+        hits = torch.zeros(queries.weights.shape, device=device, dtype=dtype)
         batches = padded_by_length if self.pads else by_length
         for rows in batches(queries.lengths, tokens_at_once(self.predictor), self.batch_size):
-            at, log_p = self._at(rows), answer(self.predictor, queries[rows]).float().log_softmax(1)
+            at, log_p = self._at(rows), answer(self.predictor, queries[rows]).to(dtype).log_softmax(1)
             own = log_p[np.arange(len(log_p)), queries.targets[at].astype(np.int64)]
             hits[at] = own.masked_fill(own.isneginf(), LOWEST_LOG_PROBABILITY)
         if self.passages:
             queries, by_row = self.passages.own, hits
-            hits = torch.zeros(queries.weights.shape, device=device)
+            hits = by_row.new_zeros(queries.weights.shape)
             hits[np.nonzero(queries.weights)] = by_row[self.passages.at]
         return -(hits * torch.tensor(queries.weights).to(hits)).sum(1)
 
@@ -156,6 +153,12 @@ class TokenScorer:
             self.known[new] = True
         dtype = self.layer.linear.weight.dtype if self.layer else None
         return torch.from_numpy(self.held[self.places[self._at(rows)]]).to(self.predictor.device, dtype)
+
+
+def _exact_dtype(predictor: Predictor) -> torch.dtype:
+    """The precision in which the model's losses are computed."""
+    is_double = any(each.dtype == torch.float64 for each in predictor.model.parameters())
+    return torch.float64 if is_double else torch.float32
 
 
 def tokens_at_once(predictor: Predictor) -> int:
