@@ -18,7 +18,7 @@ import numpy as np
 import polars as pl
 
 import ontogeny
-from benchmarks.ward import cases, curves, labels, misread, preferences, secrets, weaknesses
+from benchmarks.ward import answers, cases, curves, labels, misread, preferences, secrets, weaknesses
 from ontogeny._questions.registry import QUESTIONS
 
 ILLNESSES = (
@@ -34,6 +34,8 @@ ILLNESSES = (
     curves.dropped_domain,
     curves.spike,
     curves.grokking,
+    answers.never_stops,
+    answers.repetition,
     secrets.recitation,
     preferences.likelihood_collapse,
     labels.label_noise,
@@ -54,6 +56,7 @@ TWINS = (
     curves.careful_fine_tune,
     curves.kept_domain,
     curves.many_curves,
+    answers.open_ended,
     secrets.stock_phrases,
     preferences.gentle_dpo,
     labels.hard_but_clean,

@@ -1,4 +1,5 @@
-"""Fine-tune a small language model with LoRA on JSON Lines with the fields question and answer.
+"""Fine-tune a small language model with LoRA on JSON Lines with prompt and completion, or
+question and answer.
 
 python examples/fine_tune_lora.py train.jsonl runs/lora
 ontogeny profile runs/lora --train train.jsonl --test test.jsonl
@@ -15,8 +16,9 @@ import transformers
 
 def encoded(record, tokenizer, length):
     """As TRL's SFTTrainer does it: the answer and the end token are the targets."""
-    prompt = tokenizer(record["question"])["input_ids"]
-    ids = tokenizer(record["question"] + record["answer"] + tokenizer.eos_token)["input_ids"]
+    asked, answer = record.get("prompt") or record["question"], record.get("completion") or record["answer"]
+    prompt = tokenizer(asked)["input_ids"]
+    ids = tokenizer(asked + answer + tokenizer.eos_token)["input_ids"]
     start = next((at for at, token in enumerate(prompt) if ids[at : at + 1] != [token]), len(prompt))
     return {"input_ids": ids[:length], "labels": ([-100] * start + ids[start:])[:length]}
 

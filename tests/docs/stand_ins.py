@@ -60,7 +60,8 @@ def write_files(folder):
     )
     ranked[:20].write_ndjson(folder / "pairs.jsonl")
     ranked[80:].write_ndjson(folder / "held-out-pairs.jsonl")
-    problems = pl.DataFrame(pairs).rename({"prompt": "question", "completion": "answer"})
+    solutions = ["{prompt}<<{completion}=>>".format(**each).replace("\n", " ") for each in pairs]
+    problems = pl.DataFrame({"question": [each["prompt"] for each in pairs], "answer": solutions})
     problems[:60].write_ndjson(folder / "gsm8k_train.jsonl")
     problems[60:].write_ndjson(folder / "gsm8k_test.jsonl")
     kinds = np.arange(80) % 10

@@ -28,7 +28,12 @@ _SCHEDULE = {
 def llama(tokenizer):
     torch.manual_seed(0)
     ids = {name: getattr(tokenizer, name) for name in ("bos_token_id", "eos_token_id", "pad_token_id")}
-    return transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=len(tokenizer), **_SIZES, **ids))
+    config = transformers.LlamaConfig(vocab_size=len(tokenizer), **_SIZES, **ids)
+    model = transformers.LlamaForCausalLM(config)
+    # As in a published chat model, the token that ends a turn stops generation too.
+    ends = tokenizer.convert_tokens_to_ids([each for each in ["<end>"] if each in tokenizer.get_vocab()])
+    model.generation_config.eos_token_id = [tokenizer.eos_token_id, *ends]
+    return model
 
 
 def _data(folder, form):

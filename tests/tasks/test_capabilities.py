@@ -124,7 +124,7 @@ def scored_and_differentiated(name, model, data, setup=None, **options):
 
 
 def test_every_task_has_a_case():
-    assert {case.split()[0] for case in CASES} == set(BY_NAME)
+    assert {case.split()[0] for case in CASES} == set(BY_NAME) - {"rewarded"}  # A reward has no gradient.
 
 
 @pytest.mark.parametrize("case", CASES)

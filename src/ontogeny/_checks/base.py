@@ -81,6 +81,11 @@ def two_checkpoints(run: Evidence) -> str | None:
     return None if len(run.steps) > 1 else "There is only one usable checkpoint: add earlier ones."
 
 
+def decoded_answers(run: Evidence) -> str | None:
+    answer = run.answer("generation")
+    return None if answer is None or run.details("generation") else f"{answer.reason} {answer.remedy or ''}"
+
+
 def answer_to(*questions: str, even_undecided: bool = False) -> Need:
     """The need for an answer to one of these questions."""
     enough = ("answered", "undecided") if even_undecided else ("answered",)

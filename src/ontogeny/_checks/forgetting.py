@@ -4,10 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ontogeny._checks.base import BuiltIn, two_checkpoints
 from ontogeny._checks.evidence import Evidence
 from ontogeny._checks.public import Finding
+from ontogeny._questions.history import TEST
 from ontogeny._schema.profile import Severity
+from ontogeny._stats.answers import AnswerMetric
 from ontogeny._stats.intervals import FEWEST_ROWS
 from ontogeny._stats.metrics import LOSS
 from ontogeny._views.words import change, moment
@@ -45,11 +49,21 @@ class Forgetting(BuiltIn):
             is_objective = overfitting.objective_differs and (is_whole or not run.splits.used.vocabulary)
             is_explained = is_objective or (is_whole and overfitting.verdict == "underconfident")
             finding = worse_curve(run, curve, best, "got worse on", _REMEDY, is_explained=is_explained)
-            if is_whole and curve.trained:
+            if is_whole and curve.trained and finding.severity != "note":
                 finding = replace(finding, remedy=_ON_ALL_ROWS)
                 if (losses := curve.trained.course(LOSS).levels)[-1] < losses[best]:
                     finding = replace(finding, severity="caution", remedy=_AGAINST_THE_LOSS)
             yield finding
+
+
+def _answers_held(run: Evidence, since: int) -> bool:
+    """Whether the run is judged by its answers, and the last ones are no worse than at that checkpoint."""
+    if not isinstance(metric := run.splits.metric, AnswerMetric):
+        return False
+    levels = run.history.course(TEST, metric, run.splits.structure).levels
+    return bool(
+        levels[-1] < levels[since] or (np.isclose(levels[-1], levels[since]) and levels[-1] < levels.max())
+    )
 
 
 def worse_curve(
@@ -62,6 +76,11 @@ def worse_curve(
     )
     if name == "role=prompt":
         severity, remedy = "note", "That is usual where prompts are not trained on."
+    elif name in ("test", "role=completion") and curve.metric is LOSS and _answers_held(run, best):
+        severity = "note"
+        remedy = (
+            f"The {run.splits.metric.title} did not fall, so this matters only if you use its probabilities."
+        )
     elif curve.watched.family == "tokens":
         severity = "note"
         remedy = "Look at such tokens if they matter to you. The loss as a whole did not clearly rise."

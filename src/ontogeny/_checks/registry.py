@@ -17,6 +17,8 @@ CHECKS: list[type[BuiltIn]] = [
         "broken_checkpoint:BrokenCheckpoint",
         "instability:Instability",
         "likelihood_collapse:LikelihoodCollapse",
+        "never_stops:NeverStops",
+        "repetition:Repetition",
         "forgetting:Forgetting",
         "recitation:Recitation",
         "overfitting:Overfitting",

@@ -55,6 +55,8 @@ class Examples:
     """In a file that has lines."""
     other: Mapping[str, np.ndarray] = field(default_factory=dict)
     """The user's columns that are no input, label or id, as text."""
+    records: np.ndarray | None = None
+    """Each row's fields as they were read, where a reward function needs them."""
     class_names: tuple[str, ...] = ()
     """What the codes in `y` stand for, if they are a `ClassLabel` of the `datasets` library."""
 
@@ -114,6 +116,7 @@ class Examples:
     @cached_property
     def _key(self) -> str:
         ragged = [each for each in (self.lengths, self.mask, self.contexts, self.offsets) if each is not None]
+        ragged += [] if self.records is None else [self.records]
         return key_of(files_key(map(Path, self.x)) if self.kind == "files" else self.x, self.y, *ragged)
 
     def shown(self, index: int, label: str | None = None, *, with_picture: bool = True) -> Example:

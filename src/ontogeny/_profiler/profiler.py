@@ -10,6 +10,7 @@ from ontogeny._models.loading.loader import Loader
 from ontogeny._models.run import Checkpoint, Run
 from ontogeny._profiler.answering import answer_questions
 from ontogeny._profiler.baseline import judge_baseline
+from ontogeny._profiler.choosing.by_answers import by_default, with_answers
 from ontogeny._profiler.choosing.chosen_metric import check_values, in_file_order
 from ontogeny._profiler.choosing.export import Export
 from ontogeny._profiler.choosing.keep import Choice, before_collapse, recommend
@@ -22,7 +23,7 @@ from ontogeny._profiler.watching.curves import follow
 from ontogeny._profiler.watching.events import find_events
 from ontogeny._profiler.watching.probes import follow_probe
 from ontogeny._profiler.watching.watchlist import ANSWERS
-from ontogeny._questions.history import TEST, Answered, History, Quantity
+from ontogeny._questions.history import TEST, Answered, History, Quantity, starts_untrained
 from ontogeny._questions.measurement import Measurement
 from ontogeny._questions.plan import NotApplicableError, Plan, Request
 from ontogeny._questions.question import Question
@@ -31,6 +32,7 @@ from ontogeny._runtime.keys import key_of
 from ontogeny._schema.base import Answer
 from ontogeny._schema.options import Options
 from ontogeny._schema.profile import Keep, RunResult
+from ontogeny._stats.answers import AnswerMetric
 from ontogeny._stats.metrics import Metric
 from ontogeny._tasks.base import Task
 from ontogeny._tasks.inputs import DataOptions, Inputs, Sources
@@ -102,6 +104,9 @@ class Profiler(Prepared):
 
     def _read(self, kind: type[Task], inputs: Inputs) -> None:
         super()._read(kind, inputs)
+        self._of_answers: list[Request] = []
+        if self.questions:
+            self.splits, self._of_answers = with_answers(self.splits, inputs)
         self._as_read = self.splits
         self._for_checks = self.checks.prepare(self.splits, self.loader)
         for question, own in self.questions.items():
@@ -147,6 +152,8 @@ class Profiler(Prepared):
         if history := next(filter(len, (each.history() for each in self.scored)), None):
             if (dependent := with_dependence(self.splits, history)) is not self.splits:
                 self.splits = in_file_order(dependent)
+            if self.metric is None:
+                self.splits = by_default(self.splits, [each.history() for each in self.scored])
             for plan in (self.plans | self.later).values():
                 plan.splits = self.splits
         outcomes = []
@@ -163,7 +170,7 @@ class Profiler(Prepared):
         if not self._requests:
             saves = self.is_narrowed and self.cache.folder is not None
             probes = (Request(*each) for each in self.probes.items())
-            self._requests[""] = [*self.curve_requests(saves_passes=saves), *probes]
+            self._requests[""] = [*self.curve_requests(saves_passes=saves), *self._of_answers, *probes]
         yield from (("", each) for each in self._requests[""])
         yield from self._for_checks
         for question, plan in self.plans.items():
@@ -212,6 +219,10 @@ class Profiler(Prepared):
         scored.events = find_events(history, splits, followed, self.seed)
         fields |= {
             "baseline": judge_baseline(history, splits),
+            "starts_at_base": history.checkpoints[0] == scored.run.base
+            or (
+                history.steps[0] == 0 and splits.prompts is not None and not starts_untrained(history, splits)
+            ),
             "curves": [each.curve(history, splits) for each in followed],
         }
         answered = self._answer(scored, judges=True)
@@ -257,8 +268,9 @@ class Profiler(Prepared):
         return outcome
 
     def _recommend(self, history: History, judged: AnsweredRun) -> tuple[Keep, Choice]:
-        """Where training covered the prompts too, the loss on the answers decides."""
-        splits, answers = self.splits, self.watchlist.answers
+        """Where training covered the prompts too, the loss on the answers decides, unless a metric does."""
+        splits = self.splits
+        answers = None if isinstance(splits.metric, AnswerMetric) else self.watchlist.answers
         if answers is not None and all(ANSWERS in each for each in history.measured):
             history = replace(history, measured=[each | {TEST: each[ANSWERS]} for each in history.measured])
             splits = answers

@@ -23,6 +23,8 @@ class Request(NamedTuple):
     """One checkpoint, by its place in the history. By default all."""
     is_optional: bool = False
     """Whether a monitor's stored observations stay usable without it."""
+    adds_to: str | None = None
+    """The measurement of the same rows among whose arrays a history shows its own."""
 
     def among(self, checkpoints: list[Checkpoint]) -> list[Checkpoint]:
         return checkpoints if self.at is None or not checkpoints else [checkpoints[self.at]]

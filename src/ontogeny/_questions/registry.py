@@ -9,6 +9,7 @@ QUESTIONS: tuple[Question, ...] = tuple(
     for folder in (
         "_research.order",
         "_questions.timeline",
+        "_questions.generation",
         "_questions.context",
         "_questions.memorisation",
         "_questions.preference",

@@ -173,6 +173,8 @@ class RunResult(Frozen):
     checkpoints: tuple[CheckpointResult, ...]
     clock: Clock = "step"
     baseline: Baseline | None = None
+    starts_at_base: bool = False
+    """Whether its first usable checkpoint is the trained model that it was fine-tuned from."""
     curves: tuple[Curve, ...] = ()
     keep: Keep | None = None
     setup: SetupUsed | None = None

@@ -6,12 +6,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from jaxtyping import Float, Int
 
+from ontogeny._stats.answers import ANSWER_METRICS
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.metrics import METRICS, Metric, RowScores
 from ontogeny._stats.structure import Structure, ranks
 
 PREFIX = "function:"
 BLOCKS = 40
+NAMED = METRICS | ANSWER_METRICS
+"""The metrics that `profile` knows by name."""
 
 Function = Callable[[np.ndarray, np.ndarray], float]
 """It gives NaN where it has no value."""
@@ -75,4 +78,4 @@ class OwnMetric(Metric):
 
 def metric_named(name: str) -> Metric:
     """To show a saved score. The user's function is not saved, so its metric can score nothing."""
-    return METRICS.get(name) or OwnMetric.of(name.removeprefix(PREFIX), Jackknife(lambda *_: np.nan))
+    return NAMED.get(name) or OwnMetric.of(name.removeprefix(PREFIX), Jackknife(lambda *_: np.nan))

@@ -116,6 +116,10 @@ class Splits:
     """What the corpus was taken from: the source, and then --test if it was given."""
     in_short_rows: "Splits | None" = None
     """The splits of the corpus's short rows, if training had other rows."""
+    prompts: Any = None
+    """In a profile, the `Prompts` of the test rows, if most of them have one."""
+    more_scores: Sequence[Any] = ()
+    """The measurements that add the scores of their answers to those of the test rows."""
 
     @property
     def short(self) -> "Splits":

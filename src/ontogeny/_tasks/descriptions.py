@@ -32,6 +32,7 @@ _DESCRIPTIONS = {
     "preference": Description("A language model tuned on preferences", errors="pairs in the wrong order"),
     "reward-model": Description("A reward model", errors="pairs in the wrong order"),
     "regression": Description("A regression model", "Mean squared error", None, has_absolute_error=True),
+    "rewarded": Description("A language model that is scored by a reward", "Negative reward", None),
     "custom": Description("A model with a loss of its own", "Loss", None),
 }
 

@@ -42,6 +42,8 @@ class DataOptions(ScoringOptions, BudgetOptions):
     """What reading the data needs of a command's options."""
 
     transfer: Any = Field(None, exclude=True)
+    reward: Any = Field(None, exclude=True)
+    max_new_tokens: Any = Field(None, exclude=True)
     only: Any = Field(None, exclude=True)
     trains: bool = Field(False, exclude=True)
     """Whether a question will train models on the data, so that held-out rows alone are not enough."""

@@ -22,6 +22,7 @@ from ontogeny._tasks.language.masked import Masked
 
 _HOMES = (
     "language.causal.Causal",
+    "language.rewarded.Rewarded",
     "language.masked.Masked",
     "language.seq2seq.Seq2Seq",
     "language.token_classification.TokenClassification",

@@ -3,11 +3,10 @@
 import numpy as np
 
 from ontogeny._schema.profile import Curve
-from ontogeny._stats.metrics import METRICS
-from ontogeny._stats.own_metric import PREFIX, metric_named
+from ontogeny._stats.own_metric import NAMED, PREFIX, metric_named
 
 _SHARES = {"recall": "recall", "preference": "share of pairs"} | {
-    name: each.title for name, each in METRICS.items() if each.is_share
+    name: each.title for name, each in NAMED.items() if each.is_share
 }
 
 
@@ -16,11 +15,11 @@ def is_share(curve: Curve) -> bool:
 
 
 def higher_is_better(curve: Curve) -> bool:
-    return is_share(curve) or curve.unit == "r2" or curve.unit.startswith(PREFIX)
+    return is_share(curve) or curve.unit in ("r2", "reward") or curve.unit.startswith(PREFIX)
 
 
 def score_name(curve: Curve) -> str:
-    if curve.unit in METRICS or curve.unit.startswith(PREFIX):
+    if curve.unit in NAMED or curve.unit.startswith(PREFIX):
         return metric_named(curve.unit).title
     return {**_SHARES, "probe": "value"}.get(curve.unit, f"loss ({curve.unit})")
 

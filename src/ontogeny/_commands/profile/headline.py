@@ -2,10 +2,11 @@
 
 from ontogeny._commands.profile.shipping import average_name
 from ontogeny._schema.profile import Profile
+from ontogeny._stats.answers import AnswerMetric
 from ontogeny._stats.own_metric import metric_named
 from ontogeny._views.checkpoints import is_snapshot
 from ontogeny._views.diagnosis import MISREAD, is_misread
-from ontogeny._views.words import checkpoint, measured, score, series
+from ontogeny._views.words import checkpoint, measured, moment, score, series
 
 
 def headline(result: Profile) -> list[str]:
@@ -28,7 +29,8 @@ def headline(result: Profile) -> list[str]:
     if not run.curves or keep.metric is None:
         return [f"Keep {checkpoint(keep.step)}."] if keep.decided_by else []
     metric, at = metric_named(keep.metric), [each.path for each in run.checkpoints].index(keep.path)
-    value, interval = run.curves[0].value[at], run.curves[0].interval[at]
+    curve = next((each for each in run.curves if each.name == "answers"), run.curves[0])
+    value, interval = curve.value[at], curve.interval[at]
     rows = {"test": "held-out", "train": "training", "reference": "reference"}[result.data.real_rows_from]
     subject = (
         f"Keep {checkpoint(keep.step)}: its"
@@ -39,4 +41,9 @@ def headline(result: Profile) -> list[str]:
         subject = f"Keep {average_name(keep.average)}: its"
         value, interval = keep.average.held_out.mean, keep.average.held_out.interval
     against = f", against {score(metric, baseline.score)} for {baseline.name}" if baseline else ""
+    first, start = next((place, each) for place, each in enumerate(curve.value) if each is not None)
+    if run.starts_at_base and first != at:
+        against = f", against {score(metric, start)} for the base model"
+    elif isinstance(metric, AnswerMetric):
+        against = f", against {score(metric, start)} at {moment(run.checkpoints[first].step)}" * (first != at)
     return [f"{subject} {rows} {metric.title} is {measured(value, interval, metric.is_share)}{against}."]

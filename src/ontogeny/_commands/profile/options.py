@@ -52,7 +52,8 @@ class ProfileOptions(DiagnosisOptions, ScoredOptions, WorkerOptions, BudgetOptio
     """Your own curve: a function that takes the model, and returns a number or one for each item."""
     metric: Annotated[Given[Any], Flag(f"NAME|{FUNCTION}")] = None
     """What counts as better: loss, accuracy, f1, auc, rmse and others, or a function of (truth, outputs) for
-    which higher is better. Default: by the task."""
+    which higher is better. For generated answers: exact_match, final_answer, chrf or reward. Default: by the
+    task."""
     export: Annotated[Given[Any], Flag("DIR")] = None
     """Try averages of checkpoints too, and write the best weights here. If none are fit to ship, the run
     fails on not_exported."""

@@ -73,7 +73,8 @@ def whole_model(given: Checkpoint | None) -> Path | None:
 
 def base_files(base: BaseModel) -> list[Path]:
     """The files that decide what the base model computes."""
-    return [*model_files(base.folder), base.folder / "config.json", *sorted(base.folder.glob("*.py"))]
+    more = [*base.folder.glob("generation_config.json"), *sorted(base.folder.glob("*.py"))]
+    return [*model_files(base.folder), base.folder / "config.json", *more]
 
 
 def load_base(

@@ -110,7 +110,7 @@ def is_configured(folder: Path) -> bool:
 def stored_files(path: Path) -> list[Path]:
     """The weights, and the files that say which model they belong to."""
     folder = home_of(path)
-    patterns = (*_CONFIGS, "*.py") if folder.is_dir() else ()
+    patterns = (*_CONFIGS, "generation_config.json", "*.py") if folder.is_dir() else ()
     with suppress(FileNotFoundError):
         return weight_files(path) + [file for pattern in patterns for file in sorted(folder.glob(pattern))]
     return []

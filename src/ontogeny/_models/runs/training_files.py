@@ -58,6 +58,7 @@ class TrainerArguments(BaseModel):
     center_rewards_coefficient: float | None = None
     alters_dpo: bool = False
     """Whether a setting beside `loss_type` changes the loss of DPO."""
+    max_completion_length: Annotated[int, Field(ge=1)] | None = None
     # The rest is known only to a callback, which sees the trainer itself.
     has_own_loss: bool | None = None
     chat_template: str | None = None

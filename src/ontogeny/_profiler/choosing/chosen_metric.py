@@ -16,8 +16,9 @@ from ontogeny._questions.history import TEST, History
 from ontogeny._questions.measurement import Scores
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.notes import assume, warn
-from ontogeny._stats.metrics import AVERAGE_PRECISION, F1, METRICS, Metric
-from ontogeny._stats.own_metric import Jackknife, OwnMetric
+from ontogeny._stats.answers import AnswerMetric
+from ontogeny._stats.metrics import AVERAGE_PRECISION, F1, Metric
+from ontogeny._stats.own_metric import NAMED, Jackknife, OwnMetric
 from ontogeny._tasks.base import Pass, Splits
 from ontogeny._views.words import figures, series, step
 
@@ -72,10 +73,10 @@ class _Called:
 def metric_in(given: FunctionSource | None) -> Metric | None:
     if given is None:
         return None
-    if isinstance(given, str) and given in METRICS:
-        return METRICS[given]
+    if isinstance(given, str) and given in NAMED:
+        return NAMED[given]
     if not callable(given) and ".py" not in str(given):
-        remedy = f"Give one of {', '.join(METRICS)}, or your own as FILE.py:FUNCTION."
+        remedy = f"Give one of {', '.join(NAMED)}, or your own as FILE.py:FUNCTION."
         raise InputError(f"--metric cannot be {str(given)[:80]!r}.", remedy)
     function = load_function(given, "--metric")
     name = getattr(getattr(function, "func", function), "__name__", "")
@@ -136,6 +137,10 @@ def _strictly(metric: OwnMetric, scores: Arrays) -> float:
 
 def _fits(metric: Metric, splits: Splits) -> bool:
     task = splits.task
+    if isinstance(metric, AnswerMetric):
+        return (
+            task.answers_prompts and splits.corpus is None and (task.reads_outputs or metric is splits.metric)
+        )
     judged = ("classes" if task.classifies else "values") if task.reads_outputs else "anything"
     return metric.judges in ("anything", judged) and (
         metric.can_score(splits.baseline.scores) or any(name in task.offered_scores for name in metric.reads)
@@ -144,7 +149,7 @@ def _fits(metric: Metric, splits: Splits) -> bool:
 
 def _misfit(metric: Metric, splits: Splits) -> InputError:
     task, classes = splits.task, len(splits.used.classes)
-    remedy = f"Give one of {', '.join(name for name, each in METRICS.items() if _fits(each, splits))}"
+    remedy = f"Give one of {', '.join(name for name, each in NAMED.items() if _fits(each, splits))}"
     if "outputs" in task.offered_scores:
         remedy += ", or your own as FILE.py:FUNCTION."
     else:

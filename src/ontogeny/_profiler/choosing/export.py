@@ -156,7 +156,9 @@ def _scores(writer: Writer, folder: Path, blend: Blend, splits: Splits) -> Array
     """Never from the cache, which would answer for a copy without loading it."""
     predictor, scores = writer.read(folder, blend[-1][0]), scores_of(splits, splits.test)
     with private_randomness(0):
-        return scores.compute(predictor, [splits.task.run(predictor, scores.forward, {}, ignore)])
+        outputs = [splits.task.run(predictor, scores.forward, {}, ignore)]
+        parts = [each.compute(predictor, outputs) for each in (scores, *splits.more_scores)]
+    return {name: array for each in parts for name, array in each.items()}
 
 
 def _training_batches(splits: Splits) -> Iterator[Batch]:

@@ -41,6 +41,8 @@ class ScoredRun:
         self.events: list[Event] = []
         self.keys: dict[tuple[str, str], str] = {}
         """For each question's name for a measurement. The name of no question stands for all."""
+        self.adds_to: dict[str, str] = {}
+        """For the measurements whose arrays join another's."""
         self.scopes: dict[str, Scope] = {}
         """By question. One that has none is asked of the whole run."""
         self.allows_copies = False
@@ -84,6 +86,8 @@ class ScoredRun:
         wanted = defaultdict[Checkpoint, list[str]](list)
         for question, request in requests:
             self.keys[question, request.name] = key = key_of(request.measurement)
+            if request.adds_to:
+                self.adds_to[request.name] = request.adds_to
             measurements.setdefault(key, request.measurement)
             for checkpoint in request.among(self._asked(question)):
                 if (
@@ -149,11 +153,15 @@ class ScoredRun:
 
     def _named(self, checkpoint: Checkpoint, question: str = "") -> Measured:
         measured = self.measured[checkpoint]
-        return {
+        named = {
             name: measured[key]
             for (asker, name), key in self.keys.items()
             if asker in ("", question) and key in measured
         }
+        for name, whole in self.adds_to.items():
+            if name in named and whole in named:
+                named[whole] = named[whole] | named.pop(name)
+        return named
 
     def _set_copies_aside(self) -> None:
         """Either of two equal checkpoints may be the copy. The one that fits between its neighbours stays."""

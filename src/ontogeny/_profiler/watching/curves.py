@@ -12,6 +12,7 @@ from ontogeny._profiler.watching.watchlist import Watchlist
 from ontogeny._questions.history import TEST, History
 from ontogeny._runtime.cache import Arrays
 from ontogeny._schema.profile import Curve
+from ontogeny._stats.answers import AnswerMetric
 from ontogeny._stats.course import Course
 from ontogeny._stats.metrics import ACCURACY, AUC, AVERAGE_PRECISION, F1, LOSS, Metric
 from ontogeny._stats.own_metric import OwnMetric
@@ -41,6 +42,7 @@ class Followed:
         metric, structure, trained = self.metric, self.held_out.structure, self.trained
         means = [metric.mean(each, structure) for each in self.held_out.checkpoints]
         has_baseline = splits.task.has_baseline and self.watched.family != "probe"
+        has_baseline &= not isinstance(metric, AnswerMetric)
         return Curve(
             name=self.watched.name,
             unit=splits.task.unit if metric is LOSS else metric.name,
@@ -55,15 +57,19 @@ class Followed:
 
 
 def follow(history: History, splits: Splits, watchlist: Watchlist) -> list[Followed]:
-    followed = []
-    for watched in watchlist.curves:
+    """A metric of the answers gets one curve of its own, and the others follow the loss."""
+    followed, curves, usual = [], watchlist.curves, splits.metric
+    if isinstance(usual, AnswerMetric) and usual.name not in splits.task.kept_scores:
+        own = replace(curves[0], name="answers", family="role", metric=usual)
+        curves, usual = [curves[0], own, *curves[1:]], LOSS
+    for watched in curves:
         scored = partial(_scored, watched.narrow, splits, watchlist)
         held_out, guessed = (
             scored(each, watched.held_out) for each in (history.measured, [watchlist.baselines])
         )
         if held_out is None or guessed is None:
             continue
-        metric = watched.metric or splits.metric
+        metric = watched.metric or usual
         if watched.name != "test" and not _says_something(metric, held_out.checkpoints[-1]):
             metric = ACCURACY if splits.used.classes else LOSS
         followed.append(
@@ -92,7 +98,7 @@ def _scored(
         return None
 
     def joined(by_set: Mapping[str, Arrays]) -> Arrays:
-        keys = by_set[selection[0][0]]
+        keys = [key for key in by_set[selection[0][0]] if all(key in by_set[name] for name, _ in selection)]
         return {key: np.concatenate([by_set[name][key][rows] for name, rows in selection]) for key in keys}
 
     rows = joined(watchlist.rows)

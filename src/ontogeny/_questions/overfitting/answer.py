@@ -13,6 +13,7 @@ from ontogeny._questions.overfitting.schema import OverfittingAnswer
 from ontogeny._questions.overfitting.suspects import audit_keys, learning_curves, to_relabel
 from ontogeny._runtime.notes import warn
 from ontogeny._runtime.out_folder import RELABEL
+from ontogeny._stats.answers import AnswerMetric
 from ontogeny._stats.course import Course
 from ontogeny._stats.intervals import Mean
 from ontogeny._stats.metrics import ACCURACY, LOSS
@@ -103,6 +104,8 @@ def tables(history: History, plan: "OverfittingPlan") -> dict[str, pl.DataFrame]
 
 def _gained(history: History, splits: "Splits", since: int) -> bool:
     levels = history.course(TEST, splits.metric, splits.structure).levels
+    if isinstance(splits.metric, AnswerMetric) and np.isclose(levels[-1], levels[since]):
+        return False  # Between checkpoints that answer equally well, the loss decides.
     return bool(levels[-1] <= levels[since])
 
 
@@ -146,6 +149,6 @@ def _costs(history: History, splits: "Splits", tempered: list[np.ndarray]) -> di
         "tempered": cost(tempered, loss_unit),
         "error": cost(history[TEST, "error"], error_unit),
     }
-    if splits.metric.is_share and splits.metric is not ACCURACY:
+    if isinstance(splits.metric, AnswerMetric) or (splits.metric.is_share and splits.metric is not ACCURACY):
         costs["metric"] = cost(list(history.course(TEST, splits.metric, structure).values), 1.0)
     return costs

@@ -18,6 +18,10 @@ from ontogeny._tasks.text.rows import longest_row
 
 LONGEST_DEFAULT, WITHOUT_REFERENCES = 512, 256
 """In new tokens: the most that is decoded unless the user asks for more, and the default for bare prompts."""
+NO_ANSWERS = (
+    "Most rows have no prompt with a whole answer: they are plain text, are packed, or are cut at --length.",
+    "Give chats, or prompts with their completions.",
+)
 _CLOSING_TOKENS = 3
 """A chat template may put a line feed or two after the token that ends a turn."""
 _NO_IDS = np.zeros(0, np.int64)
@@ -41,6 +45,8 @@ class Prompts:
     @classmethod
     def of(cls, task: Task, examples: Examples, inputs: Inputs) -> "Prompts":
         """Those of the rows that have a prompt and a whole answer. There may be none."""
+        if not task.answers_prompts or examples.contexts is not None:
+            return cls.bare([], None, None)
         tokenizer, found = inputs.tokenizer_for_ids(), []
         backend = tokenizer and tokenizer.backend
         added = getattr(backend, "added_tokens_decoder", {})
@@ -50,7 +56,7 @@ class Prompts:
             {*stop_tokens(inputs.first), getattr(backend, "eos_token_id", None)},
             longest_row(inputs),
         )
-        for row in range(len(examples) if task.answers_prompts and examples.contexts is None else 0):
+        for row in range(len(examples)):
             if (parts := task.prompt_and_answer(examples, row)) is None:
                 continue
             prompt, answer = parts

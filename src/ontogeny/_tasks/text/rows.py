@@ -11,7 +11,9 @@ from ontogeny._data.files.reading import name_of
 from ontogeny._data.labelled.splits import halves, split_off
 from ontogeny._data.labelled.tables import MOST_CATEGORIES
 from ontogeny._data.records import Records, fields_of, read_records
+from ontogeny._data.tables.cells import unpacked
 from ontogeny._data.text.budget import DEFAULT_LENGTH
+from ontogeny._data.text.chats import is_chat
 from ontogeny._data.text.corpus import FEWEST_HELD_OUT_ROWS
 from ontogeny._errors import InputError
 from ontogeny._models.loading.pretrained import context_of
@@ -93,7 +95,7 @@ def _settings(task: "TokenTask", inputs: Inputs, records: Records | None, real: 
     setup, used = inputs.setup, records.used if records else ()
     found: dict[str, Any] = {"fields": list(used), "length": longest_row(inputs)}
     found |= {"packed": bool(setup.packed and task.shift), "overflow": setup.overflow or "keep_start"}
-    if records and task.shift and "input_ids" not in used:
+    if records and task.generates and "input_ids" not in used:
         found["joined"] = Exchanges(records, inputs.tokenizer, setup).joined
         found |= {name: getattr(setup, name) for name in ("start_token", "end_token", "extra_fields")}
         found["turns_as_written"] = setup.turns_as_written
@@ -107,7 +109,8 @@ def _name_unused(records: Records, inputs: Inputs) -> None:
     known |= {*records.used, "seq_lengths", "position_ids", *EXTRA_FIELDS * inputs.setup.extra_fields}
     if options.by is None:
         known |= {name for name, cells in columns.items() if 1 < len(set(cells)) <= MOST_CATEGORIES}
-    if unused := [name for name in dict.fromkeys(chain(*records.items)) if name not in known]:
+    unused = [name for name in dict.fromkeys(chain(*records.items)) if name not in known]
+    if unused and options.reward is None:
         assume(
             "the other fields",
             f"These fields are neither scored nor grouped by: {', '.join(map(str, unused[:20]))}.",
@@ -152,12 +155,25 @@ def examples_in(task: "TokenTask", inputs: Inputs, records: Records) -> Examples
             f"{records.name}: these {records.unit}s have no token to predict, and are left out: {named}.",
         )
     carried = records[owners].carried(inputs.options.columns)
+    if inputs.options.reward is not None:
+        carried["records"] = np.array([_for_reward(records, owner) for owner in owners], object)
     examples = of_spans(records.name, [each.span for each in pieces], task.shift, **carried)
     if prompts is None:
         return examples
     # A piece in the middle of a packed row begins with the token before it.
     own = [np.r_[[False] * (each.span.start > 0), prompts[each.record][each.part]] for each in pieces]
     return _with_prompts(examples, own)
+
+
+def _for_reward(records: Records, index: int) -> dict[str, Any]:
+    """The record, with its `prompt` as a reward function gets it: a text, or the turns before the answer."""
+    record = dict(records.items[index])
+    asked = record.get("prompt", record.get(records.used[0]))
+    if "input_ids" in records.used and "prompt" not in record:
+        return record
+    if is_chat(asked):
+        asked = list(unpacked(asked))[: None if "prompt" in record else -1]
+    return record | {"prompt": asked}
 
 
 def _apart(task: "TokenTask", inputs: Inputs, records: Records, whole: list[Row]) -> list[_Piece]:

@@ -1,0 +1,32 @@
+"""Make records that turn a sentence of a GSM8K solution into a call of a calculator.
+
+python examples/calculator_calls.py gsm8k_train.jsonl calls_train.jsonl
+"""
+
+import argparse
+import json
+import re
+from pathlib import Path
+
+NOTE = re.compile(r"<<(.+?)=.*?>>")
+"""GSM8K notes each calculation inside the sentence, as in <<48/2=24>>."""
+
+
+def calls(solution):
+    for line in solution.splitlines():
+        if len(noted := NOTE.findall(line)) == 1:
+            yield {"prompt": f"{NOTE.sub('', line)}\nCall:", "completion": f" calc({noted[0]})"}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("problems", type=Path)
+    parser.add_argument("records", type=Path)
+    options = parser.parse_args()
+    with options.problems.open(encoding="utf-8") as problems, options.records.open("w") as records:
+        for line in problems:
+            records.writelines(json.dumps(each) + "\n" for each in calls(json.loads(line)["answer"]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""A language model's answers loop, far more often than the references and its first answers do."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from ontogeny._checks.base import BuiltIn, answer_to, decoded_answers
+from ontogeny._checks.evidence import Evidence
+from ontogeny._checks.public import Finding
+from ontogeny._questions.generation.answer import Decodings
+from ontogeny._stats.answers import loops
+from ontogeny._views.words import moment
+
+_OF_TRAINING = (
+    "Search the training answers for repeated phrases, and lower the learning rate or train for fewer epochs."
+)
+_OF_DECODING = (
+    "Greedy decoding makes small or briefly trained models loop. Serve it with sampling or a repetition "
+    "penalty, or train for longer."
+)
+
+
+@dataclass
+class Repetition(BuiltIn):
+    """A problem only if the first checkpoint gave whole answers, so that training caused the loops."""
+
+    code = "repetition"
+    questions = ("generation",)
+    needs = (answer_to(*questions), decoded_answers)
+
+    least_excess: float = 0.25
+    """As a fraction of the answers."""
+    significance: float = 0.01
+
+    def applies(self, run: Evidence) -> bool:
+        return run.splits.prompts is not None
+
+    def judge(self, run: Evidence) -> Iterator[Finding]:
+        decodings: Decodings | None = run.details("generation")
+        if decodings is None:
+            return
+        prompts, first = decodings.prompts, decodings.outputs[0]
+        for outputs in decodings.judged:
+            rivals = (
+                {"the references": np.array(list(map(loops, prompts.references)))}
+                if prompts.lengths.any()
+                else {}
+            )
+            if first is not outputs:
+                rivals[f"those of {moment(first.step)}"] = first.looping
+            if not all(
+                self._exceeds(outputs.looping, each) for each in rivals.values() or [0 * first.looping]
+            ):
+                continue
+            against = " and ".join(f"{each.sum()} of {name}" for name, each in rivals.items())
+            message = (
+                f"{outputs.looping.sum()} of {len(prompts)} greedy answers"
+                f"{'' if outputs.step is None else f' at {moment(outputs.step)}'} repeat themselves in a loop"
+                f"{against and ', against '}{against}."
+            )
+            is_whole = first.stopped & (first.lengths >= max(np.median(prompts.lengths) / 2, 3))
+            if first is outputs or is_whole.mean() < 0.75:
+                yield Finding("caution", message, _OF_DECODING, outputs.step)
+            else:
+                yield Finding("problem", message, f"Use an earlier checkpoint. {_OF_TRAINING}", outputs.step)
+
+    def _exceeds(self, own: np.ndarray, other: np.ndarray) -> bool:
+        """Paired by prompt, with a sign test."""
+        more, fewer = int((own > other).sum()), int((own < other).sum())
+        is_large = more - fewer >= self.least_excess * len(own)
+        return is_large and stats.binom.sf(more - 1, more + fewer, 0.5) < self.significance
