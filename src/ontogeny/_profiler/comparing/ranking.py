@@ -24,12 +24,13 @@ def rank(runs: Sequence[Evidence]) -> dict[str, Any]:
         [(each.source, each.setup.training if each.setup else Training()) for each in scored]
     )
     metric, structure = splits.metric, splits.structure
-    histories = {each.source.name: each.history for each in scored}
-    scores = {name: each.measured[each.kept][TEST] for name, each in histories.items()}
-    levels = {name: structure.mean(metric.badness(each)) for name, each in scores.items()}
-    usable = {
-        each.source.name for each in scored if each.result and each.result.keep and each.result.keep.usable
+    keeps = {each.source.name: each.result.keep for each in scored if each.result and each.result.keep}
+    scores = {
+        each.source.name: each.history.measured[each.steps.index(keeps[each.source.name].step)][TEST]
+        for each in scored
     }
+    levels = {name: structure.mean(metric.badness(each)) for name, each in scores.items()}
+    usable = {name for name, keep in keeps.items() if keep.usable}
     best, *others = sorted(scores, key=lambda name: (levels[name], name not in usable))
     least = splits.size(metric, levels[best]) / (1 if all(map(is_seed, differing)) else 10)
 
