@@ -67,7 +67,7 @@ TWINS = (
     weaknesses.even_slices,
 )
 DRAWS = 4
-WITHOUT_CLONES = [each.name for each in QUESTIONS if each.name != "order"]
+WITHOUT_CLONES = [each.name for each in QUESTIONS if each.name != "order"] + ["causes"]
 
 
 def admitted(plant, seed):

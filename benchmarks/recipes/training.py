@@ -19,7 +19,7 @@ from benchmarks.recipes.models import with_lora
 from benchmarks.recipes.pairs import Data, Pair
 from ontogeny._questions.registry import QUESTIONS
 
-WITHOUT_CLONES = [each.name for each in QUESTIONS if each.name != "order"]
+WITHOUT_CLONES = [each.name for each in QUESTIONS if each.name != "order"] + ["causes"]
 SCHEDULES = {
     "constant": lambda done: 1.0,
     "cosine": lambda done: min(20 * done + 0.1, (1 + math.cos(math.pi * done)) / 2),
@@ -80,8 +80,10 @@ class Run:
             more = {column: values[side] for column, values in self.data.columns.items()}
             if self.pair.task == "causal":
                 data[name] = pl.DataFrame({"input_ids": x.tolist(), **more}) if more else x
+            elif more:
+                data[name] = pl.DataFrame(x.reshape(len(x), -1)).with_columns(label=y.ravel(), **more)
             else:
-                data[name] = {"x": x, "y": y, **more}
+                data[name] = {"x": x, "y": y}
         options = {"only": WITHOUT_CLONES, "progress": False} | data | options
         return ontogeny.profile(self.folder, model=self.build, **options)
 

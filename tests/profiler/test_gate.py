@@ -10,6 +10,7 @@ import pytest
 from ontogeny import InputError
 from ontogeny._views.diagnosis import items_of, shown
 from tests import planted
+from tests.checks.test_causes import CAUSES
 from tests.classifiers import planted_run, profiled, rows
 from tests.cli.run import invoke, refusal
 
@@ -61,7 +62,7 @@ def test_with_every_input_each_check_that_applies_runs(run):
 @pytest.mark.parametrize("taken", NEED)
 def test_a_missing_input_is_on_the_first_screen_and_no_gate_passes_for_lack_of_it(run, taken):
     report = profiled(run, **WITHOUT[taken], **QUICK)
-    assert unchecked(report) - {"setup_mismatch"} == set(NEED[taken])
+    assert unchecked(report) - {"setup_mismatch", *CAUSES} == set(NEED[taken])
     assert "healthy" not in (screen := first_screen(report)) and taken[:-1] in screen["unchecked"].remedy
     for code in NEED[taken]:
         with pytest.raises(InputError, match=f"--fail-on {code} cannot be checked"):

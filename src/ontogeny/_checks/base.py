@@ -38,6 +38,8 @@ class BuiltIn(Check):
     """Whether it is left out for a run in which no checkpoint has finite scores."""
     reads_log = False
     """Whether a trainer's log can stand in for earlier checkpoints."""
+    is_asked = True
+    """Whether --only leaves one of its `questions`. The engine sets it."""
 
     def applies(self, run: Evidence) -> bool:
         """Whether the task can have this fault. If not, the code is neither checked nor unchecked."""

@@ -51,8 +51,10 @@ class Checks:
             if unknown := [code for code in named if code not in codes]:
                 cause = f"{option} does not know {unknown[0][:80]!r}."
                 raise InputError(cause, f"{remedy}: {', '.join(codes)}.")
+        for check in self.all:
+            check.is_asked = only is None or not check.questions or bool(set(check.questions) & set(only))
         for check in self._gated():
-            if only is not None and check.questions and not set(check.questions) & set(only):
+            if not check.is_asked:
                 cause = f"--fail-on {check.code} needs the question {' or '.join(check.questions)}."
                 raise InputError(cause, "Add it to --only.")
 

@@ -71,6 +71,8 @@ class WrongScaling(BuiltIn):
 
     most_left: float = 0.75
     """Of the loss and of the errors. Larger inputs make a barely trained model surer, but not more right."""
+    least_fall: float = 5.0
+    """The factor by which the loss on the given inputs must have fallen, to show that training had them."""
     most_moved: float = 0.2
     """Since the checkpoint before, as a share of the loss's distance from the baseline."""
     most_misranked: float = 0.9
@@ -158,6 +160,8 @@ class WrongScaling(BuiltIn):
         return len(losses) > 1 and losses[-2].mean() - last > self.most_moved * abs(last - guessed)
 
     def _of_inputs(self, found: Arrays, history: History) -> _Advice | None:
+        if self._trained_as_given(history):
+            return None
         held_out, suggested = history.measured[-1].get(HELD_OUT), []
         own = float(found["loss 0"].mean()) if found else 0.0
         for number, name in enumerate(self._tasks, start=1):
@@ -180,6 +184,12 @@ class WrongScaling(BuiltIn):
             f"checkpoint's loss on {self._rows} is {figures(loss)}, not {figures(own)}."
         )
         return _Advice(message, _TRANSFORM, not in_doubt)
+
+    def _trained_as_given(self, history: History) -> bool:
+        """Raw inputs start a classifier at a huge loss. Only training on them takes most of that away."""
+        first, last = (history[TEST, "loss"][at].mean() for at in (0, -1))
+        guessed = self.splits.baseline.scores["loss"].mean()
+        return self.splits.task.classifies and bool(first > self.least_fall * max(last, guessed))
 
     def _is_far_better(self, found: Arrays, number: int) -> bool:
         for kind in ("loss", "error"):

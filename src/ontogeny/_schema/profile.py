@@ -7,6 +7,8 @@ from pydantic import Field, JsonValue
 from ontogeny._schema.base import Clock, Estimate, Frozen, Interval, Result, Series
 
 Severity = Literal["problem", "caution", "note"]
+CAUSES = "causes"
+"""The name under which --only selects the checks that name a cause."""
 CheckpointStatus = Literal["ok", "duplicate", "non_finite", "unreadable"]
 RealRows = Literal["test", "train", "reference"]
 

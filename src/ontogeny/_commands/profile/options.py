@@ -14,8 +14,9 @@ from ontogeny._schema.options import (
     Several,
     WorkerOptions,
 )
+from ontogeny._schema.profile import CAUSES
 
-QuestionName: Any = Literal[tuple(question.name for question in QUESTIONS)]
+QuestionName: Any = Literal[(*(question.name for question in QUESTIONS), CAUSES)]
 QuestionOptions: Any = create_model(
     "QuestionOptions", __base__=tuple(each.options for each in QUESTIONS[::-1] if each.options is not Options)
 )
