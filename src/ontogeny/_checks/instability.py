@@ -26,7 +26,7 @@ _RESTART = "The learning rate was raised there. That is usual in a schedule with
 class Instability(BuiltIn):
     code = "instability"
     needs = (two_checkpoints,)
-    explains = ("forgetting", "still_improving")
+    explains = ("forgetting", "repetition", "still_improving")
     needs_scores, reads_log = False, True
 
     breakdown: float = 0.25

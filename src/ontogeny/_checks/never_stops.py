@@ -10,10 +10,19 @@ from ontogeny._checks.evidence import Evidence
 from ontogeny._checks.public import Finding
 from ontogeny._questions.generation.answer import Decodings, Outputs
 from ontogeny._questions.history import TEST
+from ontogeny._runtime.cache import Arrays
 from ontogeny._schema.profile import Severity
+from ontogeny._stats.structure import Structure
 from ontogeny._views.words import figures, moment
 
 _FEWEST_ANSWERS = 8
+_UNTRAINED = "was not trained"
+
+
+def _loss_before_the_end(scores: Arrays, structure: Structure) -> float:
+    """The mean loss, with the end tokens' losses counted as 0."""
+    ends = np.nan_to_num(scores["end_loss"]) / scores["targets"] if "end_loss" in scores else 0
+    return structure.mean(scores["loss"] - ends)
 
 
 def _room_to_run_on(run: Evidence) -> str | None:
@@ -39,6 +48,13 @@ class NeverStops(BuiltIn):
 
     Greedy decoding can also miss an end token that was learned, if in open-ended text it is never likeliest.
     """
+    broken_loss: float = 1.25
+    """A checkpoint whose loss on the other tokens is this many times the run's lowest has another fault."""
+
+    def hides(self, cause: Finding, other: BuiltIn) -> bool:
+        """The loss on an end token that is never trained rises all through the run."""
+        follows = _UNTRAINED in cause.message and other.code in ("instability", "forgetting")
+        return follows or super().hides(cause, other)
 
     def applies(self, run: Evidence) -> bool:
         return run.splits.prompts is not None and run.splits.prompts.lengths.any()
@@ -65,7 +81,7 @@ class NeverStops(BuiltIn):
     def _cause(
         self, run: Evidence, decodings: Decodings, outputs: Outputs, runs_on: np.ndarray
     ) -> tuple[Severity, str, str] | None:
-        """The severity, the cause and the remedy. None if the answers merely loop."""
+        """The severity, the cause and the remedy. None if they merely loop, or the model broke down."""
         prompts, scores = decodings.prompts, run.history.measured[outputs.at][TEST]
         if (prompts.ends < 0).mean() > 0.5:
             # Without a tokenizer, the rows may be no text that anyone generates.
@@ -82,12 +98,15 @@ class NeverStops(BuiltIn):
                 f"{', '.join(map(str, outputs.stops))}.",
                 f"Add {end} to eos_token_id in generation_config.json. No training is needed.",
             )
+        others = [_loss_before_the_end(each[TEST], run.splits.structure) for each in run.history.measured]
+        if others[outputs.at] > self.broken_loss * min(others) + 0.1:
+            return None
         chance = float(np.exp(-np.nanmean(scores["end_loss"]))) if "end_loss" in scores else 1.0
         usual = min(1 / prompts.lengths.mean(), np.exp(-run.splits.structure.mean(scores["loss"])) * 2)
         if chance * self.untrained_odds < usual:
             return (
                 "problem",
-                f"The end token, {end}, was never trained: where the references end, its probability is "
+                f"The end token, {end}, {_UNTRAINED}: where the references end, its probability is "
                 f"{figures(chance, 2)}.",
                 "A collator masks it if pad_token is the same as eos_token. Use another pad token, check "
                 "that the labels end with the end token, and train again. If it is a new token, let LoRA "

@@ -2,12 +2,19 @@
 
 import numpy as np
 
-from ontogeny._schema.profile import Curve
+from ontogeny._schema.profile import Curve, RunResult
 from ontogeny._stats.own_metric import NAMED, PREFIX, metric_named
 
+ANSWERS = "answers"
+"""The curve of a metric of generated answers."""
 _SHARES = {"recall": "recall", "preference": "share of pairs"} | {
     name: each.title for name, each in NAMED.items() if each.is_share
 }
+
+
+def judged_curve(run: RunResult) -> Curve:
+    """The held-out curve in the metric of `keep`."""
+    return next((each for each in run.curves if each.name == ANSWERS), run.curves[0])
 
 
 def is_share(curve: Curve) -> bool:

@@ -13,6 +13,7 @@ import transformers
 import ontogeny
 from benchmarks.ward import answers as ward
 from benchmarks.ward.answers import ASSISTANT, END, END_OF_TEXT, NAMES, USER, FineTune
+from ontogeny._commands.profile import shipping
 from ontogeny._models.calling.forward import Predictor
 from ontogeny._models.calling.generating import generate
 from ontogeny._stats.answers import EXACT_MATCH, final_answer, loops
@@ -75,6 +76,8 @@ def test_a_causal_model_answers_as_with_generate_and_exact_match_decides(tuned, 
     (result,) = report.runs
     assert result.keep.metric == "exact_match" and result.curves[0].unit == "nats"
     assert result.curves[1].value == pytest.approx(result.generation.exact_match)
+    shipped = shipping.section(report).parts[1].rows[-1][-1]
+    assert shipped.startswith(f"{result.generation.exact_match[-1]:.1%}")
     assert not [each for each in report.diagnosis if each.severity == "problem"]
 
 

@@ -5,6 +5,7 @@ from ontogeny._schema.profile import Profile
 from ontogeny._stats.answers import AnswerMetric
 from ontogeny._stats.own_metric import metric_named
 from ontogeny._views.checkpoints import is_snapshot
+from ontogeny._views.curves import judged_curve
 from ontogeny._views.diagnosis import MISREAD, is_misread
 from ontogeny._views.words import checkpoint, measured, moment, score, series
 
@@ -29,7 +30,7 @@ def headline(result: Profile) -> list[str]:
     if not run.curves or keep.metric is None:
         return [f"Keep {checkpoint(keep.step)}."] if keep.decided_by else []
     metric, at = metric_named(keep.metric), [each.path for each in run.checkpoints].index(keep.path)
-    curve = next((each for each in run.curves if each.name == "answers"), run.curves[0])
+    curve = judged_curve(run)
     value, interval = curve.value[at], curve.interval[at]
     rows = {"test": "held-out", "train": "training", "reference": "reference"}[result.data.real_rows_from]
     subject = (

@@ -11,7 +11,7 @@ from ontogeny._questions.registry import QUESTIONS
 from ontogeny._schema.chart import Chart, Line
 from ontogeny._schema.profile import Curve, Event, Profile
 from ontogeny._views.checkpoints import curve, is_snapshot, steps_of
-from ontogeny._views.curves import badness, is_share, score_name
+from ontogeny._views.curves import ANSWERS, badness, is_share, score_name
 from ontogeny._views.drawings import Lanes, Pin, Plot
 from ontogeny._views.scales import Scale
 from ontogeny._views.sections import Picture
@@ -43,7 +43,7 @@ class Timeline:
         self.flagged = [each.subject for each in result.diagnosis if each.run == self.run.name]
         self.ranked = sorted(self.run.curves[1:], key=self._rank)
         self.families = defaultdict[tuple[str, str], list[Curve]](list)
-        for each in self.run.curves[1:]:
+        for each in (each for each in self.run.curves[1:] if each.name != ANSWERS):
             family = each.name if each.unit == "probe" else re.split("[:=]", each.name)[0]
             self.families[family, each.unit].append(each)
         self.colours = {
@@ -75,6 +75,7 @@ class Timeline:
         if is_snapshot(self.run):
             return Picture("timeline", "The trainer's log", "", Lanes(logged, leads=True)) if logged else None
         shown = [each for each in self.ranked if self.is_eventful(each) or each.name.startswith(_OWN)]
+        shown = [each for each in self.run.curves if each.name == ANSWERS] + shown
         lanes = [self._score(), *map(self.lane, shown)]
         place = 1 + min(2, sum(each.name in self.flagged for each in shown))
         lanes[place:place] = [
@@ -134,7 +135,8 @@ class Timeline:
             marks=self._marks,
             log_y=is_steep,
         )
-        return Plot(chart, self.pins(each), is_share(each), all_steps(self.run), each.name.startswith(_OWN))
+        is_own = each.name.startswith(_OWN) or each.name == ANSWERS
+        return Plot(chart, self.pins(each), is_share(each), all_steps(self.run), is_own)
 
     def _told(self, event: Event) -> str:
         """Between step 0 and the next checkpoint, nothing says when."""

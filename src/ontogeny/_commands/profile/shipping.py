@@ -4,6 +4,7 @@ from ontogeny._schema.profile import Average, Keep, Profile, RunResult
 from ontogeny._stats.metrics import Metric
 from ontogeny._stats.own_metric import metric_named
 from ontogeny._stats.selection import FOLDS
+from ontogeny._views.curves import judged_curve
 from ontogeny._views.sections import Section
 from ontogeny._views.tables import Column, Grid
 from ontogeny._views.words import (
@@ -93,7 +94,7 @@ def _average(keep: Keep, metric: Metric) -> str | None:
 
 def _grid(run: RunResult, keep: Keep, metric: Metric) -> Grid | None:
     """The checkpoint to keep, beside those that one might have taken instead."""
-    test, average = run.curves[0], keep.average
+    test, average = judged_curve(run), keep.average
     scored = [at for at, value in enumerate(test.value) if value is not None]
     if len(scored) < 2 or keep.score is None:
         return None

@@ -18,6 +18,7 @@ from ontogeny._stats.metrics import ACCURACY, AUC, AVERAGE_PRECISION, F1, LOSS, 
 from ontogeny._stats.own_metric import OwnMetric
 from ontogeny._stats.structure import Structure, ranks
 from ontogeny._tasks.base import Splits
+from ontogeny._views.curves import ANSWERS
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def follow(history: History, splits: Splits, watchlist: Watchlist) -> list[Follo
     """A metric of the answers gets one curve of its own, and the others follow the loss."""
     followed, curves, usual = [], watchlist.curves, splits.metric
     if isinstance(usual, AnswerMetric) and usual.name not in splits.task.kept_scores:
-        own = replace(curves[0], name="answers", family="role", metric=usual)
+        own = replace(curves[0], name=ANSWERS, family="role", metric=usual)
         curves, usual = [curves[0], own, *curves[1:]], LOSS
     for watched in curves:
         scored = partial(_scored, watched.narrow, splits, watchlist)
