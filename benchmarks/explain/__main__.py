@@ -1,7 +1,7 @@
 """`explain` on planted sources and real wrong labels, and beside plain scoring and Captum's TracIn.
 
 python -m benchmarks.explain DATA images table chats --seeds 100 120
-python -m benchmarks.explain DATA cifar --seeds 100 105
+python -m benchmarks.explain DATA cifar cifar-class --seeds 100 105
 python -m benchmarks.explain DATA cost captum
 
 DATA is a folder with fashion_mnist.npz, cifar10.npz and cifar10n_labels.npz, as for benchmarks.labels.
@@ -78,16 +78,16 @@ def planted(name, data, seeds, retrainings):
         print_retraining(name, after)
 
 
-def cifar(folder, seeds):
-    data, labels = (dict(np.load(folder / f"{name}.npz")) for name in ("cifar10", "cifar10n_labels"))
+def cifar(name, folder, seeds):
+    data, labels = (dict(np.load(folder / f"{each}.npz")) for each in ("cifar10", "cifar10n_labels"))
     areas, after = [], []
     for seed in seeds:
-        case = tasks.crowd_labels(data, labels, np.random.default_rng(seed))
+        case = tasks.crowd_labels(data, labels, np.random.default_rng(seed), name == "cifar-class")
         _, effects, losses, model = explained(case, seed)
         areas.append([roc_auc_score(case.wrong, each) for each in (effects, losses)])
         after.append(retrained(case, seed, model, effects, losses, len(effects) // 10))
-    print("cifar: AUROC {:.3f}, by loss {:.3f}".format(*np.mean(areas, axis=0)))
-    print_retraining("cifar", after)
+    print("{}: AUROC {:.3f}, by loss {:.3f}".format(name, *np.mean(areas, axis=0)))
+    print_retraining(name, after)
 
 
 def seconds(work):
@@ -153,7 +153,7 @@ def beside_captum(case):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="+", choices=[*PLANTED, "cifar", "cost", "captum"])
+    parser.add_argument("parts", nargs="+", choices=[*PLANTED, "cifar", "cifar-class", "cost", "captum"])
     parser.add_argument("--seeds", nargs=2, type=int, default=(100, 120), metavar=("FIRST", "END"))
     parser.add_argument("--retrainings", type=int, default=5, help="for how many of the seeds")
     given = parser.parse_args()
@@ -162,8 +162,8 @@ def main():
     for part in given.parts:
         if part in PLANTED:
             planted(part, data, seeds, given.retrainings)
-        elif part == "cifar":
-            cifar(given.data, seeds)
+        elif part.startswith("cifar"):
+            cifar(part, given.data, seeds)
         elif part == "captum":
             beside_captum(cases["images"])
         else:

@@ -173,10 +173,13 @@ def cnn():
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(512, 10))
 
 
-def crowd_labels(data, labels, rng):
+def crowd_labels(data, labels, rng, of_class):
     """CIFAR-10 with the `worst` of CIFAR-10N's crowd workers' labels. Held-out labels are the true ones."""
     x, y = halved(data["x_train"]), torch.tensor(labels["worst"][: len(data["y_train"])].astype(int))
     x_test, y_test = halved(data["x_test"]), torch.tensor(data["y_test"].astype(int))
     query, fresh = ((x_test[each], y_test[each]) for each in np.array_split(rng.permutation(len(y_test)), 2))
     options = {"train": (x, y), "test": query, "model": cnn, "curve": "test"}
+    if of_class:
+        hit = int(rng.integers(10))
+        options["curve"], fresh = f"class={hit}", tuple(each[fresh[1] == hit] for each in fresh)
     return Case(cnn, cross_entropy, (x, y), fresh, y.numpy() != data["y_train"], options, 360, 5e-3, query)
