@@ -96,4 +96,4 @@ def _asking(splits: Splits, examples: Examples, wanted: Bool[np.ndarray, "rows a
         examples = replace(examples, x=queries.inputs, y=y, lengths=queries.lengths)
     mask = np.zeros(examples.y.shape, bool)
     mask[places] = True
-    return replace(examples, mask=mask)[mask.any(axis=1)]
+    return replace(examples, mask=mask)[np.unique(at[0])]
