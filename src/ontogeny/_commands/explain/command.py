@@ -20,12 +20,12 @@ from ontogeny._runtime.jobs import using
 from ontogeny._runtime.keys import key_of
 from ontogeny._runtime.notes import warn
 from ontogeny._runtime.progress import showing_progress
-from ontogeny._schema.profile import Diagnosed
+from ontogeny._schema.profile import CAUSES, Diagnosed
 from ontogeny._tasks.further import CLASS
 from ontogeny._views.follow_up import is_about_a_curve
 
 _SHOWN = 20
-_QUESTIONS = ("timeline", "overfitting", "weaknesses")
+_QUESTIONS = ("timeline", "overfitting", "weaknesses", CAUSES)
 """Those on which the findings about curves rest."""
 
 
