@@ -50,7 +50,7 @@ def prepare(
     trains = any(each.trains for each in QUESTIONS if options.only is None or each.name in options.only)
     data = DataOptions.among(dict(options) | {"trains": trains})
     sources = sources_of(options, data, options.reference)
-    metric = metric_in("reward" if options.reward and options.metric is None else options.metric)
+    metric = metric_in("reward" if data.reward and options.metric is None else options.metric)
     probes = probes_in(options.probes)
     loader = loader_for(runs, options)
     export = export_to(options.export, runs, own, loader, options.tokenizer, options.out, options.cache)

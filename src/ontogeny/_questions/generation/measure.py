@@ -57,7 +57,8 @@ class GenerationPlan(Plan):
 
 
 def _affordable(splits: Splits, limit: int, checkpoints: int) -> int:
-    scored = sum(int(np.sum(each.lengths)) for each in (splits.test, splits.train) if each is not None)
+    sets = (splits.test, splits.train)
+    scored = sum(each.lengths.sum() for each in sets if each is not None and each.lengths is not None)
     cost = np.mean(list(map(len, splits.prompts.ids))) + _COST_OF_A_NEW_TOKEN * limit
     count = _BUDGET * scored * checkpoints / min(checkpoints, 3) / cost
     return int(np.clip(count, _FEWEST_PROMPTS, _MOST_PROMPTS))
