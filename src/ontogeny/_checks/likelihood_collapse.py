@@ -32,7 +32,7 @@ class LikelihoodCollapse(BuiltIn):
 
     code = "likelihood_collapse"
     needs = (two_checkpoints, _starting_model)
-    explains = ("still_improving",)
+    voids_codes = ("still_improving",)
 
     def applies(self, run: Evidence) -> bool:
         return run.splits.task.compares_pairs and "beta" in run.splits.settings

@@ -103,8 +103,9 @@ class Serving:
         found, pairing = [], self.pairing
         for side, sources, predictor in zip(pairing.sides, pairing.sources, self.predictors, strict=True):
             inputs = Inputs(sources, side.data, side.scored[0].run, predictor).under(side.setup)
+            task, rows = side.splits.task.prompted(side.splits.test)
             with unheard():
-                found.append(Prompts.of(*side.splits.task.prompted(side.splits.test), inputs))
+                found.append(Prompts.of(task, rows, inputs))
         shared = np.intersect1d(found[0].rows, found[1].rows)[:_PROMPTS]
         return [each[np.isin(each.rows, shared)] for each in found if len(shared)]
 
@@ -124,8 +125,8 @@ class Serving:
     def _stops_elsewhere(self) -> bool:
         """Whether a token that stops only one of the two occurs in the answers, or else in the rows."""
         if not self._prompts:
-            old, new = map(stop_tokens, self.predictors)
-            return bool(np.isin(np.setxor1d(old, new), self.pairing.profiler.splits.test.x).any())
+            lone = np.setxor1d(stop_tokens(self.predictors[0]), stop_tokens(self.predictors[1]))
+            return bool(np.isin(lone, self.pairing.profiler.splits.test.x).any())
         old, new = self._decoded
         met = np.concatenate([old["ids"].ravel(), new["ids"].ravel(), self._prompts[0].ends])
         return bool(np.isin(np.setxor1d(old["stops"], new["stops"]), met).any())

@@ -93,7 +93,8 @@ def _search(trials: Trials, training: Training, checkpoint: Checkpoint, *, twice
     logged = LoggedLoss(training, step, trials.kind.predicts_tokens, len(own) == 1, is_logged)
     evaluated = (each for each in own if each.step and training.log.eval_loss.at(each.step) is not None)
     other = next((each for each in evaluated if twice and each != checkpoint), None)
-    return Search(trials, checkpoint, logged, other and _search(trials, training, other, twice=False))
+    earlier = None if other is None else _search(trials, training, other, twice=False)
+    return Search(trials, checkpoint, logged, earlier)
 
 
 def _chosen(search: Search, start: Setup, *, is_complete: bool) -> Setup:

@@ -29,7 +29,8 @@ class PreferencePlan(Plan):
         self.lengths = np.reshape(splits.task.sides(splits.test).lengths, (-1, 2))
         self.beta: float | None = splits.settings.get("beta")
         if self.beta and generator_in(inputs.first):
-            self.prompts = Prompts.of(*splits.task.prompted(splits.test), inputs)[:_PROMPTS] or None
+            task, rows = splits.task.prompted(splits.test)
+            self.prompts = Prompts.of(task, rows, inputs)[:_PROMPTS] or None
 
     def follow_up(self, history: History, loader: Loader) -> Iterator[Request]:
         if self.prompts:
