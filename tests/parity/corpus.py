@@ -57,8 +57,11 @@ def _turns(question, answer):
 
 
 def _sides(question, answer, form):
-    """The worse answer goes on with a few common words. About one pair in five is labelled wrongly."""
-    worse = " ".join([answer.split()[0], *(word[:2] for word in question.split()[1:-1])])
+    """The worse answer has a few common words. About one pair in five is labelled wrongly.
+
+    The two differ from their first token on, or truncation would leave ties, which TRL decides by rounding.
+    """
+    worse = " ".join(["?", *(word[:2] for word in question.split()[1:-1])])
     order = (worse, answer) if len(question + answer) % 5 == 0 else (answer, worse)
     return dict(zip(("chosen", "rejected"), map(form, order), strict=True))
 
