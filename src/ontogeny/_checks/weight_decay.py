@@ -34,7 +34,7 @@ class WeightDecay(Cause):
             return
         # A first checkpoint that is already trained has most of the shrinking behind it.
         is_late = weights.steps[0] > 0 and weights.is_from_scratch and weights.growth < self.most_late_growth
-        if (growth := min(weights.growth, weights.scale if is_late else 1)) > self.most_growth:
+        if (growth := min(weights.growth, weights.shrunk_scale if is_late else 1)) > self.most_growth:
             return
         if growth > self.flat_growth and _is_flat(run):
             return

@@ -18,6 +18,7 @@ _KEPT, _SAMPLED = 128, 1 << 14
 _FEWEST_NORMAL = 512
 """A smaller matrix can look normal by chance after training."""
 _STANDARD_ERRORS = 3.5
+_TRANSFORMER_DEVIATION = 0.02
 _FINE_TUNING = 0.2
 _ROUNDING = 0.005
 """The relative error of weights that were stored in bfloat16."""
@@ -29,7 +30,7 @@ class WeightSummary(Measurement):
 
     def compute(self, predictor: Predictor, outputs: list[Arrays]) -> Arrays:
         model, rows = predictor.model, dict[str, dict[str, object]]()
-        usual = getattr(getattr(model, "config", None), "initializer_range", None) or 0.02
+        usual = getattr(getattr(model, "config", None), "initializer_range", None) or _TRANSFORMER_DEVIATION
         tables = {
             id(each.weight) for each in model.modules() if isinstance(each, nn.Embedding | nn.EmbeddingBag)
         }
@@ -143,6 +144,14 @@ class Weights:
     def scale(self) -> float:
         """The median matrix's last norm over that which torch's default initialisation would give it."""
         return float(np.median((self.arrays["rms"] * np.sqrt(3 * self.arrays["fan_in"]))[-1, self.trained]))
+
+    @property
+    def shrunk_scale(self) -> float:
+        """`scale`, but a model with embeddings may have begun with a transformer's smaller weights."""
+        if (fan_in := self.arrays["fan_in"][-1]).all():
+            return self.scale
+        usual = np.minimum((3.0 * fan_in[self.trained]) ** -0.5, _TRANSFORMER_DEVIATION)
+        return float(np.median(self.arrays["rms"][-1, self.trained] / usual))
 
     @property
     def is_from_scratch(self) -> bool:
