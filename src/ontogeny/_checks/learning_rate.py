@@ -115,8 +115,8 @@ class LearningRate(Cause):
     def _jump(self, run: Evidence, weights: Weights) -> tuple[int, str, bool] | None:
         """The last checkpoint before the only jump, the evidence for it, and whether that is the log's."""
         steps = weights.steps
-        if len(rates := _rates(run)):
-            logged, rates = rates
+        if trace := _rates(run):
+            logged, rates = trace
             has_decayed = rates[:-1] < np.maximum.accumulate(rates)[:-1] / self.least_jump
             rises = rates[1:] > self.least_jump * rates[:-1]
             jumps = np.flatnonzero(np.diff((has_decayed & rises).astype(int), prepend=0) > 0)

@@ -156,7 +156,7 @@ class Weights:
     @property
     def is_from_scratch(self) -> bool:
         """Whether it began with random weights, or moved them further than fine-tuning does."""
-        return self.starts_random or (self.changed.all() and self.movement() > _FINE_TUNING)
+        return self.starts_random or (bool(self.changed.all()) and self.movement() > _FINE_TUNING)
 
     @property
     def starts_random(self) -> bool:
