@@ -87,7 +87,7 @@ def _suggested(inputs: Inputs) -> type[Task]:
 def _refuse_embeddings(inputs: Inputs) -> None:
     """Without names for its classes, a model counts as a classifier only if its outputs suit the labels."""
     outputs, train = inputs.first_outputs[1], inputs.sources.labelled[0]
-    if inputs.sources.labels or train.class_names or class_names_of(inputs.first.model):
+    if inputs.sources.labels is not None or train.class_names or class_names_of(inputs.first.model):
         return
     labels = np.concatenate([each.y for each in inputs.sources.labelled if each])
     count, width = len(np.unique(labels)), outputs.shape[1]
