@@ -18,6 +18,7 @@ _SIZES = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num
 _LANGUAGE_RUNS = (
     "runs/gpt",
     "runs/tuned",
+    "exports/tuned",
     "runs/new-0",
     "runs/new-1",
     "runs/old-0",

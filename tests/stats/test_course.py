@@ -58,5 +58,6 @@ def test_flat_and_wobbling_courses_do_not_worsen():
 
 
 def test_a_jump_stands_out_from_the_wobble():
-    assert course([3, 2, 1, 1, 2.5, 1, 1, 1]).jumps(size=0.05) == [4]
-    assert course([1, 1.2] * 8).jumps(size=0.05) == []
+    for levels, expected in (([3, 2, 1, 1, 2.5, 1, 1, 1], [4]), ([1, 1.2] * 8, [])):
+        # The baseline is near, so that only the wobble can rule a jump out.
+        assert course(levels).spikes(max(levels) + 0.1 - np.array(levels), size=0.05) == expected

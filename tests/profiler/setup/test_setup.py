@@ -143,7 +143,7 @@ def _zipped(path, content):
 )
 def test_a_damaged_file_costs_one_line(chats, name, write):
     write(chats[0] / "checkpoint-80" / name)
-    assert assumed(profile(chats[0], **MESSAGES)).count(f"{name} could not be read") == 1
+    assert assumed(profile(chats[0], **MESSAGES, loss_on="all")).count(f"{name} could not be read") == 1
 
 
 def test_another_template_is_a_mismatch_and_the_log_chooses(chats, tmp_path):

@@ -10,7 +10,7 @@ class DiffOptions(DiagnosisOptions, ScoredOptions):
     """The options of `diff`.
 
     ontogeny diff runs/old-0 runs/new-0 --test valid.txt
-    ontogeny diff runs/lora model.gguf --test chats.jsonl --fail-on export_differs
+    ontogeny diff runs/tuned exports/tuned --test chats.jsonl --fail-on export_differs
     """
 
     first = ("test", "train", "model", "fail_on", "out")
