@@ -41,12 +41,16 @@ class Underfitting(Cause):
         if not harm or found or (harm.ratio < self.least_ratio and not dropout):
             return
         is_learning = fall is not None and fall > self.least_progress
+        is_adapter = any(each.base_of for each in run.source.checkpoints)
         if dropout:
             remedy = f"Lower the dropout rate from {dropout:g} to 0.3 or less."
         elif is_learning:
             remedy = "The loss is still falling: train for several times as many steps."
+        elif is_adapter:
+            remedy = "The adapter may be too small: raise its rank, adapt more layers, or tune all weights."
         else:
             remedy = "Give the model more capacity: widen its narrowest layer, or train more of its weights."
-        is_problem = harm.ratio >= self.problem_ratio and fall is not None and not is_learning
+        # An adapter has little capacity on purpose, so that is no fault of the run.
+        is_problem = harm.ratio >= self.problem_ratio and fall is not None and not (is_learning or is_adapter)
         message = f"The model underfits, on its training rows too. {harm.sentence}"
         yield Finding("problem" if is_problem else "caution", message, remedy)
