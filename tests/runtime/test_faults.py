@@ -41,9 +41,10 @@ def test_after_kills_in_mid_write_the_rerun_gives_the_undisturbed_report(plain_r
     subprocess.run(
         [sys.executable, "-c", KILLER, json.dumps(options)], check=True, cwd=Path(__file__).parents[2]
     )
-    assert len(list((tmp_path / "out").rglob("*.tmp"))) == 6
+    assert list(tmp_path.rglob("*.tmp"))
     assert ontogeny.profile(**options, progress=False) == ontogeny.profile(**plain_run, progress=False)
-    assert not list((tmp_path / "out").rglob("*.tmp"))
+    assert not list(tmp_path.rglob("*.tmp"))
+    assert (tmp_path / ".ontogeny_cache" / ".gitignore").read_text() == "*\n"
 
 
 ORPHANING = """

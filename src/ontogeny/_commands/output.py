@@ -75,7 +75,8 @@ def open_cache(out: Folder | None, cache: Folder | None) -> Cache:
     if (store := cache_in(out, cache)).folder is not None:
         if cache is not None:  # A bad one is refused now, before the long work.
             make_private(store.folder)
-        sweep(store.folder, "*/*")
+        for pattern in ("*", "*/*"):
+            sweep(store.folder, pattern)
     return store
 
 

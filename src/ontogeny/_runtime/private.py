@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from ontogeny._errors import file_errors
-from ontogeny._runtime.atomic import REMEDY, make_folder, write_text
+from ontogeny._runtime.atomic import REMEDY, is_staging, make_folder, write_text
 
 CACHE, WITHHELD = ".ontogeny_cache", ".ontogeny_private"
 
@@ -14,11 +14,12 @@ def beside(out: Path, name: str) -> Path:
 
 
 def make_private(folder: Path) -> None:
-    """Create a folder that only its owner can open and that git ignores. An existing one is left as it is."""
+    """Create a folder that only its owner can open and that git ignores. One that is in use stays as it is."""
     make_folder(folder.parent)
     with file_errors(folder, "create this folder", REMEDY):
-        is_new = not folder.exists()
         folder.mkdir(mode=0o700, exist_ok=True)
+        # A command that was killed here has left nothing but half a .gitignore.
+        is_new = all(map(is_staging, folder.iterdir()))
     if is_new:
         write_text(folder / ".gitignore", "*\n", private=True)
 
