@@ -14,7 +14,7 @@ def beside(out: Path, name: str) -> Path:
 
 
 def make_private(folder: Path) -> None:
-    """Create a folder that only its owner can open and that git ignores. One that is in use stays as it is."""
+    """Create a folder that only its owner can open and that git ignores. One in use stays as it is."""
     make_folder(folder.parent)
     with file_errors(folder, "create this folder", REMEDY):
         folder.mkdir(mode=0o700, exist_ok=True)
