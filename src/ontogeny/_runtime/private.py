@@ -14,12 +14,12 @@ def beside(out: Path, name: str) -> Path:
 
 
 def make_private(folder: Path) -> None:
-    """Create a folder that only its owner can open and that git ignores. One in use stays as it is."""
+    """Create a folder that only its owner can open and that git ignores. The user's own stays as it is."""
     make_folder(folder.parent)
     with file_errors(folder, "create this folder", REMEDY):
+        # A command that was killed here left a private folder with at most half a .gitignore in it.
+        is_new = not folder.exists() or (is_private(folder) and all(map(is_staging, folder.iterdir())))
         folder.mkdir(mode=0o700, exist_ok=True)
-        # A command that was killed here has left nothing but half a .gitignore.
-        is_new = all(map(is_staging, folder.iterdir()))
     if is_new:
         write_text(folder / ".gitignore", "*\n", private=True)
 
