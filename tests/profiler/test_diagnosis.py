@@ -325,3 +325,9 @@ def test_many_findings_of_one_code_do_not_push_another_off_the_first_screen():
         ["forgetting", "leakage", "weak_slice"],
     )
     assert [each.subject for each in items] == list("aebcd")
+
+
+def test_weights_that_triple_in_a_healthy_run_are_no_problem():
+    """This model ends 0.06 nats behind a bigram model, which is the true model of its data."""
+    line = ward.examined(curves.kept_domain, 1702)
+    assert line["confirmed"] and "problem" not in line["severities"]

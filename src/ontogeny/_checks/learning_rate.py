@@ -1,7 +1,7 @@
 """The learning rate was far too high or too low, decayed too early, or jumped back up."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -70,7 +70,9 @@ class LearningRate(Cause):
         remedy = (
             "Check that every step calls optimizer.zero_grad(). If it does, divide the learning rate by 10."
         )
-        return harm.finding(message, remedy)
+        found = harm.finding(message, remedy)
+        # Short healthy runs of small language models reach this growth, and can trail a bigram model.
+        return found if growth >= self.high_growth else replace(found, severity="caution")
 
     def _too_low(self, run: Evidence, weights: Weights) -> Finding | None:
         steps, movement, fall = weights.steps, weights.movement(), progress(run) or 0
