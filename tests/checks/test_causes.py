@@ -234,3 +234,13 @@ def test_a_tied_language_model_and_its_lora_have_no_cause(tmp_path, adapted):
     )
     assert {"frozen_weights", "learning_rate", "weight_decay", "underfitting"} <= set(report.checked)
     assert not CAUSES & {each.code for each in report.diagnosis}
+
+
+def test_class_weights_that_trade_accuracy_for_a_rare_class_are_no_underfitting(causes):
+    def rare(count, seed):
+        rng = np.random.default_rng(seed)
+        y = (rng.random(count) < 0.04).astype(int)
+        return (rng.normal(size=(count, 8)) + 1.5 * np.eye(8)[y]).astype("f"), y
+
+    train, weighted = rare(2000, 0), nn.CrossEntropyLoss(torch.tensor([1.0, 24.0]))
+    assert not causes(fitted(mlp(outputs=2), train, weighted, (0.005,) * 3), train, rare(1000, 1))

@@ -156,6 +156,14 @@ def _against_reference(run: Evidence) -> Harm:
     fits = min((each.mean() for each in history[TRAIN, kind]), default=np.inf) < other
     if fits or not is_clear(Mean.of(own - simple, structure), _size(run, kind, level)):
         return Harm(ratio)
+    if run.splits.task.picks_one_class:
+        # Class weights trade accuracy for the recall of rare classes, on purpose.
+        _, labels, counts = np.unique(
+            run.splits.task.targets(run.splits.test[rows]), return_inverse=True, return_counts=True
+        )
+        balanced, simply = (np.average(each, weights=1 / counts[labels]) for each in (own, simple))
+        if balanced < simply:
+            return Harm(float(balanced / simply))
     name, (told, simpler) = _told(run, kind, level, other)
     return Harm(ratio, f"The best held-out {name} is {told}, where {reference.name} reaches {simpler}.")
 
