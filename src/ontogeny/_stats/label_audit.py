@@ -1,4 +1,9 @@
-"""From a classifier's logits at each checkpoint to the rate of wrong labels, and an order to read them in."""
+"""From a classifier's logits at each checkpoint to the rate of wrong labels, and an order to read them in.
+
+Training labels are judged with the held-out rows' calibration, at the first checkpoint that has three
+quarters of the run's gain, when little has been memorised. That checkpoint's own errors inflate the rate, so
+their effect is measured on the held-out rows and subtracted. The interval comes from the profile likelihood.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +26,7 @@ _ALLOWANCE = 0.4
 """Times the square of a classifier's error: about the share of rows on which it is wrong and yet sure.
 
 They pass for wrong labels. Twice as many wrong labels may hide among the rows of which it is unsure.
+The factor is empirical, from small models on MNIST, Fashion-MNIST and CIFAR-10.
 """
 
 

@@ -1,4 +1,7 @@
-"""Rows whose context is redrawn, cut short or repeated."""
+"""Rows whose context is redrawn, cut short or repeated.
+
+Unlike the order of learning, the effective order that this gives needs no generator and has no upper limit.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,10 @@
-"""What each token would show if a model got it right, and the heaviest unbroken run of each row."""
+"""What each token would show if a model got it right, and the heaviest unbroken run of each row.
+
+A token's weight is its negative log-probability under a 4-gram model of the other training text, so stock
+phrases weigh little. A token weighs nothing if it can be copied from earlier in its row, or if its window
+also occurs in the held-out data. A row's score is the largest total weight of an unbroken run of tokens that
+are all the model's top prediction.
+"""
 
 from dataclasses import dataclass
 from itertools import combinations
