@@ -44,7 +44,10 @@ class Convolution:
 
     def of_later(self, values: Values) -> Values:
         """out[j] = Σ_{δ ≥ 1} taps[δ − 1] · values[j + δ]"""
-        return torch.bmm(values, self.kernel.mT) if self.dense else self._by_fft(values, self.kernel.conj())
+        if not self.dense:
+            return self._by_fft(values, self.kernel.conj())
+        # The result lies in memory as the values do: by row, or by site.
+        return values @ self.kernel.mT if values.is_contiguous() else (self.kernel @ values.mT).mT
 
     def _by_fft(self, values: Values, spectrum: Tensor) -> Values:
         size = 2 * self.length

@@ -23,9 +23,8 @@ from ontogeny._runtime.progress import Advance, ignore, scaled
 Counts: TypeAlias = sparse.csr_array
 """How often each row holds each symbol."""
 
-_ROUNDS = ((1.0, 0.25), (0.8, 0.25), (0.8, 1.0), (0.5, 1.0))
-"""The part of its step that each round takes, and the part of the clone's sweeps that it runs. The loss
-of text sinks slowly for hundreds of sweeps, so the last rounds are as long as the clone's own."""
+_GAINS = (1.0, 1.0, 1.0, 0.7, 0.5)
+"""The part of its step that each round takes."""
 _TOKENS, _FEWEST_CHAINS, _MOST_SWEEPS, _LOOKS = 1 << 12, 32, 1000, 8
 _LOSS_SLOPE = 3.0
 """On text, a temperature that is 1% higher raises the samples' loss by about 3%."""
@@ -54,7 +53,8 @@ def fit_correction(
     """The correction that gives samples the token frequencies of `real` and the conditional loss `target`.
 
     Returns None if they have both already. Each round runs fresh chains, since chains that are kept
-    from round to round lag behind the updates, which then overshoot.
+    from round to round lag behind the updates, which then overshoot. They run for as many sweeps as the
+    clone's own: long phrases form slowly, so shorter chains would lack a phrase that the clone has too often.
     """
     rng, symbols = torch.Generator().manual_seed(seed), generator.symbols
     chains, sweeps = max(_FEWEST_CHAINS, _TOKENS // generator.length), min(sweeps, _MOST_SWEEPS)
@@ -62,18 +62,15 @@ def fit_correction(
     wanted = _counts(real, symbols)
     log_frequencies = np.log(wanted.mean(0) + 1 / len(real))
     temperature, bias, correction = 1.0, np.zeros(symbols), None
-    shares = [part / sum(part for _, part in _ROUNDS) for _, part in _ROUNDS]
-    for done, (gain, part) in enumerate(_ROUNDS):
-        kept = np.unique(np.ceil(part * sweeps * np.linspace(0.6, 1, _LOOKS))).astype(int).tolist()
+    kept = np.unique(np.ceil(sweeps * np.linspace(0.6, 1, _LOOKS))).astype(int).tolist()
+    for done, gain in enumerate(_GAINS, start=1):
         corrected = generator if correction is None else correction.applied(generator)
-        states = run_chains(corrected, "gibbs", starts, kept, rng, scaled(advance, shares[done]))
+        states = run_chains(corrected, "gibbs", starts, kept, rng, scaled(advance, 1 / len(_GAINS)))
         rows = torch.cat(states)
         gap = np.log((target + _SMALLEST_LOSS) / (float(generator.losses(rows).mean()) + _SMALLEST_LOSS))
         by_chain = _counts(torch.cat(states, dim=1), symbols) / len(states)
         if abs(gap) < _CLOSE_LOSS and not _frequencies_differ(wanted, by_chain):
-            if part < 1:
-                continue
-            advance(sum(shares[done + 1 :]))
+            advance(1 - done / len(_GAINS))
             break
         temperature *= float(np.exp(gain * np.clip(gap / _LOSS_SLOPE, -_LARGEST_STEP, _LARGEST_STEP)))
         bias += gain * _bias_step(wanted, _counts(rows, symbols), _PRIOR_COUNT / chains)

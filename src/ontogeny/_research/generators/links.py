@@ -13,6 +13,7 @@ from ontogeny._research.generators.generator import Design, Trainable
 
 _FULL_STRENGTH_REACH = 2
 _FEW_SYMBOLS = 16
+_BLOCK = 8
 _EVERYWHERE = slice(None)
 
 
@@ -88,23 +89,36 @@ class Chain(Trainable):
 
 
 class Unfolding:
-    """A chain's states g, extended one site at a time as the symbols are drawn."""
+    """A chain's states g, extended one site at a time as the symbols are drawn.
+
+    Reading all earlier sites again at each site would be bound by memory. So they are read once for a block
+    of sites, and each new site is then added to the rest of its block.
+    """
 
     def __init__(self, chain: Chain, count: int) -> None:
         self.chain = chain
         self.products = chain.head.new_empty(len(chain.links), chain.design.width, chain.length, count)
-        self.kernels = [link.kernel().flip(1)[:, None].contiguous() for link in chain.links]
+        self.tables = [link.embedding.T.contiguous() for link in chain.links]
+        self.kernels = [F.pad(link.kernel(), (0, _BLOCK)) for link in chain.links]
+        self.sums: list[Float[Tensor, "width block rows"]] = []
 
     def states_at(self, site: int) -> list[Float[Tensor, "width rows 1"]]:
         """g_2 to g_k, from the symbols before `site`."""
-        first, here = self.chain.length - 1 - site, slice(site, site + 1)
+        links, here = self.chain.links, slice(site, site + 1)
+        if site % _BLOCK == 0:
+            self.sums = [
+                torch.baddbmm(link.offset, kernel.unfold(1, site, 1)[:, :_BLOCK].flip(2), product[:, :site])
+                for link, product, kernel in zip(links, self.products, self.kernels, strict=True)
+            ]
         return [
-            link.gate_out(torch.bmm(kernel[..., first:], product[:, :site]).mT + link.offset, here)
-            for link, product, kernel in zip(self.chain.links, self.products, self.kernels, strict=True)
+            link.gate_out(summed[:, site % _BLOCK, :, None], here)
+            for link, summed in zip(links, self.sums, strict=True)
         ]
 
     def extend(self, site: int, symbols: Int[Tensor, " rows"], states: list[Tensor]) -> None:
-        here = slice(site, site + 1)
+        here, done = slice(site, site + 1), site % _BLOCK + 1
         for index, link in enumerate(self.chain.links):
-            factor = link.gate_in(self.chain.embed(link.embedding, symbols[:, None]), here)
-            self.products[index, :, site] = (factor * states[index - 1] if index else factor)[..., 0]
+            factor = link.gate_in(self.tables[index].index_select(1, symbols)[..., None], here)
+            product = (factor * states[index - 1] if index else factor).mT
+            self.products[index, :, here] = product
+            self.sums[index][:, done:].addcmul_(self.kernels[index][:, : _BLOCK - done, None], product)

@@ -57,15 +57,14 @@ class MaskedChain(Chain):
     def sweep(
         self, rows: Rows, sharpness: Float[Tensor, "rows 1"], rng: torch.Generator
     ) -> Float[Tensor, " rows"]:
-        backward = self._backward(self._factors(rows, None), self._convolutions())
-        later = [r.permute(2, 0, 1).contiguous() for r in backward]
+        later = self._backward(self._factors_by_site(rows), self._convolutions())
         unfolding, tables = Unfolding(self, len(rows)), self._tables().T.contiguous()
         fields, scale = (self.base + self.bias).expand(self.length, -1), self.scale * sharpness
         coupled = None if self.couplings is None else CoupledRows(self.couplings, rows)
         total = self.base.new_zeros(len(rows))
         for site in range(self.length):
             states = unfolding.states_at(site)
-            features = _products([state[..., 0] for state in states], [r[site] for r in later])
+            features = _products([state[..., 0] for state in states], [r[..., site] for r in later])
             field = fields[site] + coupled.logits_at(site) if coupled else fields[site]
             logits = torch.addmm(field, features.T, tables)
             rows[:, site], loss = draw_with_loss(logits.mul_(scale), rng)
@@ -97,6 +96,15 @@ class MaskedChain(Chain):
         """φ_1 to φ_k."""
         gated = (link.gate_in(self.embed(link.embedding, rows, hidden)) for link in self.links)
         return [*gated, self.embed(self.head, rows, hidden)]
+
+    def _factors_by_site(self, rows: Rows) -> list[Values]:
+        """The same, laid out so that the values of one site lie together in memory."""
+        symbols = rows.T.flatten()
+
+        def embedded(table: Tensor) -> Values:
+            return table.T.contiguous().index_select(1, symbols).view(-1, *rows.T.shape).mT
+
+        return [*(link.gate_in(embedded(link.embedding)) for link in self.links), embedded(self.head)]
 
     def _forward(self, factors: list[Values], convolutions: list[Convolution]) -> list[Values]:
         """g_2 to g_k."""
