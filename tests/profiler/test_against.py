@@ -21,6 +21,9 @@ def test_two_experiments_are_compared_row_by_row(tmp_path):
     assert found["test_loss"].mean == pytest.approx(own - other) and found["test_loss"].clear
     assert np.ptp(found["test_loss"].interval) < np.ptp(report.runs[0].trust.interval) / 2
     assert found["learned_at_1"].interval[1] < 0.5 and not found["test_error"].clear
+    assert f"the last held-out loss is {own:.3g} instead of {other:.3g} (a change of −" in " ".join(
+        repr(report).split()
+    )
     assert "seed" in repr(report) and not report.summary.against.covers_seeds
     assert not any(each.clear for each in profiled(fast, against=twin, **data).summary.against.differences)
 

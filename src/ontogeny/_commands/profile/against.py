@@ -40,13 +40,11 @@ def _name(difference: Difference, result: ProfileResult) -> str:
 
 
 def _told(difference: Difference, result: ProfileResult) -> str:
+    own, other = figures(difference.own), figures(difference.other)
     if difference.quantity.startswith("learned_at"):
-        ratio = difference.mean
-        near = f"{figures(100 * abs(ratio - 1), 2)}% {'later' if ratio > 1 else 'earlier'}"
-        far = f"{figures(ratio, 2)} times as late"
-        return f"the {_name(difference, result)} is {near if ratio < 2 else far}"
-    side = "higher" if difference.mean > 0 else "lower"
-    return f"the {_name(difference, result)} is {figures(abs(difference.mean), 2)} {side}"
+        return f"the {_name(difference, result)} is {own} instead of {other}"
+    change = spanned(difference.mean, difference.interval)
+    return f"the {_name(difference, result)} is {own} instead of {other} (a change of {change})"
 
 
 def grid(result: ProfileResult, comparison: Comparison) -> Grid:
