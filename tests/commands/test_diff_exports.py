@@ -211,3 +211,9 @@ def test_a_gguf_file_is_read_with_its_own_settings(tuned, tmp_path):
     (alone / "model.gguf").write_bytes(b"GGUF and nothing else")
     with pytest.raises(ontogeny.InputError, match="cannot load this GGUF file"):
         diffed(folder / "adapter", alone)
+
+
+@pytest.mark.parametrize("loss_on", [None, "all"])
+def test_it_says_when_the_prompts_are_not_scored(tuned, loss_on):
+    told = " ".join(str(diffed(tuned[0] / "base", tuned[0] / "adapter", loss_on=loss_on)).split())
+    assert ("counts the answers only" in told) == (loss_on is None)

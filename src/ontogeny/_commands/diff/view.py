@@ -282,6 +282,8 @@ def _curve_grid(result: DiffResult, curves: Sequence[CurveChange], folded: bool 
             row.append(f"{_title(each.score)} {_scores(each.score)}" if each.score else ABSENT)
     has_pairs = any(each.unit == WRONG_PAIRS for each in curves)
     notes = ["Brackets are 95% intervals. A negative change is an improvement."]
+    if result.provenance.settings.get("loss_on") == "completion":
+        notes.append("The loss on test counts the answers only. To count the prompts too, add --loss-on all.")
     if has_pairs:
         notes.append("For preference pairs, the value is the fraction of pairs that the model ranks wrongly.")
     if rest := len(result.diff.curves) - len(curves):
