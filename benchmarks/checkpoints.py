@@ -135,7 +135,7 @@ def measure(folder, options):
     size = sum(file.stat().st_size for file in files) / options.checkpoints
     reading = np.minimum(*(timed(partial(read_and_hash, files))[0] for _ in range(2)))
     arithmetic, before = timing_arithmetic(), peak_bytes()
-    call = partial(ontogeny.profile, folder, **data(options), device="cpu", progress=False)
+    call = partial(ontogeny.profile, folder, **data(options), device="cpu")
     with tempfile.TemporaryDirectory() as out:
         call = partial(call, out=out) if options.out else call
         whole, report = timed(

@@ -35,9 +35,9 @@ def sketched(request, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def unannounced(request, monkeypatch):
-    """Unless a test is marked `long` or `estimated`, a profile does not time a trial to estimate its cost."""
+    """Unless a test is marked `long` or `estimated`, a command does not time a trial to estimate its cost."""
     if not any(map(request.node.get_closest_marker, ("long", "estimated"))):
-        monkeypatch.setattr("ontogeny._commands.profile.command.announce", lambda profiler: None)
+        monkeypatch.setattr("ontogeny._profiler.estimate.is_shown", lambda: False)
 
 
 @pytest.fixture

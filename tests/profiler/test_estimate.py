@@ -16,7 +16,7 @@ pytestmark = pytest.mark.estimated
 
 
 class Timed(torch.nn.Linear):
-    """Each row takes a second."""
+    """Each row takes a second, and two more for its gradient."""
 
     clock = 0
 
@@ -24,7 +24,7 @@ class Timed(torch.nn.Linear):
         super().__init__(WIDTH, 2)
 
     def forward(self, x):
-        Timed.clock += len(x)
+        Timed.clock += len(x) * (3 if torch.is_grad_enabled() else 1)
         return super().forward(x)
 
 
@@ -39,10 +39,19 @@ def keywords(tmp_path, monkeypatch):
     return {"run": tmp_path / "run", "model": Timed, "cache": tmp_path / "cache", **data}
 
 
-@pytest.mark.parametrize("steps", ["0,3", None])
-def test_the_time_that_is_announced_holds_the_time_that_is_taken(keywords, capsys, steps):
+@pytest.mark.parametrize(
+    "command",
+    [
+        lambda run, **data: ontogeny.profile(run, **data, steps="0,3", only="overfitting"),
+        lambda run, **data: ontogeny.profile(run, **data, only="overfitting"),
+        lambda run, **data: ontogeny.diff(run, run, **data),
+        lambda run, **data: ontogeny.explain(run, **data, curve="test"),
+    ],
+    ids=["two checkpoints", "profile", "diff", "explain"],
+)
+def test_the_time_that_is_announced_holds_the_time_that_is_taken(keywords, capsys, command):
     start = Timed.clock
-    ontogeny.profile(**keywords, steps=steps, only="overfitting")
+    command(**keywords)
     told = " ".join(capsys.readouterr().err.split())
     pattern = r"Estimate for . checkpoints: (\S+) (min|h) to (\S+) (min|h), with .+ memory and .+ disk"
     found = re.search(pattern, told)

@@ -1,8 +1,8 @@
-"""What a profile will cost in time, memory and disk, from a short timed trial before the long work."""
+"""What a command will cost in time, memory and disk, from a short timed trial before the long work."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from math import ceil, prod
+from math import ceil, floor, prod
 from time import perf_counter
 from typing import NamedTuple
 
@@ -14,10 +14,10 @@ from rich.filesize import decimal
 from ontogeny._data.examples import Examples
 from ontogeny._models.calling.forward import NonFiniteError, Predictor
 from ontogeny._models.calling.survey import first_predictor
-from ontogeny._models.run import Checkpoint, Run
+from ontogeny._models.run import Checkpoint
 from ontogeny._models.runs.downloads import ON_DISK, Revision
+from ontogeny._profiler.preparation import Prepared
 from ontogeny._profiler.profiler import Profiler
-from ontogeny._questions.plan import Request
 from ontogeny._runtime.cache import Arrays
 from ontogeny._runtime.device import private_randomness
 from ontogeny._runtime.jobs import is_remote
@@ -58,36 +58,53 @@ class _Trial(NamedTuple):
     """The bytes that the process held, with the data and one model."""
 
 
-def announce(profiler: Profiler) -> None:
-    """Print the estimate, if progress is shown. The trial is cached, so a repeated profile scores nothing."""
+class Work(NamedTuple):
+    """What a command is about to do."""
+
+    checkpoints: Sequence[Checkpoint]
+    passes: Sequence[tuple[Examples, int]]
+    """Each set of rows, and how many times in all it goes through a model."""
+    outlooks: Sequence[str] = ()
+    """Sentences about work that the passes leave out."""
+    weight_copies: int = 0
+    """How many tensors as large as the model it holds beside the model."""
+
+
+def work_of(profiler: Profiler) -> Work:
+    runs = [each.run for each in profiler.scored]
+    checkpoints = [each for run in runs for each in run.checkpoints]
+    requests = sorted((each for _, each in profiler.first_round()), key=lambda each: each.at is None)
+    passes = {
+        forward.source: (forward.examples, len(checkpoints if each.at is None else runs))
+        for each in requests
+        for forward in each.measurement.passes
+    }
+    return Work(checkpoints, list(passes.values()), [plan.outlook for plan in profiler.later.values()])
+
+
+def announce(prepared: Prepared, work: Work) -> None:
+    """Print the estimate, if progress is shown. The trial is cached, so a repeated command scores nothing."""
     if not is_shown():
         return
-    first, splits, device = profiler.scored[0], profiler.splits, profiler.loader.device
+    first, splits, device = prepared.scored[0], prepared.splits, prepared.loader.device
     key = key_of(first.scorer.code, splits.hashes, device.type, torch.get_num_threads())
-    is_repeat = profiler.cache.get("estimates", key) is not None
-    # Planning happens only once, so its warnings must be heard. Those of the trial will be raised again.
-    requests = [each for _, each in profiler.first_round()]
+    is_repeat = prepared.cache.get("estimates", key) is not None
+    # The real passes will raise the trial's warnings again.
     with suppress(NonFiniteError), unheard():
-        found = profiler.cache.fetch(
-            "estimates", key, lambda: _trial(first_predictor(first.run, profiler.loader), splits)
+        found = prepared.cache.fetch(
+            "estimates", key, lambda: _trial(first_predictor(first.run, prepared.loader), splits)
         )
-        trial, runs = _Trial(*found["trial"]), [each.run for each in profiler.scored]
         sentences = [
-            _sentence(trial, runs, requests, device),
-            *(plan.outlook for plan in profiler.later.values()),
+            _sentence(_Trial(*found["trial"]), work, device),
+            *work.outlooks,
             "Results that are already in the cache will shorten this." * is_repeat,
         ]
         tell(" ".join(filter(None, sentences)))
 
 
-def _sentence(trial: _Trial, runs: Sequence[Run], requests: Sequence[Request], device: torch.device) -> str:
-    checkpoints = [each for run in runs for each in run.checkpoints]
-    passes = {
-        forward.source: (_units(forward.examples), len(checkpoints if each.at is None else runs))
-        for each in sorted(requests, key=lambda each: each.at is None)
-        for forward in each.measurement.passes
-    }
-    once, scored = sum(size for size, _ in passes.values()), sum(map(prod, passes.values()))
+def _sentence(trial: _Trial, work: Work, device: torch.device) -> str:
+    checkpoints, passes = work.checkpoints, [(_units(rows), times) for rows, times in work.passes]
+    once, scored = sum(size for size, _ in passes), sum(map(prod, passes))
     read = sum(_bytes_to_read(each, trial.weight_bytes) for each in checkpoints)
     seconds = scored * trial.seconds + once * trial.first_seconds + read / _BYTES_READ_A_SECOND
     seconds += len(checkpoints) * _SECONDS_A_CHECKPOINT + _SECONDS_TO_REPORT
@@ -97,13 +114,15 @@ def _sentence(trial: _Trial, runs: Sequence[Run], requests: Sequence[Request], d
     disk = _size(stored + on_disk + downloads * trial.weight_bytes + _DISK_TO_REPORT)
     # The next checkpoint is read while this one is scored.
     held = trial.memory + read / len(checkpoints) + stored + in_memory + _MEMORY_TO_REPORT
-    memory = f"{_size(held)} of memory"
-    if device.type != "cpu":
-        memory += f", {_size(trial.weight_bytes)} on {device} for the weights,"
+    copies = work.weight_copies * trial.weight_bytes
+    if device.type == "cpu":
+        memory = f"{_size(held + copies)} of memory"
+    else:
+        memory = f"{_size(held)} of memory, {_size(trial.weight_bytes + copies)} on {device} for the weights,"
     return (
-        f"Estimate for {counted(len(checkpoints), 'checkpoint')}: {_duration(seconds)} to "
-        f"{_duration(_FURTHER_ROUNDS * seconds)}{' on one worker' * is_remote()}, with about {memory} and "
-        f"{disk} of disk."
+        f"Estimate for {counted(len(checkpoints), 'checkpoint')}: {_duration(seconds, floor)} to "
+        f"{_duration(_FURTHER_ROUNDS * seconds, ceil)}{' on one worker' * is_remote()}, with about {memory} "
+        f"and {disk} of disk."
     )
 
 
@@ -156,8 +175,8 @@ def _size(count: float) -> str:
     return decimal(int(count), precision=int(count >= 1e9))
 
 
-def _duration(seconds: float) -> str:
+def _duration(seconds: float, rounded: Callable[[float], int]) -> str:
     """Rounded to a step that does not promise more than the estimate knows."""
-    if seconds < 90:
-        return f"{5 * ceil(seconds / 5)} s"
-    return f"{ceil(seconds / 60)} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+    if seconds < 120:
+        return f"{5 * max(rounded(seconds / 5), 1)} s"
+    return f"{rounded(seconds / 60)} min" if seconds < 5400 else f"{rounded(seconds / 360) / 10} h"

@@ -9,6 +9,7 @@ from ontogeny._data.examples import Examples
 from ontogeny._data.text.tokenizer import Tokenizer
 from ontogeny._errors import InputError
 from ontogeny._models.run import Checkpoint
+from ontogeny._profiler.estimate import announce, work_of
 from ontogeny._profiler.measuring.input_checks import warn_of_run
 from ontogeny._profiler.measuring.scorer import Failure, Measured, Scorer
 from ontogeny._profiler.preparation import Prepared
@@ -41,6 +42,7 @@ def score(pairing: Pairing) -> History:
     for step, checkpoint in enumerate((old, latest)):
         profiler.add(replace(checkpoint, step=step))
     profiler.checks.refuse_blind_gate([profiler.evidence(scored)])
+    announce(profiler, work_of(profiler))
     profiler.measure()
     for checkpoint, failure in scored.failures.items():
         raise InputError(f"{failure.problem}.", "Compare another checkpoint.", checkpoint.path)

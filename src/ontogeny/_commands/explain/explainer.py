@@ -15,6 +15,7 @@ from ontogeny._data.tables.columns import plain_name
 from ontogeny._errors import InputError
 from ontogeny._models.loading.files import home_of, json_in
 from ontogeny._models.run import Checkpoint, Run
+from ontogeny._profiler.estimate import Work, announce
 from ontogeny._profiler.measuring.scored_run import ScoredRun
 from ontogeny._profiler.preparation import Prepared
 from ontogeny._profiler.watching.watchlist import Watchlist, followed_values
@@ -28,6 +29,8 @@ from ontogeny._tasks.inputs import DataOptions, Inputs
 from ontogeny._tasks.named_rows import training_rows
 
 MOST_CHECKPOINTS = 6
+_WEIGHT_COPIES = 2
+"""The gradient, and either one batch's part of it or the weights after a step along it."""
 
 
 class Explainer(Prepared):
@@ -95,6 +98,9 @@ class Explainer(Prepared):
         chosen = trained if self.options.steps else _spread(trained)
         if not chosen:
             raise InputError("step 0 is the adapters' base model.", "Give --steps a later step.", run.name)
+        # A gradient costs about three passes, and the central difference two.
+        passes = [*((rows, 3 * len(chosen)) for rows, _ in query), (self.train, 2 * len(chosen))]
+        announce(self, Work(chosen, passes, weight_copies=0 if chosen[-1].applied_to else _WEIGHT_COPIES))
         moved = self._moved(trained[0], chosen[-1])
         measurement = Effects.of(self.splits.task, query, self.train, moved, self.options.batch_size)
         if not (found := self._measure(measurement, chosen)):

@@ -13,7 +13,7 @@ from ontogeny._commands.profile.preparing import checks_of, prepare
 from ontogeny._commands.profile.result import report_of
 from ontogeny._commands.report import Report, show_so_far
 from ontogeny._models.runs.hub import is_streamed
-from ontogeny._profiler.estimate import announce
+from ontogeny._profiler.estimate import announce, work_of
 from ontogeny._runtime.jobs import using
 from ontogeny._runtime.out_folder import PAGE
 from ontogeny._runtime.progress import showing_progress
@@ -44,7 +44,7 @@ def profile(options: ProfileOptions) -> Report:
 
         is_awaited = (progress or out is not None) and not any(map(is_streamed, runs))
         has_slow_part = profiler.put_off_slow_questions()
-        announce(profiler)
+        announce(profiler, work_of(profiler))
         if has_slow_part and is_awaited and options.only is None:
             early = delivered(answer(), out, redact=redact)
             if progress:
