@@ -94,6 +94,7 @@ def diff(options: DiffOptions) -> Report:
     answer = cast(DiffAnswer, answered.answer)
     paths = [each.path for each in history.checkpoints]
     settings = {"dtype": name_of(loader.dtype), "allow_pickle": options.allow_pickle} | splits.resolved
+    settings["loss_on"] = splits.settings.get("loss_on")
     weights = dict(zip(("old", "new"), map(unpack_text, history[CHECK, "weights"]), strict=True))
     result = DiffResult(
         command="diff",
