@@ -26,8 +26,8 @@ def mixing_notices(
     if mixing.drifted:
         message = (
             f"{subject} is {'more' if mixing.loss < mixing.real_loss else 'less'} predictable than real "
-            f"data: the generator's loss is {mixing.loss:.2f} on it and {mixing.real_loss:.2f} on held-out "
-            f"rows.{consequence}"
+            f"data: the generator's loss is {mixing.loss:.2f} on it and {mixing.real_loss:.2f} on real rows "
+            f"that it was not fitted to.{consequence}"
         )
         yield Notice(code="drifted", message=message)
 

@@ -51,3 +51,11 @@ def test_a_masked_model_s_planted_step_is_recovered_and_a_blank_model_gets_no_pa
     switching, blank = clones_of(runs, model=Spins, mask_id=MASK, orders=2, sweeps=20, **data)
     assert switching[1].learned_at == pytest.approx(100, rel=0.25)
     assert blank[1].share[0] == pytest.approx(0, abs=0.1)
+
+
+def test_harder_test_rows_do_not_make_a_masked_clone_look_drifted():
+    train = spin_rows(2000, 1)
+    shuffled = np.random.default_rng(0).permuted(train[:300], axis=0)
+    ((_, pairs),) = clones_of(Spins(), mask_id=MASK, orders=2, sweeps=20, train=train, test=shuffled)
+    assert pairs.checks.mixing.loss < 0.9 * pairs.floor
+    assert not pairs.checks.mixing.drifted

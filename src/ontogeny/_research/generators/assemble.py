@@ -79,7 +79,8 @@ def _clone(fitter: Fitter, cloner: Cloner, fitted: Generator, advance: Advance) 
     def compute() -> Arrays:
         generator, correction = fitter.for_sampling(fitted, cloner.sampling, scaled(advance, 0.5))
         count = min(len(held_out), cloner.sampling.affordable_rows(generator) or len(held_out))
-        real_loss = conditional_loss(generator, fitter.symbols(held_out))
+        # The clone imitates the training data, which may be easier or harder than --test.
+        real_loss = conditional_loss(generator, fitter.symbols(fitter.corpus.validation))
         sampling = scaled(advance, 0.5 if isinstance(fitted, MaskedChain) else 1)
         rows, checks = cloner.clone(generator, correction, count, real_loss, sampling)
         return {"rows": rows, "checks": pack_text(checks.model_dump_json())}
