@@ -55,7 +55,7 @@ def any_dependence(mean: float, rows: int, delta: float = DELTA) -> float:
 
 def uniform_convergence(training_error: float, dimension: int, rows: int, delta: float = DELTA) -> float:
     """Vapnik and Chervonenkis. It is not capped at 1, to show by how much it is vacuous."""
-    growth = dimension * np.log(np.e * rows / dimension) if dimension < rows else rows
+    growth = -special.rel_entr(dimension, np.e * rows) if dimension < rows else rows
     return float(training_error + np.sqrt(2 * growth / rows) + np.sqrt(np.log(1 / delta) / (2 * rows)))
 
 
