@@ -345,3 +345,17 @@ def test_diff_scores_both_models_as_the_newer_was_trained(chats, tmp_path):
     file = write_lines(tmp_path / "test.jsonl", MESSAGES["test"])
     report = ontogeny.diff(*(chats[0] / f"checkpoint-{step}" for step in STEPS), test=file, progress=False)
     assert [report.diff.curves[0].old, report.diff.curves[0].new] == pytest.approx(chats[1], abs=1e-4)
+
+
+class LearnsInContext(torch.nn.Module):
+    """It predicts the tokens that have followed the current one earlier in the row."""
+
+    def forward(self, ids):
+        seen = torch.nn.functional.one_hot(ids, len(TOKENIZER)).float()
+        same = (ids[:, :, None] == ids[:, None]).tril(-1).float()
+        return (same @ seen.roll(-1, 1) + 0.01).log()
+
+
+def test_records_are_not_packed_because_earlier_ones_help_as_examples():
+    report = profile(LearnsInContext(), **MESSAGES, tokenizer=TOKENIZER)
+    assert not report.runs[0].setup.settings["packed"]

@@ -94,10 +94,13 @@ class Search:
         return cut if start and is_clear(whole.mean.minus(start.mean), least, 10) else setup
 
     def _changes_inputs(self, rival: Setup, setup: Setup) -> bool:
-        """The loss on shared tokens cannot choose between set-ups that differ only in their targets."""
+        """The loss on shared tokens cannot choose between set-ups that differ only in their targets.
+
+        Nor can it show that records were packed: earlier ones serve as examples, which helps many models.
+        """
         sample = self.trials.sample(setup, "compare")
         names = ["loss_on", "end_token", "overflow", "mask_rate"]
-        names += ["length"] * bool(sample and sample.has_free_length and not sample.text)
+        names += ["length", "packed"] * bool(sample and sample.has_free_length and not sample.text)
         return replace(rival, **{name: getattr(setup, name) for name in names}) != setup
 
     @property
