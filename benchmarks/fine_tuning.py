@@ -5,7 +5,8 @@
 Both read the same questions and answers, load the same checkpoints, and give the mean loss on the answers,
 in float32 on the same threads. The profile also checks each checkpoint, and finds the baseline, the errors
 and the intervals. The loop takes the rows in the order of the file, 8 at a time, as the Trainer does. The
-checkpoints are the published weights with a little noise. With --turns, the best one counts.
+checkpoints are the published weights with a little noise, and hold the default settings of TRL's SFTTrainer.
+With --turns, the best one counts.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import transformers
+import trl
 
 import ontogeny
 from benchmarks.commands import both, timed
@@ -58,7 +60,11 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         run, file = Path(scratch, "run"), Path(scratch, "rows.jsonl")
         write_run(run, options.checkpoints)
-        file.write_text("\n".join(options.records.read_text("utf-8").splitlines()[: options.rows]), "utf-8")
+        for checkpoint in run.iterdir():
+            torch.save(trl.SFTConfig(scratch, use_cpu=True, bf16=False), checkpoint / "training_args.bin")
+        records = map(json.loads, options.records.read_text("utf-8").splitlines()[: options.rows])
+        pairs = ({"prompt": each["question"], "completion": each["answer"]} for each in records)
+        file.write_text("\n".join(map(json.dumps, pairs)), "utf-8")
         for side in [*seconds] * options.turns:
             took, found = timed(partial(side, run, file, options))
             seconds[side], losses[side] = np.minimum(seconds[side], took), np.array(found)

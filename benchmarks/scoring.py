@@ -49,7 +49,8 @@ def multiply_rate():
 
 
 def profiled(folder, rows):
-    options = ("--only", "trust", "--sequences", rows, "--device", "cpu", "--out", folder / f"out-{rows}")
+    options = ("--only", "trust", "--sequences", rows, "--length", LENGTH, "--device", "cpu")
+    options += ("--out", folder / f"out-{rows}")
     process = run("ontogeny", "profile", folder / "run", "--test", folder / "text.txt", *options, "--json")
     return process.seconds, [
         each["test_loss"] for each in json.loads(process.printed)["runs"][0]["checkpoints"]

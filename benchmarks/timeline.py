@@ -42,9 +42,8 @@ def main():
     )
     with tempfile.TemporaryDirectory() as scratch:
         write_run(run := Path(scratch), options.checkpoints)
-        profile = partial(
-            ontogeny.profile, run, train=train, test=test, sequences=options.rows, workers=1, progress=False
-        )
+        data = {"train": train, "test": test, "sequences": options.rows, "length": LENGTH}
+        profile = partial(ontogeny.profile, run, **data, workers=1, progress=False)
         seconds = dict.fromkeys([*QUESTIONS, "plain"], np.inf)
         for _ in range(options.turns):
             for only in QUESTIONS:
