@@ -37,6 +37,7 @@ def write(folder):
 
 def profile(folder, name, checkpoints, sequences, megabytes):
     data = ("--train", folder / f"{megabytes}.bin", "--test", folder / "1.bin", "--sequences", sequences)
+    data += ("--length", 64)
     steps = ",".join(map(str, range(checkpoints)))
     return measured("profile", folder / "run", *data, "--steps", steps, "--orders", 1, "--out", folder / name)
 

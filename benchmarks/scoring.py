@@ -50,7 +50,7 @@ def multiply_rate():
 
 def profiled(folder, rows):
     options = ("--only", "trust", "--sequences", rows, "--length", LENGTH, "--device", "cpu")
-    options += ("--out", folder / f"out-{rows}")
+    options += ("--out", folder / f"out-{rows}", "--cache", folder / f"cache-{rows}")
     process = run("ontogeny", "profile", folder / "run", "--test", folder / "text.txt", *options, "--json")
     return process.seconds, [
         each["test_loss"] for each in json.loads(process.printed)["runs"][0]["checkpoints"]
