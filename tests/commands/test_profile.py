@@ -13,6 +13,7 @@ pytestmark = pytest.mark.usefixtures("hasty")
 
 
 @pytest.mark.drawn
+@pytest.mark.long
 def test_one_seed_gives_one_report(plain_run, tmp_path):
     first = ontogeny.profile(**plain_run, out=tmp_path / "a")
     torch.manual_seed(99)

@@ -91,6 +91,7 @@ def test_coin_flips_memorise_nothing_and_a_few_fits_cannot_tell():
     assert retrained(coin, repeats=5, **options).status == "undecided"
 
 
+@pytest.mark.long
 def test_more_data_hurts_ridgeless_regression_and_not_tuned_ridge():
     verdicts = {0: [], double_descent.TUNED: []}
     for seed in range(40):

@@ -25,6 +25,7 @@ from tests.docs.test_references import PAGES, ROOT, name_of
 _NOT_RUN = re.compile(r"make |(\w+=\w+ )?dask |for gpu |python -m ")
 # The experiments and the demo are run by tests/lab, and a cluster by tests/runtime.
 _ONLY_PARSED = re.compile(r"ontogeny (lab [a-z]|demo)|--cluster|dask_jobqueue|ontogeny\.(lab|demo)\(")
+_SLOW_PAGES = ("commands.md", "masked-models.md")
 
 
 def blocks_of(page):
@@ -84,9 +85,13 @@ def on_stand_ins(page):
     return blocks_of(page) and (page not in guides.GUIDES or guides.downloads(page))
 
 
+def marked(page):
+    return pytest.param(page, marks=[pytest.mark.long] * (page.name in _SLOW_PAGES))
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.usefixtures("quickly")
-@pytest.mark.parametrize("page", list(filter(on_stand_ins, PAGES)), ids=name_of)
+@pytest.mark.parametrize("page", list(map(marked, filter(on_stand_ins, PAGES))), ids=name_of)
 def test_a_pages_examples_run(page, files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "here"))
     shutil.copytree(ROOT / "examples", "examples")

@@ -30,6 +30,7 @@ def apply_page(package):
         path.write_text(body)
 
 
+@pytest.mark.long
 def test_the_toy_question_is_answered_for_the_toy_task(tmp_path):
     apply_page(shutil.copytree(Path(ontogeny.__file__).parent, tmp_path / "ontogeny"))
     rng, model = np.random.default_rng(0), torch.nn.Linear(2, 1, bias=False)

@@ -65,6 +65,7 @@ def test_busy_and_idle_workers_end_with_a_killed_parent():
     assert subprocess.run([sys.executable, "-c", ORPHANING], capture_output=True, timeout=60).returncode == -9
 
 
+@pytest.mark.long
 def test_a_full_disk_is_one_message_and_the_rerun_is_whole(plain_run, tmp_path, monkeypatch):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/thesis.tex").write_text("mine")
