@@ -160,7 +160,7 @@ def _where(answer: DiffAnswer, verdict: str) -> str:
 def facts(result: DiffResult) -> str:
     sample = ", a sample of --test" * result.data.real_sampled
     return (
-        f"OLD is {result.old}, and NEW is {result.new}. Both were scored on the same "
+        f"OLD: {result.old}. NEW: {result.new}. Both were scored on the same "
         f"{counted(result.data.real_rows, 'row')}{sample}. Every change is NEW minus OLD."
     )
 
