@@ -184,3 +184,13 @@ def test_training_state_and_parts_of_a_model_are_no_checkpoints(tmp_path):
         (place / "settings-1.json").write_text("{}")
         assert with_notes(steps_in, place) == ([7], [], "")
         assert_same_weights(load(place), model)
+
+
+def test_a_folder_that_only_wraps_one_run_stands_for_it(tmp_path):
+    (inner := tmp_path / "version_0" / "checkpoints").mkdir(parents=True)
+    (inner.parent / "plots").mkdir()
+    save(inner, {"epoch=0-step=10.ckpt": {}, "epoch=1-step=20.ckpt": {}})
+    assert steps_in(tmp_path) == steps_in(inner.parent) == [10, 20]
+    (tmp_path / "version_1").mkdir()
+    with pytest.raises(InputError, match="no checkpoints were found"):
+        steps_in(tmp_path)

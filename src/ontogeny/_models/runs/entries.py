@@ -25,6 +25,20 @@ from ontogeny._models.runs.names import (
 )
 
 _COUNTER = re.compile(f"checkpoint|ckpt|epoch|(?<!global_)(?:{STEP_WORD})", re.IGNORECASE)
+_DEEPEST = 3
+
+
+def run_within(path: Path) -> Path:
+    """`path`, or the folder of checkpoints that it only wraps, as in lightning_logs/version_0/checkpoints."""
+    folder = path
+    for _ in range(_DEEPEST):
+        if entries_in(folder):
+            return folder
+        inner = [each for each in folder.iterdir() if each.is_dir() and not is_set_aside(each.name)]
+        if len(inner := [each for each in inner if each.name == "checkpoints"] or inner) != 1:
+            break
+        folder = inner[0]
+    return path
 
 
 def entries_in(path: Path) -> list[Path]:

@@ -14,7 +14,7 @@ from ontogeny._errors import InputError, file_errors
 from ontogeny._models.loading.base_model import whole_model, with_base_models
 from ontogeny._models.loading.files import ADAPTER_CONFIG, home_of, is_adapter, stored_files
 from ontogeny._models.run import Checkpoint, Run
-from ontogeny._models.runs.entries import entries_in
+from ontogeny._models.runs.entries import entries_in, run_within
 from ontogeny._models.runs.final_model import with_final_model
 from ontogeny._models.runs.hub import hub_run
 from ontogeny._models.runs.names import is_gguf, listed, step_in_name
@@ -61,7 +61,7 @@ def find_run(
     path = Path(source).expanduser()
     with file_errors(source, "read this run", "Check the path and its permissions."):
         if str(source) and path.exists():
-            run = _local_run(as_input(path), allow_pickle)
+            run = _local_run(run_within(as_input(path)), allow_pickle)
         elif isinstance(source, str) and _could_be_on_hub(source):
             run = hub_run(source, steps)
         else:
