@@ -33,7 +33,8 @@ class Repetition(BuiltIn):
     How it is detected: An answer loops if most of its runs of four tokens are repeats. At the kept or the
     last checkpoint, the fraction of greedy answers that loop exceeds that of the references and of the first
     checkpoint by {least_excess:g}, with p below {significance:g} in a sign test. It is a problem if the first
-    checkpoint gave complete answers, so that training caused the loops, and otherwise a caution.
+    checkpoint gave complete answers, so that training caused the loops, and otherwise a caution. It is a note
+    if the fraction exceeds only that of the references, because the first checkpoint looped too.
 
     Needs: A `transformers` model, and rows with prompts.
     """
@@ -54,17 +55,13 @@ class Repetition(BuiltIn):
             return
         prompts, first = decodings.prompts, decodings.outputs[0]
         for outputs in decodings.judged:
-            rivals = (
-                {"the reference answers": np.array(list(map(loops, prompts.references)))}
-                if prompts.lengths.any()
-                else {}
-            )
+            rivals, usual = {}, np.zeros(len(prompts), bool)
+            if prompts.lengths.any():
+                usual = rivals["the reference answers"] = np.array(list(map(loops, prompts.references)))
+            if not self._exceeds(outputs.looping, usual):
+                continue
             if first is not outputs:
                 rivals[f"the answers at {moment(first.step)}"] = first.looping
-            if not all(
-                self._exceeds(outputs.looping, each) for each in rivals.values() or [0 * first.looping]
-            ):
-                continue
             against = " and ".join(f"{each.sum()} of {name}" for name, each in rivals.items())
             message = (
                 f"{outputs.looping.sum()} of {len(prompts)} greedy answers"
@@ -72,7 +69,9 @@ class Repetition(BuiltIn):
                 f"{against and ', against '}{against}."
             )
             is_whole = first.stopped & (first.lengths >= max(np.median(prompts.lengths) / 2, 3))
-            if first is outputs or is_whole.mean() < 0.75:
+            if first is not outputs and not self._exceeds(outputs.looping, first.looping):
+                yield Finding("note", message, _OF_DECODING, outputs.step)
+            elif first is outputs or is_whole.mean() < 0.75:
                 yield Finding("caution", message, _OF_DECODING, outputs.step)
             else:
                 yield Finding("problem", message, f"Use an earlier checkpoint. {_OF_TRAINING}", outputs.step)

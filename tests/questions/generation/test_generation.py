@@ -267,3 +267,10 @@ def test_planted_faults_are_named_and_open_ended_answers_are_not(plant, seed, ex
         "never_stops",
         "repetition",
     } == expected
+
+
+def test_loops_that_the_first_checkpoint_had_too_are_a_note():
+    run = planted.repetition(0, np.random.default_rng(0)).run
+    report = run.profile(**QUICK, steps="40,80")
+    (found,) = (each for each in report.diagnosis if each.code == "repetition")
+    assert found.severity == "note" and "of the answers at step 40" in found.message

@@ -214,8 +214,8 @@ def effects_of(shortcut: Shortcut) -> str:
     unseen = " This was measured on training rows, since the held-out rows lack it."
     return (
         f"Copied into {rows} of other classes, it makes the model predict class {shortcut.label} for "
-        f"{transplant} of them. Removed from that class's {rows}, it costs {removal} of their correct "
-        f"predictions.{unseen * (shortcut.rows_from == 'train')}"
+        f"{transplant} of them. Without it, the model loses {removal} of its correct predictions of "
+        f"that class.{unseen * (shortcut.rows_from == 'train')}"
     )
 
 
