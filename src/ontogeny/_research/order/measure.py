@@ -99,9 +99,9 @@ class OrderPlan(Plan):
         tokens = self.splits.resolved["fit_tokens"]
         return (
             f"The order of learning comes on top of that. It fits {generators} small models, "
-            f"on a budget of {tokens:,} tokens each. At the default budget this adds several minutes on two "
-            f"cores{', and more for a masked model' * self.splits.task.draws_targets}, with about 1 GB of "
-            "memory and 400 MB of disk. Name the other questions in --only to skip it."
+            f"on a budget of {tokens:,} tokens each. At the default budget this takes 2 to 7 minutes on two "
+            f"cores{', or longer for a masked model' * self.splits.task.draws_targets}, with up to 2 GB more "
+            "memory and 600 MB of disk. To skip it, name the other sections in --only."
         )
 
     @property
