@@ -46,7 +46,7 @@ def test_the_headline_names_the_causes_before_it_recommends_anything():
     ("finding", "told"),
     [
         (("overfitting", "problem", "test"), "overfitting. Keep checkpoint 10: its held-out loss is"),
-        (("shortcut", "problem", "class=1"), "That score is probably too good."),
+        (("shortcut", "problem", "class=1"), "The model's score is probably too good."),
         (("forgetting", "problem", "eval:code"), "That score alone would hide the problem."),
     ],
 )
@@ -136,3 +136,9 @@ def test_rows_are_never_said_to_count_as_none():
     assert headline(HeldOutScore(**fields | doubt))[1:] == [
         "The interval is not reliable. It drifts. Hold out more."
     ]
+
+
+@pytest.mark.parametrize("is_leaky", [False, True])
+def test_a_leaky_split_gets_no_guarantee(is_leaky):
+    result = ProfileResult.model_validate(classifier(*[("leakage", "problem", "test")] * is_leaky))
+    assert ("Upper bounds on the error rate" in str(sections(result))) != is_leaky

@@ -122,7 +122,7 @@ class Leakage(BuiltIn):
                 elif severity == "problem":
                     effect += " So the reported score is too optimistic."
                 if severity == "note":
-                    effect += " So they do not make the score look much better than it is." * (not is_natural)
+                    effect += " So they do not inflate the score enough to matter." * (not is_natural)
                     remedy = _HARMLESS
             elif leaked is overlap.near and overlap.natural > 0.5:
                 severity = "caution"

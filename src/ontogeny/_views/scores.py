@@ -1,6 +1,7 @@
 """What `holdout` and the trust question of `profile` show alike."""
 
 from ontogeny._schema.held_out import HeldOutScore, Leak
+from ontogeny._schema.profile import Profile
 from ontogeny._stats import metrics
 from ontogeny._views.tables import Column, Grid
 from ontogeny._views.words import ABSENT, capital, counted, estimate, figures, spanned
@@ -33,6 +34,11 @@ def headline(score: HeldOutScore, subject: str = "The", least_leak: float = 0) -
     ]
 
 
+def is_leaky(result: Profile) -> bool:
+    """Whether so much leaks that the held-out score does not predict the score on new data."""
+    return any((each.code, each.severity) == ("leakage", "problem") for each in result.diagnosis)
+
+
 def leak_sentence(leak: Leak, score: HeldOutScore) -> str:
     share = f"{leak.rows:,} of the {score.rows:,} held-out rows"
     if leak.kind == "groups":
@@ -50,7 +56,7 @@ def score_grid(score: HeldOutScore) -> Grid:
         Column(capital(metric_name(score)), "estimate"),
         Column("Rows", "diagnostic"),
         Column("Effective rows", "diagnostic"),
-        Column("Reliable"),
+        Column("Interval is reliable"),
     ]
     kind = f"in {counted(score.groups, 'group')}" if score.groups else str(score.structure)
     row = [

@@ -277,6 +277,7 @@ def _curve_grid(result: DiffResult, curves: Sequence[CurveChange], folded: bool 
         for each in curves
     ]
     if any(each.score for each in curves):
+        columns[-1] = Column("Verdict on the loss")
         columns.append(Column("Score", "diagnostic"))
         for row, each in zip(rows, curves, strict=True):
             row.append(f"{_title(each.score)} {_scores(each.score)}" if each.score else ABSENT)

@@ -139,7 +139,7 @@ def _table(run: RunResult) -> Grid:
         Column("Score"),
         *(Column(title, "diagnostic") for title in ("Baseline", "First", "Best")),
         Column("Last", "estimate"),
-        Column("Documents", "diagnostic"),
+        Column("Rows or groups", "diagnostic"),
     ]
     rows, last = [], last_index(run)
     for each in run.curves:

@@ -153,7 +153,7 @@ def _remarks(metric: Metric, lasting: set[str]) -> list[str]:
     if "never_stops" in lasting and metric.name == "exact_match":
         return ["That score hides the problem: it ignores what follows the expected answer."]
     if lasting & _INFLATING:
-        return ["That score is probably too good."]
+        return ["The model's score is probably too good."]
     unseen = _UNSEEN - {"weak_class"} if metric.name in _BY_CLASS else _UNSEEN
     return ["That score alone would hide the problem."] if lasting & unseen else []
 

@@ -5,6 +5,7 @@ from ontogeny._stats.metrics import Metric
 from ontogeny._stats.own_metric import metric_named
 from ontogeny._stats.selection import FOLDS
 from ontogeny._views.curves import judged_curve
+from ontogeny._views.scores import is_leaky
 from ontogeny._views.sections import Section
 from ontogeny._views.tables import Column, Grid
 from ontogeny._views.words import (
@@ -52,14 +53,14 @@ def section(result: Profile, problems: str = "") -> Section | None:
         return None
     metric, chosen = metric_named(keep.metric), bool(keep.average and keep.average.chosen)
     single = f"{'Of single checkpoints, keep' if chosen else 'Keep'} {keep.path}. {keep.reason}"
-    verdict = [f"Ship {average_name(keep.average)}." if keep.average and chosen else single]
+    advice = "The best weights are" if problems else "Ship"
+    verdict = [f"{advice} {average_name(keep.average)}." if keep.average and chosen else single]
     if problems:
         verdict.insert(0, f"{problems} Read the diagnosis before you ship.")
     if keep.score:
-        is_leaky = any((each.code, each.severity) == ("leakage", "problem") for each in result.diagnosis)
         verdict.append(
             "Because of the leakage, the held-out score does not predict the score on new data."
-            if is_leaky
+            if is_leaky(result)
             else (
                 f"On new data like the held-out data, expect its {metric.title}{_of_answers(run)} to be "
                 f"{measured(keep.score.mean, keep.score.interval, metric.is_share)}."
@@ -97,8 +98,8 @@ def _average(keep: Keep, metric: Metric) -> str | None:
     if not average.chosen:
         over = checkpoint(keep.step)
         return f"Averaging weights does not help: its cross-validated gain over {over} is {gain}."
-    doubt = " That gain is not statistically significant, but the average is the safer choice." * (
-        average.gain.interval[0] <= 0
+    doubt = (average.gain.interval[0] <= 0) * (
+        " That gain is not statistically significant, but its interval rules out a loss that would matter."
     )
     return f"The average gains {gain} over {checkpoint(keep.step)}.{doubt}"
 
@@ -106,6 +107,8 @@ def _average(keep: Keep, metric: Metric) -> str | None:
 def _grid(run: RunResult, keep: Keep, metric: Metric) -> Grid | None:
     """The checkpoint to keep, beside those that one might have taken instead."""
     test, average = judged_curve(run), keep.average
+    if _of_answers(run) and keep.metric == "loss":
+        test = next((each for each in run.curves if each.name == "role=completion"), test)
     scored = [at for at, value in enumerate(test.value) if value is not None]
     if len(scored) < 2 or keep.score is None:
         return None
@@ -127,7 +130,8 @@ def _grid(run: RunResult, keep: Keep, metric: Metric) -> Grid | None:
     if average:
         own = measured(average.held_out.mean, average.held_out.interval, metric.is_share)
         rows.append([capital(average_name(average)), "exported" if average.chosen else "tried", own])
-    columns = [Column("Weights"), Column("Role"), Column(f"Held-out {metric.title}", "estimate")]
+    title = f"Held-out {metric.title}{_of_answers(run)}"
+    columns = [Column("Weights"), Column("Role"), Column(title, "estimate")]
     return Grid("", columns, rows, [])
 
 

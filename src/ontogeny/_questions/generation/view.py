@@ -61,8 +61,8 @@ def sections(result: Profile) -> list[Section]:
         answer.end_probability
     )
     caption = (
-        f"Measured on {answer.rows:,} rows with teacher forcing: the model is given the reference's earlier"
-        " tokens."
+        f"These curves were measured on {answer.rows:,} rows with teacher forcing: the model is given the"
+        " reference's earlier tokens."
     )
     parts: list[Part | None] = [
         *sentences(result),

@@ -87,6 +87,8 @@ def answer(history: History, plan: "OverfittingPlan") -> Answered:
     miscalibrated = bool(costs) and costs["loss"].clear and not differs and splits.task.classifies
     confidence = ("overconfident" if softened else "underconfident") if miscalibrated else None
     verdict = _verdict(history.steps, apart, harms, held_out.rows, by.best(splits.chooses), confidence)
+    if "rows_needed" in verdict and splits.task.scores_examples and splits.structure.kind == "grouped":
+        verdict["remedy"] += " The added rows must come from more groups."
     if differs:
         message = (
             f"{history.name}: training seems to have used a different loss from the plain one that is"

@@ -172,7 +172,7 @@ def records(result: Profile) -> dict[str, Records]:
 def _grid(answer: OverfittingAnswer, regression: bool) -> Grid | None:
     rows = [
         ("Held-out minus training loss, at the last checkpoint", answer.gap),
-        ("Rise in held-out loss since its best checkpoint", answer.loss_cost),
+        ("Rise in held-out loss since the best earlier checkpoint", answer.loss_cost),
         ("The same, after calibration", None if regression else answer.tempered_cost),
         (f"Rise in held-out {'absolute error' if regression else 'error rate'}", answer.error_cost),
         ("Fall in the metric that checkpoints are ranked by", answer.metric_cost),

@@ -4,7 +4,7 @@ from ontogeny._questions.question import QuestionView
 from ontogeny._schema.profile import Profile
 from ontogeny._stats.copies import CONTEXT_LENGTHS
 from ontogeny._tasks.descriptions import description_of
-from ontogeny._views.scores import METHOD, bounds_grid, headline, score_grid
+from ontogeny._views.scores import METHOD, bounds_grid, headline, is_leaky, score_grid
 from ontogeny._views.sections import Folded, Part, Section
 from ontogeny._views.tables import Column, Grid
 from ontogeny._views.words import cannot_tell, estimate, in_percent, moment, percent
@@ -48,7 +48,9 @@ def sections(result: Profile) -> list[Section]:
     tables = [
         score_grid(answer),
         Grid("Loss by overlap with the training data", columns, rows, [note]) if rows else None,
-        bounds_grid(answer, "Upper bounds on the error rate, at 95% confidence"),
+        None
+        if is_leaky(result)
+        else bounds_grid(answer, "Upper bounds on the error rate, at 95% confidence"),
     ]
     parts: list[Part] = [
         " ".join([at, *headline(answer), error, partly]),
