@@ -99,7 +99,7 @@ def _average(keep: Keep, metric: Metric) -> str | None:
         over = checkpoint(keep.step)
         return f"Averaging weights does not help: its cross-validated gain over {over} is {gain}."
     doubt = (average.gain.interval[0] <= 0) * (
-        " That gain is not statistically significant, but its interval rules out a loss that would matter."
+        " That gain is not statistically significant, but its interval rules out a drop that would matter."
     )
     return f"The average gains {gain} over {checkpoint(keep.step)}.{doubt}"
 
